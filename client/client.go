@@ -1,0 +1,151 @@
+// Package client is the producer's side of Sandtrail: submit jobs, wait for them, follow their output
+// and cancel them.
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os/user"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// Errors to test for with errors.Is. An invalid job gives a *job.FieldError.
+var (
+	// ErrNotFound says that there is no such job.
+	ErrNotFound = store.ErrNotFound
+	// ErrKeyTaken says that a different job was submitted under the same key.
+	ErrKeyTaken = store.ErrKeyTaken
+	// ErrQueueFull says that the tenant has as many jobs queued as it may.
+	ErrQueueFull = store.ErrQueueFull
+)
+
+// BatchError says which job of a batch was refused. Nothing of the batch was accepted.
+type BatchError = store.SubmitError
+
+// Config says where the fleet is and who is asking.
+type Config struct {
+	DatabaseURL, RedisURL string
+	// Tenant defaults to "default", and Actor to the name of the user who runs this process.
+	Tenant, Actor string
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	fleet fleet
+}
+
+// fleet is a way to reach the fleet. Each method makes one try.
+type fleet interface {
+	submit(ctx context.Context, batch bool, jobs iter.Seq2[job.Job, error]) (Batch, error)
+	// results yields the jobs' states in order; with endedOnly, up to the first that has not ended.
+	results(ctx context.Context, ids []job.ID, endedOnly bool) iter.Seq2[job.Result, error]
+	events(ctx context.Context, id job.ID, after int64) (store.Page, error)
+	// watch returns a channel that is ready when a job or a batch may have made progress.
+	watch(id job.ID) (<-chan struct{}, func())
+	find(ctx context.Context, filter job.Filter) ([]job.ID, error)
+	cancel(ctx context.Context, filter job.Filter) ([]job.ID, error)
+	close() error
+}
+
+// Open connects to a fleet. The Client must be closed.
+func Open(ctx context.Context, config Config) (*Client, error) {
+	if config.Actor == "" {
+		config.Actor = "unknown"
+		if current, err := user.Current(); err == nil {
+			config.Actor = current.Username
+		}
+	}
+	config.Tenant = cmp.Or(config.Tenant, "default")
+	if config.DatabaseURL == "" || config.RedisURL == "" {
+		return nil, errors.New("both a database URL and a Redis URL are needed")
+	}
+	direct, err := openDirect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{direct}, nil
+}
+
+// Close releases the Client's connections. Jobs that it submitted go on.
+func (c *Client) Close() error { return c.fleet.close() }
+
+// Submit returns once the job is durable. If its Key names the same job already, that job's id is returned.
+func (c *Client) Submit(ctx context.Context, j job.Job) (job.ID, error) {
+	batch, err := c.fleet.submit(ctx, false, each([]job.Job{j}))
+	if err != nil {
+		return job.ID{}, err
+	}
+	return batch.Jobs[0], nil
+}
+
+// Run submits a job and waits for its end.
+func (c *Client) Run(ctx context.Context, j job.Job) (job.Result, error) {
+	id, err := c.Submit(ctx, j)
+	if err != nil {
+		return job.Result{}, err
+	}
+	return c.Wait(ctx, id)
+}
+
+// Batch is a set of jobs that were submitted together.
+type Batch struct {
+	ID job.ID `json:"id"`
+	// Jobs is in the order of submission. A job found under its Key stays in its first batch.
+	Jobs []job.ID `json:"jobs"`
+}
+
+// SubmitBatch accepts all of the jobs or none. Their priority defaults to Low.
+func (c *Client) SubmitBatch(ctx context.Context, jobs []job.Job) (Batch, error) {
+	return c.SubmitSeq(ctx, each(jobs))
+}
+
+// SubmitSeq is SubmitBatch for more jobs than fit in memory. It may range over them more than once.
+func (c *Client) SubmitSeq(ctx context.Context, jobs iter.Seq2[job.Job, error]) (Batch, error) {
+	return c.fleet.submit(ctx, true, jobs)
+}
+
+func each(jobs []job.Job) iter.Seq2[job.Job, error] {
+	return func(yield func(job.Job, error) bool) {
+		for _, j := range jobs {
+			if !yield(j, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Result returns a job's state now. Its output is filled in once it has ended.
+func (c *Client) Result(ctx context.Context, id job.ID) (job.Result, error) {
+	return first(id, c.Results(ctx, []job.ID{id}))
+}
+
+// Results yields the state of each job now, in order. An error ends the sequence.
+func (c *Client) Results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
+	return c.fleet.results(ctx, ids, false)
+}
+
+func first(id job.ID, results iter.Seq2[job.Result, error]) (job.Result, error) {
+	for result, err := range results {
+		return result, err
+	}
+	return job.Result{}, fmt.Errorf("%w: %s", ErrNotFound, id)
+}
+
+// Find returns the ids of the jobs that match, oldest first. Keys and labels are looked up within the tenant.
+func (c *Client) Find(ctx context.Context, filter job.Filter) ([]job.ID, error) {
+	return c.fleet.find(ctx, filter)
+}
+
+// Cancel cancels the jobs that match and have not ended, and returns them. It is final, though a running
+// job shows as cancelled only once it has been killed. The filter must name ids, a batch, a key or labels.
+func (c *Client) Cancel(ctx context.Context, filter job.Filter) ([]job.ID, error) {
+	if filter.IDs == nil && filter.Batch.IsZero() && filter.Key == "" && len(filter.Labels) == 0 {
+		return nil, &job.FieldError{Reason: "name the jobs to cancel, by id, batch, key or label"}
+	}
+	return c.fleet.cancel(ctx, filter)
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// jobFlags builds a job from a command line.
+type jobFlags struct {
+	flags     *pflag.FlagSet
+	job       job.Job
+	stdinFile string
+}
+
+func addJobFlags(command *cobra.Command) *jobFlags {
+	f := &jobFlags{flags: command.Flags()}
+	flags, j := f.flags, &f.job
+	flags.SortFlags = false
+	flags.StringVarP(&j.Runtime, "runtime", "r", "", "runtime's `name` (default by FILE's extension; bash with --cmd)")
+	flags.StringVarP(&j.Code, "code", "e", "", "the program's `source`")
+	flags.StringVar(&j.Cmd, "cmd", "", "a bash `command`, run in the runtime's image")
+	flags.StringVar(&j.CodeSHA256, "code-sha256", "", "reject the job unless its code has this `hash`")
+	flags.StringVar(&j.FileName, "file-name", "", "`name` under which the code is saved (default FILE's)")
+	flags.StringArrayVar(&j.Args, "arg", nil, "an `argument` for the program, like those after --")
+	flags.Var(cli.Pairs{Into: &j.Env}, "env", "a variable; can be repeated")
+	flags.StringVar(&j.Stdin, "stdin", "", "the program's standard input, as `text` (default what is piped in)")
+	flags.StringVar(&f.stdinFile, "stdin-file", "", "read the program's standard input from a `file`, or - for our own")
+	addLimitFlags(flags, &j.Limits)
+	flags.StringVar((*string)(&j.Isolation), "isolation", "", "pooled, or fresh for a box that no other job uses")
+	flags.StringVar((*string)(&j.Priority), "priority", "", "high, normal or low")
+	flags.StringVar(&j.Key, "key", "", "idempotency key: the same key and job give the first job")
+	flags.IntVar(&j.Attempts, "attempts", 0, "most runs to start when workers are lost; 1 never runs twice (default 3)")
+	flags.Var(cli.Pairs{Into: &j.Labels}, "label", "a label for the audit views; can be repeated")
+	command.MarkFlagsMutuallyExclusive("stdin", "stdin-file")
+	cli.Choices(command, "runtime", slices.Sorted(maps.Keys(executor.BuiltinRuntimes()))...)
+	cli.Choices(command, "isolation", "pooled", "fresh")
+	cli.Choices(command, "priority", "high", "normal", "low")
+	return f
+}
+
+func addLimitFlags(flags *pflag.FlagSet, l *job.Limits) {
+	flags.Var(cli.Text{Into: &l.Wall, Kind: "time"}, "wall", "limit on time by the clock (default 30s)")
+	flags.Var(cli.Text{Into: &l.CPU, Kind: "time"}, "cpu", "limit on CPU time (default wall times cpus)")
+	flags.Var(cli.Text{Into: &l.Setup, Kind: "time"}, "setup-limit", "limit on the time to prepare the run (default 2m)")
+	flags.Var(cli.Text{Into: &l.Memory, Kind: "size"}, "memory", "limit on memory, files included (default 512MiB)")
+	flags.Var(cli.Text{Into: &l.Output, Kind: "size"}, "output-limit", "limit on stdout and stderr together (default 16MiB)")
+	flags.Var(cli.Text{Into: &l.Disk, Kind: "size"}, "disk", "size of /sandbox (default half of memory)")
+	flags.IntVar(&l.Processes, "processes", 0, "limit on processes and threads (default 64)")
+	flags.Float64Var(&l.CPUs, "cpus", 0, "processors to use (default 1)")
+}
+
+// build takes FILE and the program's arguments from args.
+func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (job.Job, error) {
+	j := f.job
+	j.Runtime = strings.ToLower(j.Runtime)
+	j.Isolation, j.Priority = job.Isolation(strings.ToLower(string(j.Isolation))), job.Priority(strings.ToLower(string(j.Priority)))
+	inline := f.flags.Changed("code") || j.Cmd != ""
+	hasFile := len(args) > 0 && f.flags.ArgsLenAtDash() != 0
+	switch {
+	case hasFile && inline:
+		return j, fmt.Errorf("give a FILE (%s) or its code, not both; the program's arguments go after --", args[0])
+	case hasFile:
+		if err := readSource(&j, args[0], runtimes); err != nil {
+			return j, err
+		}
+		args = args[1:]
+	case !inline:
+		return j, errors.New("nothing to run: give a FILE, --code or --cmd")
+	}
+	j.Args = append(j.Args, args...)
+	if err := j.Validate(); err != nil || f.flags.Changed("stdin") {
+		return j, err
+	}
+
+	var err error
+	if f.stdinFile != "" {
+		j.Stdin, err = readInput(f.stdinFile)
+	} else if own, _ := os.Stdin.Stat(); own != nil && (own.Mode().IsRegular() || own.Mode()&os.ModeNamedPipe != 0) {
+		hint := time.AfterFunc(2*time.Second, func() { cli.Say("waiting for standard input to end; --stdin '' does without it") })
+		j.Stdin, err = readInput("-")
+		hint.Stop()
+	}
+	if err != nil {
+		return j, err
+	}
+	return j, j.Validate()
+}
+
+// readSource keeps a file's exact bytes, since they are what the record hashes.
+func readSource(j *job.Job, path string, runtimes map[string]executor.Runtime) (err error) {
+	if j.Code, err = readInput(path); err != nil {
+		return err
+	}
+	if j.Runtime == "" {
+		if j.Runtime = executor.RuntimeFor(runtimes, path); j.Runtime == "" {
+			return fmt.Errorf("the extension of %s names no runtime; give --runtime", path)
+		}
+	}
+	extension := strings.ToLower(filepath.Ext(path))
+	if j.FileName == "" && slices.Contains(runtimes[j.Runtime].Extensions, extension) {
+		j.FileName = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + extension
+	}
+	switch {
+	case strings.HasPrefix(j.Code, "\xff\xfe") || strings.HasPrefix(j.Code, "\xfe\xff"):
+		return fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
+	case j.Runtime == "bash" && strings.HasPrefix(j.Code, "\uFEFF"):
+		return fmt.Errorf("%s starts with a byte order mark, which bash takes for a command; save it without", path)
+	case j.Runtime == "bash" && strings.Contains(j.Code, "\r\n") && strings.Count(j.Code, "\r\n") == strings.Count(j.Code, "\n"):
+		return fmt.Errorf("%s has Windows line endings (CRLF), which bash misreads; save it with LF", path)
+	}
+	return nil
+}
+
+// readInput reads a file, or standard input for "-", and gives up as soon as it is too large for a job.
+func readInput(path string) (string, error) {
+	file, err := openInput(path)
+	if err != nil {
+		return "", err
+	}
+	var content strings.Builder
+	_, err = io.Copy(&content, io.LimitReader(file, int64(job.MaxInput)+1))
+	if content.Len() > int(job.MaxInput) {
+		err = fmt.Errorf("%s is larger than the %v that a job may hold", file.Name(), job.MaxInput)
+	}
+	if file != os.Stdin {
+		_ = file.Close()
+	}
+	return content.String(), err
+}
+
+func openInput(path string) (*os.File, error) {
+	if path == "-" {
+		return os.Stdin, nil
+	}
+	return os.Open(path)
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/settings"
+)
+
+func devCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a whole private stack: Postgres, Redis and a worker",
+		Long: `Run a whole private stack in the foreground: Postgres, Redis and a worker, on free loopback ports.
+
+Its data lasts across restarts. When it is ready it writes DIR/env, which a shell can source.
+With the default DIR, the other commands find the stack by themselves.`,
+		Args: cobra.NoArgs,
+	}
+	dir := command.Flags().String("dir", settings.DevDir(), "`folder` for the stack's data")
+	addWorkerFlags(command)
+	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
+		abort, stop := secondSignal(ctx)
+		defer stop()
+		if s.Slots > 0 {
+			if err := buildImages(ctx, s, []string{"bash", "python", "node"}, io.Discard); err != nil {
+				return err
+			}
+		}
+		stack, err := devstack.Start(ctx, *dir)
+		if err != nil {
+			return err
+		}
+		defer stack.Stop()
+		s.DatabaseURL, s.RedisURL = stack.DatabaseURL, stack.RedisURL
+		return develop(ctx, abort, s, stack)
+	})
+	return command
+}
+
+// develop works until it is told to stop, or one of the stack's servers dies.
+func develop(drain, abort context.Context, s *settings.Settings, stack *devstack.Stack) error {
+	abort, fail := context.WithCancelCause(abort)
+	defer fail(nil)
+	drain, stop := context.WithCancel(drain)
+	defer stop()
+	context.AfterFunc(abort, stop)
+	go func() {
+		select {
+		case <-stack.Postgres.Exited():
+			fail(stack.Postgres.Failure())
+		case <-stack.Redis.Exited():
+			fail(stack.Redis.Failure())
+		case <-abort.Done():
+		}
+	}()
+	err := work(drain, abort, s, func() {
+		err := settings.WriteEnvFile(stack.EnvFile(), map[string]string{
+			"SANDTRAIL_DATABASE_URL": s.DatabaseURL, "SANDTRAIL_REDIS_URL": s.RedisURL,
+		})
+		if err != nil {
+			fail(err)
+			return
+		}
+		if stack.Dir != settings.DevDir() {
+			cli.Say("In another shell, first run:  . '%s'", stack.EnvFile())
+		}
+		cli.Say("Ready. Try:  enqueue run -r python -e 'print(6 * 7)'")
+	})
+	if cause := context.Cause(abort); cause != nil && !errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+type finding struct {
+	Part   string `json:"part"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+type findings []finding
+
+// note records a part's state, and reports whether it is in order.
+func (f *findings) note(part, detail string, err error) bool {
+	if err != nil {
+		detail = err.Error()
+	}
+	*f = append(*f, finding{part, err == nil, detail})
+	return err == nil
+}
+
+func doctorCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check each part, and say how to mend what is wrong",
+		Args:  cobra.NoArgs,
+	}
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for each part")
+	addWorkerFlags(command)
+	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
+		var found findings
+		if s.DatabaseURL == "" {
+			dir, err := devstack.PostgresBin("")
+			found.note("postgres", "no fleet is named; `worker dev` will use "+dir, err)
+			server, err := devstack.RedisServer()
+			found.note("redis", "no fleet is named; `worker dev` will use "+server, err)
+		} else {
+			found.note("postgres", "answers, commits durably and has the current schema", examinePostgres(ctx, s))
+			found.note("redis", "answers and evicts nothing", examineRedis(ctx, s))
+		}
+		examineSandbox(ctx, s, &found)
+		err := cli.List(found, *asJSON, nil, func(f finding) []string {
+			return []string{map[bool]string{true: "ok", false: "FAIL"}[f.OK], f.Part, f.Detail}
+		})
+		if slices.ContainsFunc(found, func(f finding) bool { return !f.OK }) {
+			return &cli.ExitError{Code: 1, Err: err}
+		}
+		return err
+	})
+	return command
+}
+
+func examinePostgres(ctx context.Context, s *settings.Settings) error {
+	db, err := store.Open(ctx, s.DatabaseURL)
+	if err != nil {
+		return fmt.Errorf("%w; start it, or correct SANDTRAIL_DATABASE_URL", err)
+	}
+	defer db.Close()
+	var durable bool
+	err = db.DB().QueryRow(ctx, "SELECT current_setting('fsync') = 'on' AND current_setting('synchronous_commit') <> 'off'").Scan(&durable)
+	if err == nil && !durable {
+		return errors.New("a crash could lose committed results; turn fsync and synchronous_commit on")
+	}
+	return errors.Join(err, db.CheckSchema(ctx))
+}
+
+func examineRedis(ctx context.Context, s *settings.Settings) error {
+	if err := s.NeedFleet(); err != nil {
+		return err
+	}
+	q, err := queue.Open(s.RedisURL)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	if err := q.Ping(ctx); err != nil {
+		return fmt.Errorf("%w; start it, or correct SANDTRAIL_REDIS_URL", err)
+	}
+	return q.Check(ctx)
+}
+
+func examineSandbox(ctx context.Context, s *settings.Settings, found *findings) {
+	guest, err := findGuest(s)
+	if !found.note("guest", guest, err) {
+		return
+	}
+	backend, err := openBackend(s, job.NewID(), job.NewID())
+	if err != nil {
+		found.note("backend", "", err)
+		return
+	}
+	defer backend.Close(context.WithoutCancel(ctx))
+	if err := backend.Check(ctx); !found.note("backend", backend.Describe(), err) {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Runtimes)) {
+		image := s.Runtimes[name].Image
+		_, err := backend.Resolve(ctx, image)
+		if errors.Is(err, executor.ErrNoImage) {
+			err = fmt.Errorf("the image %s is missing; `worker images build` makes the standard ones", image)
+		}
+		found.note("runtime "+name, image, err)
+	}
+	if digest, err := backend.Resolve(ctx, s.Runtimes["bash"].Image); err == nil {
+		found.note("box", "a job ran, and was stopped at its memory limit", trial(ctx, backend, digest))
+	}
+}
+
+// trial shows that a box starts and that a limit really holds.
+func trial(ctx context.Context, backend executor.Backend, digest string) error {
+	boxes := executor.New(backend, executor.Options{Logger: slog.New(slog.DiscardHandler)})
+	defer boxes.Close()
+	until := time.Now().Add(time.Minute)
+	outcome, err := boxes.Run(ctx, executor.Task{
+		Plan:  executor.Plan{ImageDigest: digest, Limits: job.Limits{Memory: 32 * job.MiB}.WithDefaults(job.Limits{})},
+		Job:   job.Job{Cmd: "printf -v filler %200000000s x"},
+		Lease: func() time.Time { return until },
+	}, discard{})
+	if err == nil && outcome.Status != job.OutOfMemory {
+		return fmt.Errorf("a job far past its memory limit ended as %s (%s); check the host's cgroups", outcome.Status, outcome.Message)
+	}
+	return err
+}
+
+type discard struct{}
+
+func (discard) Output(job.Phase, job.Stream, []byte) {}
+func (discard) Security(job.SecurityEvent)           {}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/internal/worker"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+)
+
+const cleanUpTimeout = 20 * time.Second
+
+func runCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Take jobs from the fleet's queue and run them",
+		Long: `Take jobs from the fleet's queue and run them.
+
+SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back at once.`,
+		Args: cobra.NoArgs,
+		RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
+			if err := s.NeedFleet(); err != nil {
+				return err
+			}
+			abort, stop := secondSignal(ctx)
+			defer stop()
+			return work(ctx, abort, s, func() {})
+		}),
+	}
+	addWorkerFlags(command)
+	return command
+}
+
+func addWorkerFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.Int("slots", 0, "most jobs that this host runs at once, shared by all its workers (default one for each core)")
+	flags.String("memory-budget", "", "most memory, by their limits, of the jobs that this host runs at once (default 80% of it)")
+	flags.String("host", "", "this host's `name` in the fleet (default its hostname)")
+	flags.String("backend", "", "what makes the boxes: docker")
+	flags.String("metrics-listen", "", "`address` for /metrics, /healthz and /readyz (default none)")
+	for flag, key := range map[string]string{
+		"slots": "slots", "memory-budget": "memory_budget", "host": "host", "backend": "backend", "metrics-listen": "metrics.listen",
+	} {
+		settings.Bind(flags, flag, key)
+	}
+	cli.Choices(command, "backend", "docker")
+}
+
+// secondSignal returns a context that ends at the second SIGINT or SIGTERM; the first ends ctx.
+func secondSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	abort, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		defer cancel()
+		for range 2 {
+			select {
+			case <-signals:
+			case <-abort.Done():
+			}
+		}
+	}()
+	return abort, cancel
+}
+
+// work runs a worker until drain ends, as Worker.Run does.
+func work(drain, abort context.Context, s *settings.Settings, ready func()) error {
+	logger := s.Logger()
+	db, err := openMigrated(drain, s)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	q, err := queue.Open(s.RedisURL)
+	if err != nil {
+		return err
+	}
+	defer q.Close()
+	if err := q.Check(drain); err != nil {
+		return err
+	}
+	fleet, err := db.Fleet(drain)
+	if err != nil {
+		return err
+	}
+
+	id := job.NewID()
+	backend, err := openBackend(s, fleet, id)
+	if err != nil {
+		return err
+	}
+	if s.Slots > 0 {
+		if err := backend.Check(drain); err != nil {
+			return err
+		}
+		defer func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(drain), cleanUpTimeout)
+			defer cancel()
+			if err := backend.Close(ctx); err != nil {
+				logger.Warn("some boxes were left for another worker to remove", "error", err)
+			}
+		}()
+	}
+	w := worker.New(worker.Config{
+		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, usualBudget()),
+		Policy: worker.Policy{Runtimes: s.Runtimes, Ceilings: s.Ceilings}, RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease),
+		Pool: executor.Options{
+			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
+			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge),
+		},
+		Warm: s.Pool.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
+	})
+	defer context.AfterFunc(drain, func() { logger.Info("draining; a second signal hands the running jobs back") })()
+	return w.Run(drain, abort, func() {
+		logger.Info("worker ready", "worker", id, "host", s.Host, "slots", s.Slots, "backend", backend.Describe())
+		ready()
+	})
+}
+
+func usualBudget() job.Size {
+	var info syscall.Sysinfo_t
+	_ = syscall.Sysinfo(&info)
+	return job.Size(info.Totalram) * job.Size(info.Unit) * 8 / 10 / job.MiB * job.MiB
+}

@@ -1,0 +1,2 @@
+echo "working..."
+while :; do :; done

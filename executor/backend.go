@@ -1,0 +1,41 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// ErrNoImage is what Backend.Resolve returns for an image that this host lacks.
+var ErrNoImage = errors.New("no such image on this host")
+
+// Backend makes boxes, each with the guest as its first process.
+type Backend interface {
+	// Describe names the backend for the audit record, such as "docker".
+	Describe() string
+	// Check reports why no box can be started just now, or why one could not hold a job to its limits.
+	Check(ctx context.Context) error
+	// Resolve turns an image's name or digest into its digest.
+	Resolve(ctx context.Context, image string) (string, error)
+	// Start returns a running box. On failure it leaves nothing behind.
+	Start(ctx context.Context, shape Shape) (Box, error)
+}
+
+// Shape is all that is fixed when a box is made.
+type Shape struct {
+	ImageDigest  string
+	Memory, Disk job.Size
+	Processes    int
+	CPUs         float64
+}
+
+// Box is the stream to a guest. Closing it ends the guest, and unblocks Read and Write.
+type Box interface {
+	io.ReadWriteCloser
+	// Autopsy says why a box whose stream has ended died. It is called before Remove.
+	Autopsy(ctx context.Context) (outOfMemory bool, cause string)
+	// Remove returns once no process of the box is alive.
+	Remove(ctx context.Context) error
+}

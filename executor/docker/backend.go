@@ -1,0 +1,163 @@
+// Package docker makes boxes as containers. It is the only package that speaks to the engine.
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/volume"
+	"github.com/docker/docker/client"
+
+	"github.com/sandtrail/sandtrail/executor"
+)
+
+// Every container and volume carries these, so that what a dead worker left can be found.
+const (
+	fleetLabel = "sandtrail.fleet"
+	ownerLabel = "sandtrail.owner"
+)
+
+// Options say whose boxes a Backend makes.
+type Options struct {
+	// Guest is the path of the guest program.
+	Guest string
+	// Fleet is shared by all workers of one database. Nothing of another fleet is ever touched.
+	Fleet string
+	// Owner is unique to one worker process.
+	Owner string
+}
+
+// Backend implements executor.Backend on the engine that the DOCKER_* variables name, or the local one.
+type Backend struct {
+	engine  *client.Client
+	options Options
+
+	mu        sync.Mutex
+	installed bool
+	// held has the id of each container that a box stands for.
+	held sync.Map
+}
+
+func (b *Backend) holds(id string) bool {
+	_, held := b.held.Load(id)
+	return held
+}
+
+// New does not contact the engine; Check does.
+func New(options Options) (*Backend, error) {
+	engine, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
+	if err != nil {
+		return nil, fmt.Errorf("read the DOCKER_* variables: %w", err)
+	}
+	return &Backend{engine: engine, options: options}, nil
+}
+
+// Describe implements executor.Backend.
+func (b *Backend) Describe() string { return "docker" }
+
+// Check implements executor.Backend. An engine only warns of a limit that it cannot enforce, so this asks first.
+func (b *Backend) Check(ctx context.Context) error {
+	info, err := b.engine.Info(ctx)
+	if err != nil {
+		return fmt.Errorf("no Docker engine answers at %s; start it or run `make setup`: %w", b.engine.DaemonHost(), err)
+	}
+	swaps, _ := os.ReadFile("/proc/swaps")
+	var missing []string
+	for what, present := range map[string]bool{
+		"memory limits":  info.MemoryLimit,
+		"swap limits":    info.SwapLimit || strings.Count(string(swaps), "\n") == 1,
+		"process limits": info.PidsLimit,
+		"CPU quotas":     info.CPUCfsQuota,
+		"seccomp": slices.ContainsFunc(info.SecurityOptions, func(option string) bool {
+			return strings.HasPrefix(option, "name=seccomp") && !strings.Contains(option, "unconfined")
+		}),
+	} {
+		if !present {
+			missing = append(missing, what)
+		}
+	}
+	if slices.Sort(missing); len(missing) > 0 {
+		return fmt.Errorf("the Docker engine cannot enforce %s; `docker info` says why", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// Resolve implements executor.Backend.
+func (b *Backend) Resolve(ctx context.Context, image string) (string, error) {
+	found, err := b.engine.ImageInspect(ctx, image)
+	if cerrdefs.IsNotFound(err) || cerrdefs.IsInvalidArgument(err) {
+		return "", executor.ErrNoImage
+	} else if err != nil {
+		return "", fmt.Errorf("look up image %s: %w", image, err)
+	}
+	return found.ID, nil
+}
+
+func (b *Backend) labels() map[string]string {
+	return map[string]string{fleetLabel: b.options.Fleet, ownerLabel: b.options.Owner}
+}
+
+// Sweep removes the fleet's containers and volumes whose owner is not among those that alive returns.
+// alive is called after the listing, so a worker that has just started is never taken for dead.
+func (b *Backend) Sweep(ctx context.Context, alive func(context.Context) ([]string, error)) error {
+	return b.remove(ctx, filters.NewArgs(filters.Arg("label", fleetLabel+"="+b.options.Fleet)), alive)
+}
+
+// Close removes all that this backend made.
+func (b *Backend) Close(ctx context.Context) error {
+	var err error
+	if b.options.Owner != "" {
+		nobody := func(context.Context) ([]string, error) { return nil, nil }
+		err = b.remove(ctx, filters.NewArgs(filters.Arg("label", ownerLabel+"="+b.options.Owner)), nobody)
+	}
+	return errors.Join(err, b.engine.Close())
+}
+
+func (b *Backend) remove(ctx context.Context, among filters.Args, spare func(context.Context) ([]string, error)) error {
+	containers, err := b.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: among})
+	if err != nil {
+		return fmt.Errorf("list containers: %w", err)
+	}
+	volumes, err := b.engine.VolumeList(ctx, volume.ListOptions{Filters: among})
+	if err != nil {
+		return fmt.Errorf("list volumes: %w", err)
+	}
+	spared, err := spare(ctx)
+	if err != nil {
+		return err
+	}
+	for _, c := range containers {
+		owner := c.Labels[ownerLabel]
+		// One of our own is left stopped if the engine was away when it was to be removed.
+		abandoned := owner == b.options.Owner && c.State == container.StateExited && !b.holds(c.ID)
+		if abandoned || !slices.Contains(spared, owner) {
+			err = errors.Join(err, b.removeContainer(ctx, c.ID))
+		}
+	}
+	for _, v := range volumes.Volumes {
+		if !slices.Contains(spared, v.Labels[ownerLabel]) {
+			err = errors.Join(err, unlessGone(b.engine.VolumeRemove(ctx, v.Name, true)))
+		}
+	}
+	return err
+}
+
+func (b *Backend) removeContainer(ctx context.Context, id string) error {
+	return unlessGone(b.engine.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true}))
+}
+
+// unlessGone forgives a removal that somebody else has done or is doing.
+func unlessGone(err error) error {
+	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// The guest lives under the box's limits, so they are this much wider than the job's.
+const (
+	guestMemory  = 10 * job.MiB
+	guestThreads = 32
+)
+
+// Start implements executor.Backend.
+func (b *Backend) Start(ctx context.Context, shape executor.Shape) (executor.Box, error) {
+	if err := b.installGuest(ctx, shape.ImageDigest); err != nil {
+		return nil, fmt.Errorf("install the guest: %w", err)
+	}
+	host, err := b.hostConfig(ctx, shape)
+	if err != nil {
+		return nil, err
+	}
+	created, err := b.engine.ContainerCreate(ctx, &container.Config{
+		Image: shape.ImageDigest, Entrypoint: []string{guestDir + "/guest"}, User: "0:0", WorkingDir: "/",
+		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
+		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+	}, host, nil, nil, "")
+	if err != nil {
+		return nil, fmt.Errorf("create a container: %w", err)
+	}
+	c := &box{backend: b, id: created.ID}
+	b.held.Store(c.id, true)
+	if err := c.start(ctx); err != nil {
+		b.doubtGuest()
+		return nil, errors.Join(err, c.Remove(context.WithoutCancel(ctx)))
+	}
+	return c, nil
+}
+
+func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*container.HostConfig, error) {
+	image, err := b.engine.ImageInspect(ctx, shape.ImageDigest)
+	if err != nil {
+		return nil, fmt.Errorf("look up image %s: %w", shape.ImageDigest, err)
+	}
+	tmpfs := func(size job.Size, mode string) string {
+		// Inodes cost memory that size does not count.
+		return fmt.Sprintf("rw,exec,nosuid,nodev,mode=%s,size=%d,nr_inodes=%d", mode, size, max(size/(4*job.KiB), 256))
+	}
+	memory := int64(shape.Memory + guestMemory)
+	host := &container.HostConfig{
+		NetworkMode: "none", DNS: []string{"127.0.0.1"}, DNSSearch: []string{"."}, ExtraHosts: []string{"sandbox:127.0.0.1"},
+		IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
+		ReadonlyRootfs: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
+		SecurityOpt: []string{"no-new-privileges"},
+		// What the guest needs to become the job's user and clean up after it. The job keeps none.
+		CapDrop: []string{"ALL"}, CapAdd: []string{"SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER"},
+		Tmpfs: map[string]string{
+			wire.Sandbox: tmpfs(shape.Disk, "755"), "/tmp": tmpfs(shape.Disk/4, "1777"), "/dev/shm": tmpfs(shape.Disk/4, "1777"),
+		},
+		Mounts: []mount.Mount{
+			b.guestMount(true),
+			// A copy of the image's /etc, where the guest adds the job's user.
+			{Type: mount.TypeVolume, Target: "/etc", VolumeOptions: &mount.VolumeOptions{Labels: b.labels()}},
+		},
+		Resources: container.Resources{
+			Memory: memory, MemorySwap: memory, NanoCPUs: int64(shape.CPUs * 1e9),
+			PidsLimit: new(int64(shape.Processes + guestThreads)),
+		},
+	}
+	// A VOLUME of the image would be a writable place with no limit and no clean-up.
+	if image.Config != nil {
+		for dir := range image.Config.Volumes {
+			if dir = path.Clean(dir); host.Tmpfs[dir] == "" && dir != "/etc" {
+				host.Tmpfs[dir] = "ro"
+			}
+		}
+	}
+	return host, nil
+}
+
+// box is a container, with the guest's stdout taken out of the attached stream.
+type box struct {
+	backend *Backend
+	id      string
+
+	attached types.HijackedResponse
+	stdout   *io.PipeReader
+	copied   chan struct{}
+	stderr   lastWords
+}
+
+func (c *box) start(ctx context.Context) (err error) {
+	options := container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true}
+	if c.attached, err = c.backend.engine.ContainerAttach(ctx, c.id, options); err != nil {
+		return fmt.Errorf("attach to a container: %w", err)
+	}
+	if err := c.backend.engine.ContainerStart(ctx, c.id, container.StartOptions{}); err != nil {
+		c.attached.Close()
+		return fmt.Errorf("start a container: %w", err)
+	}
+	var stdout *io.PipeWriter
+	c.stdout, stdout = io.Pipe()
+	c.copied = make(chan struct{})
+	go func() {
+		defer close(c.copied)
+		_, err := stdcopy.StdCopy(stdout, &c.stderr, c.attached.Reader)
+		stdout.CloseWithError(err)
+	}()
+	return nil
+}
+
+func (c *box) Read(p []byte) (int, error)  { return c.stdout.Read(p) }
+func (c *box) Write(p []byte) (int, error) { return c.attached.Conn.Write(p) }
+
+func (c *box) Close() error {
+	c.attached.Close()
+	err := c.stdout.Close()
+	<-c.copied
+	return err
+}
+
+func (c *box) Autopsy(ctx context.Context) (outOfMemory bool, cause string) {
+	stopped, failed := c.backend.engine.ContainerWait(ctx, c.id, container.WaitConditionNotRunning)
+	select {
+	case <-stopped:
+	case err := <-failed:
+		return false, err.Error()
+	}
+	found, err := c.backend.engine.ContainerInspect(ctx, c.id)
+	if err != nil {
+		return false, err.Error()
+	}
+	<-c.copied
+	return found.State.OOMKilled, strings.TrimSpace(fmt.Sprintf("exit code %d %s", found.State.ExitCode, c.stderr))
+}
+
+func (c *box) Remove(ctx context.Context) error {
+	defer c.backend.held.Delete(c.id)
+	return c.backend.removeContainer(ctx, c.id)
+}
+
+// lastWords keeps the start of what a dying guest wrote to stderr.
+type lastWords []byte
+
+func (w *lastWords) Write(p []byte) (int, error) {
+	const most = 300
+	*w = append(*w, p[:min(len(p), most-len(*w))]...)
+	return len(p), nil
+}

@@ -1,0 +1,109 @@
+// Package executor runs one job at a time in each of a pool of warm boxes.
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+var (
+	// ErrNotStarted marks an error after which nothing of the job has run.
+	ErrNotStarted = errors.New("the job was not started")
+	// ErrLease says that the program was killed because Task.Lease was not extended.
+	ErrLease = errors.New("the lease ran out")
+)
+
+// Options tune an Executor. A zero field takes its default.
+type Options struct {
+	// PoolSize is the most boxes that wait between jobs. The default is 16.
+	PoolSize int
+	// IdleTimeout is how long a box waits for a job. The default is 5 minutes.
+	IdleTimeout time.Duration
+	// MaxAge is how long a box is reused. The default is an hour.
+	MaxAge time.Duration
+	Logger *slog.Logger
+}
+
+// Executor runs jobs. It is safe for concurrent use, and does not bound how many run at once.
+type Executor struct {
+	pool  *pool
+	cores *cores
+}
+
+// New returns an Executor, which must be closed.
+func New(backend Backend, options Options) *Executor {
+	options.PoolSize = cmp.Or(options.PoolSize, 16)
+	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Minute)
+	options.MaxAge = cmp.Or(options.MaxAge, time.Hour)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	return &Executor{pool: newPool(backend, options), cores: newCores()}
+}
+
+// Plan is where and under what limits a job runs.
+type Plan struct {
+	Runtime     Runtime
+	ImageDigest string
+	// Limits has every default filled in.
+	Limits job.Limits
+}
+
+func (p Plan) shape() Shape {
+	return Shape{
+		ImageDigest: p.ImageDigest, Memory: p.Limits.Memory, Disk: p.Limits.Disk,
+		Processes: p.Limits.Processes, CPUs: p.Limits.CPUs,
+	}
+}
+
+// Task is one attempt at a job.
+type Task struct {
+	Plan
+	Job    job.Job
+	Tenant string
+	// Lease returns the time by which the program must be dead. It is asked again while the program
+	// runs, and the guest enforces the last answer even if this process freezes.
+	Lease func() time.Time
+}
+
+// Sink takes what a job produces while it runs.
+type Sink interface {
+	// Output must not keep data. It may block, which holds the program back.
+	Output(phase job.Phase, stream job.Stream, data []byte)
+	Security(event job.SecurityEvent)
+}
+
+// Run returns once nothing of the job is alive. Whatever the program does is an outcome; an error means
+// that the attempt was lost. If ctx ends first, the program is killed and the outcome is Cancelled.
+func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, error) {
+	a := &attempt{Executor: e, Task: task, sink: sink}
+	outcome, err := a.run(ctx)
+	if outcome.Limit != "" {
+		sink.Security(job.SecurityEvent{Type: job.LimitExceeded, Limit: outcome.Limit})
+	}
+	return outcome, err
+}
+
+// KeepWarm keeps an unused box ready for each plan, as far as half the pool allows.
+func (e *Executor) KeepWarm(plans ...Plan) {
+	shapes := make([]Shape, len(plans))
+	for i, plan := range plans {
+		shapes[i] = plan.shape()
+	}
+	e.pool.keepWarm(shapes)
+}
+
+// Stats reports on the pool.
+func (e *Executor) Stats() PoolStats {
+	e.pool.mu.Lock()
+	defer e.pool.mu.Unlock()
+	stats := e.pool.stats
+	stats.Idle = len(e.pool.idle)
+	return stats
+}
+
+// Close removes every box. No Run may be under way.
+func (e *Executor) Close() { e.pool.close() }

@@ -1,0 +1,81 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
+
+const userName = "sandbox"
+
+// account is the user, and the group of the same number, that jobs run as.
+type account struct {
+	id int
+	// env is the image's variables and the account's.
+	env []string
+}
+
+// openAccount gives the box a user of its own, since the kernel counts some quotas, processes among
+// them, for each user across all boxes. A random one needs no agreement between a host's workers.
+func openAccount() (account, error) {
+	least, most := usableIDs()
+	a := account{id: least + rand.N(most-least)}
+	a.env = append(os.Environ(), "HOME="+wire.Sandbox, "USER="+userName, "LOGNAME="+userName, "SHELL=/bin/bash")
+	if os.Getenv("LANG") == "" {
+		a.env = append(a.env, "LANG=C.UTF-8")
+	}
+	err := errors.Join(
+		appendLine("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash", userName, a.id, a.id, wire.Sandbox)),
+		appendLine("/etc/group", fmt.Sprintf("%s:x:%d:", userName, a.id)),
+	)
+	if err != nil {
+		return a, fmt.Errorf("add the job's user: %w", err)
+	}
+	return a, nil
+}
+
+// usableIDs returns a range that the box's user namespace maps, clear of the ids that people have.
+func usableIDs() (least, most int) {
+	const high = 1 << 30
+	table, _ := os.ReadFile("/proc/self/uid_map")
+	for line := range strings.Lines(string(table)) {
+		var inside, outside, count int
+		if _, err := fmt.Sscan(line, &inside, &outside, &count); err == nil && count > 4096 && count < high {
+			return inside + 2048, inside + min(count, 60000)
+		}
+	}
+	return high, high + high/2
+}
+
+func appendLine(path, line string) error {
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if len(content) > 0 && content[len(content)-1] != '\n' {
+		content = append(content, '\n')
+	}
+	return os.WriteFile(path, append(content, line+"\n"...), 0o644)
+}
+
+// environment lays extra over the account's variables.
+func (a account) environment(extra []string) []string {
+	all := make([]string, 0, len(a.env)+len(extra))
+	position := make(map[string]int, cap(all))
+	for _, entries := range [][]string{a.env, extra} {
+		for _, entry := range entries {
+			name, _, _ := strings.Cut(entry, "=")
+			if at, seen := position[name]; seen {
+				all[at] = entry
+			} else {
+				position[name] = len(all)
+				all = append(all, entry)
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,157 @@
+// Package guest is the program that stays resident in a box: it starts each job, holds it to its
+// limits, and cleans up after it.
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
+
+type guest struct {
+	born     time.Time
+	out      *wire.Writer
+	commands chan func()
+	children chan os.Signal
+
+	account account
+	meter   meter
+	scratch *scratch
+}
+
+// Serve speaks to a worker on standard input and output until the input ends.
+func Serve() error {
+	// The guest kills every process that it can see, which is safe only in a namespace of its own.
+	if os.Getpid() != 1 {
+		return errors.New("must be process 1 of a box; workers start it by themselves")
+	}
+	// The guest shares the job's limits, and each fork copies its heap.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
+
+	if err := errors.Join(unix.SetNonblock(0, true), unix.SetNonblock(1, true)); err != nil {
+		return fmt.Errorf("open the worker's stream: %w", err)
+	}
+	g := &guest{
+		out:      wire.NewWriter(os.NewFile(1, "to worker")),
+		commands: make(chan func(), 4),
+		children: make(chan os.Signal, 1),
+	}
+	signal.Notify(g.children, unix.SIGCHLD)
+
+	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}
+	if err := g.prepare(); err != nil {
+		hello.Fault = err.Error()
+	}
+	g.born = time.Now()
+	if err := g.out.Send(wire.Encode(wire.KindHello, hello)); err != nil {
+		return fmt.Errorf("greet: %w", err)
+	}
+
+	go g.work()
+	err := g.listen(wire.NewReader(os.NewFile(0, "from worker"), wire.MaxCommand))
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (g *guest) prepare() (err error) {
+	if g.account, err = openAccount(); err != nil {
+		return err
+	}
+	if g.meter, err = openMeter(); err != nil {
+		return err
+	}
+	g.scratch, err = openScratch(g.account)
+	return err
+}
+
+// listen never waits for a program, so that the guest notices at once when its worker is gone.
+func (g *guest) listen(in *wire.Reader) error {
+	current := newProgram(wire.Exec{})
+	for {
+		frame, err := in.Next()
+		if err != nil {
+			return err
+		}
+		switch frame.Kind {
+		case wire.KindPut:
+			err = g.put(frame, in)
+		case wire.KindExec:
+			var request wire.Exec
+			if request, err = wire.Decode[wire.Exec](frame); err == nil {
+				next := newProgram(request)
+				current = next
+				g.commands <- func() { g.out.Queue(wire.Encode(wire.KindExit, g.run(next))) }
+			}
+		case wire.KindReset:
+			g.commands <- func() { g.done(g.scratch.reset()) }
+		case wire.KindStdin:
+			err = current.offerInput(frame.Payload)
+		case wire.KindKill:
+			current.stop(wire.CauseKill)
+		case wire.KindExtend:
+			var lease wire.Lease
+			lease, err = wire.Decode[wire.Lease](frame)
+			current.lease.Store(int64(lease.Until))
+		default:
+			err = fmt.Errorf("unknown frame of kind %d", frame.Kind)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// work carries out commands in order. It alone starts, reaps and kills processes.
+func (g *guest) work() {
+	for command := range g.commands {
+		command()
+		if len(g.commands) == 0 {
+			_ = g.out.Flush() // A broken stream also ends listen.
+		}
+	}
+}
+
+// put reads a file's content on the worker goroutine's turn, straight from the stream.
+func (g *guest) put(frame wire.Frame, in *wire.Reader) error {
+	file, err := wire.Decode[wire.File](frame)
+	if err != nil {
+		return err
+	}
+	finished := make(chan error)
+	g.commands <- func() { finished <- g.scratch.put(file, in) }
+	return <-finished
+}
+
+func (g *guest) done(fault error) {
+	var reply wire.Done
+	if fault != nil {
+		reply.Fault = fault.Error()
+	}
+	g.out.Queue(wire.Encode(wire.KindDone, reply))
+}
+
+func allowedCores() []int {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(0, &set) != nil {
+		return nil
+	}
+	var cores []int
+	for core := 0; len(cores) < set.Count(); core++ {
+		if set.IsSet(core) {
+			cores = append(cores, core)
+		}
+	}
+	return cores
+}

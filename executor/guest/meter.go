@@ -1,0 +1,76 @@
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// meter reads the box's running totals. A program's share is the difference of two readings.
+type meter interface {
+	// cpu is the processor time of everything but the guest.
+	cpu() time.Duration
+	// memoryKills counts the times that the box has passed its memory limit.
+	memoryKills() int64
+}
+
+// cgroupMeter also sees processes that nobody waited for, which rusage does not.
+type cgroupMeter struct {
+	usage, events liveFile
+	usageKey      string
+	usageUnit     time.Duration
+}
+
+func openMeter() (meter, error) {
+	const root = "/sys/fs/cgroup/"
+	for _, layout := range []struct {
+		usage, usageKey, events string
+		unit                    time.Duration
+	}{
+		{"cpu.stat", "usage_usec ", "memory.events", time.Microsecond},              // version 2
+		{"cpuacct/cpuacct.usage", "", "memory/memory.oom_control", time.Nanosecond}, // version 1
+	} {
+		usage, usageErr := openLive(root + layout.usage)
+		events, eventsErr := openLive(root + layout.events)
+		if usageErr == nil && eventsErr == nil {
+			return cgroupMeter{usage, events, layout.usageKey, layout.unit}, nil
+		}
+	}
+	return nil, errors.New("the box's cgroup is not readable, so CPU time and memory cannot be measured")
+}
+
+func (m cgroupMeter) cpu() time.Duration {
+	// Reading our own clock first brings the cgroup's count of it up to date.
+	var own unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &own)
+	return time.Duration(m.usage.number(m.usageKey))*m.usageUnit - time.Duration(own.Nano())
+}
+
+func (m cgroupMeter) memoryKills() int64 { return m.events.number("oom_kill ") }
+
+// liveFile is a small file of the kernel's, kept open because it is read for every job.
+type liveFile int
+
+func openLive(path string) (liveFile, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return liveFile(fd), err
+}
+
+func (f liveFile) read(into []byte) []byte {
+	n, _ := unix.Pread(int(f), into, 0)
+	return into[:max(n, 0)]
+}
+
+// number returns the number that follows key, or 0.
+func (f liveFile) number(key string) int64 {
+	var buffer [1024]byte
+	_, rest, _ := bytes.Cut(f.read(buffer[:]), []byte(key))
+	if end := bytes.IndexAny(rest, " \n"); end >= 0 {
+		rest = rest[:end]
+	}
+	value, _ := strconv.ParseInt(string(rest), 10, 64)
+	return value
+}

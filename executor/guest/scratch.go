@@ -1,0 +1,168 @@
+package guest
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
+
+// scratch is everything in the box that a job can change.
+type scratch struct {
+	owner   account
+	sandbox *os.Root
+	places  []*os.File
+	ipc     []liveFile
+	sockets []liveFile
+	// fault is the first failure to put a file; the next program reports it instead of starting.
+	fault error
+}
+
+func openScratch(owner account) (*scratch, error) {
+	s := &scratch{owner: owner}
+	for _, dir := range []string{wire.Sandbox, "/tmp", "/dev/shm", "/dev/mqueue"} {
+		place, err := os.Open(dir)
+		if errors.Is(err, fs.ErrNotExist) && dir == "/dev/mqueue" {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		s.places = append(s.places, place)
+	}
+	// A kernel that lacks one of these tables lacks what it would list.
+	for _, table := range []string{"shm", "msg", "sem"} {
+		if file, err := openLive("/proc/sysvipc/" + table); err == nil {
+			s.ipc = append(s.ipc, file)
+		}
+	}
+	for _, table := range []string{"sockstat", "sockstat6"} {
+		if file, err := openLive("/proc/net/" + table); err == nil {
+			s.sockets = append(s.sockets, file)
+		}
+	}
+	var err error
+	if s.sandbox, err = os.OpenRoot(wire.Sandbox); err != nil {
+		return nil, err
+	}
+	return s, errors.Join(os.Chown(wire.Sandbox, owner.id, owner.id), s.reset())
+}
+
+// put stores a file whose content follows on the stream. Only a broken stream is returned as an error.
+func (s *scratch) put(file wire.File, in *wire.Reader) error {
+	out, fault := s.create(file)
+	for left := file.Size; left > 0; {
+		frame, err := in.Next()
+		if err != nil {
+			return err
+		}
+		if frame.Kind != wire.KindData {
+			return fmt.Errorf("a frame of kind %d came inside a file", frame.Kind)
+		}
+		left -= int64(len(frame.Payload))
+		if fault == nil {
+			_, fault = out.Write(frame.Payload)
+		}
+	}
+	if out != nil {
+		fault = cmp.Or(fault, out.Close())
+	}
+	s.fault = cmp.Or(s.fault, fault)
+	return nil
+}
+
+// create replaces whatever is at the path, so that it never writes through a link that a job left.
+func (s *scratch) create(file wire.File) (*os.File, error) {
+	if err := s.makeDir(path.Dir(file.Path)); err != nil {
+		return nil, err
+	}
+	mode := fs.FileMode(0o644)
+	if file.Executable {
+		mode = 0o755
+	}
+	_ = s.sandbox.Remove(file.Path)
+	out, err := s.sandbox.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return nil, err
+	}
+	return out, out.Chown(s.owner.id, s.owner.id)
+}
+
+func (s *scratch) makeDir(dir string) error {
+	if dir == "." || dir == "" {
+		return nil
+	}
+	err := s.sandbox.Mkdir(dir, 0o755)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = s.makeDir(path.Dir(dir)); err == nil {
+			err = s.sandbox.Mkdir(dir, 0o755)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.sandbox.Lchown(dir, s.owner.id, s.owner.id)
+}
+
+// reset removes all that a job left, and then checks. What cannot be removed fails the check.
+func (s *scratch) reset() error {
+	s.fault = nil
+	killAll(new(usage))
+	for _, place := range s.places {
+		if err := empty(place); err != nil {
+			return fmt.Errorf("empty %s: %w", place.Name(), err)
+		}
+	}
+	// The job owns /sandbox itself, so it can also have changed its mode and attributes.
+	if err := os.Chmod(wire.Sandbox, 0o755); err != nil {
+		return err
+	}
+	var buffer [1024]byte
+	n, err := unix.Listxattr(wire.Sandbox, buffer[:])
+	if err != nil && !errors.Is(err, unix.ENOTSUP) {
+		return fmt.Errorf("list the attributes of %s: %w", wire.Sandbox, err)
+	}
+	for name := range strings.SplitSeq(string(buffer[:max(n, 0)]), "\x00") {
+		if name != "" && !strings.HasPrefix(name, "security.") {
+			return fmt.Errorf("%s has an extended attribute", wire.Sandbox)
+		}
+	}
+	for _, table := range s.ipc {
+		if bytes.Count(table.read(buffer[:]), []byte("\n")) > 1 {
+			return errors.New("a System V IPC object is left")
+		}
+	}
+	for _, table := range s.sockets {
+		if table.number("TCP: inuse ")+table.number("TCP6: inuse ")+table.number(" tw ") > 0 {
+			return errors.New("a TCP socket lingers")
+		}
+	}
+	return nil
+}
+
+// empty removes a folder's entries, and reads it again until it finds none.
+func empty(dir *os.File) error {
+	for {
+		if _, err := dir.Seek(0, 0); err != nil {
+			return err
+		}
+		names, err := dir.Readdirnames(-1)
+		if err != nil || len(names) == 0 {
+			return err
+		}
+		for _, name := range names {
+			if err := os.RemoveAll(path.Join(dir.Name(), name)); err != nil {
+				return err
+			}
+		}
+	}
+}

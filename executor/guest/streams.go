@@ -1,0 +1,157 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
+
+// flushDelay lets a short program's output and its Exit share one write.
+const flushDelay = 10 * time.Millisecond
+
+var pumpBuffers = sync.Pool{New: func() any { return new([wire.MaxData]byte) }}
+
+// streams carries a program's standard input, output and error.
+type streams struct {
+	program *program
+	out     *wire.Writer
+	near    [3]*os.File
+	far     [3]int
+
+	written  atomic.Int64
+	flushing atomic.Bool
+	finished chan struct{}
+	pumps    sync.WaitGroup
+}
+
+func openStreams(p *program, user account, out *wire.Writer) (*streams, error) {
+	s := &streams{program: p, out: out, finished: make(chan struct{})}
+	for i := range s.near {
+		var ends [2]int
+		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+			return nil, fmt.Errorf("make a pipe: %w", err)
+		}
+		near, far := ends[0], ends[1]
+		if i == 0 {
+			near, far = far, near
+		}
+		// A program can open /dev/stdout only if it owns the pipe.
+		if err := errors.Join(unix.Fchown(far, user.id, user.id), unix.SetNonblock(near, true)); err != nil {
+			return nil, fmt.Errorf("prepare a pipe: %w", err)
+		}
+		s.near[i], s.far[i] = os.NewFile(uintptr(near), "pipe"), far
+	}
+	return s, nil
+}
+
+// start is called once the program holds the far ends.
+func (s *streams) start() {
+	for _, fd := range s.far {
+		_ = unix.Close(fd)
+	}
+	s.pumps.Go(func() { s.feed(s.near[0]) })
+	s.pumps.Go(func() { s.pump(s.near[1], wire.KindStdout) })
+	s.pumps.Go(func() { s.pump(s.near[2], wire.KindStderr) })
+}
+
+// finish forwards what is already in the pipes without waiting for them to close, and reports
+// whether the output passed its limit.
+func (s *streams) finish() (overflowed bool) {
+	close(s.finished)
+	for _, pipe := range s.near {
+		_ = pipe.SetDeadline(time.Unix(1, 0))
+	}
+	s.pumps.Wait()
+	return s.written.Load() > s.program.Output
+}
+
+func (s *streams) feed(pipe *os.File) {
+	defer pipe.Close()
+	for {
+		select {
+		case <-s.finished:
+			return
+		case data := <-s.program.input:
+			if len(data) == 0 {
+				return
+			}
+			if _, err := pipe.Write(data); err != nil {
+				return // The program does not want the rest.
+			}
+			s.out.Queue(wire.Frame{Kind: wire.KindStdinAck})
+			if len(data) == wire.MaxData {
+				_ = s.out.Flush()
+			} else {
+				s.flushSoon()
+			}
+		}
+	}
+}
+
+func (s *streams) pump(pipe *os.File, kind wire.Kind) {
+	defer pipe.Close()
+	buffer, _ := pumpBuffers.Get().(*[wire.MaxData]byte)
+	defer pumpBuffers.Put(buffer)
+	for {
+		n, err := pipe.Read(buffer[:])
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		if err != nil || !s.forward(kind, buffer[:n]) {
+			<-s.finished // Closing the pipe now would kill the program with SIGPIPE.
+			return
+		}
+	}
+	_ = pipe.SetDeadline(time.Time{})
+	for left := unread(pipe); left > 0; {
+		n, err := pipe.Read(buffer[:min(left, len(buffer))])
+		if err != nil || !s.forward(kind, buffer[:n]) {
+			return
+		}
+		left -= n
+	}
+}
+
+func unread(pipe *os.File) (n int) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			count, _ := unix.IoctlGetUint32(int(fd), unix.TIOCINQ)
+			n = int(count)
+		})
+	}
+	return n
+}
+
+// forward sends as much as the output limit allows, and reports whether that was all.
+func (s *streams) forward(kind wire.Kind, data []byte) bool {
+	excess := s.written.Add(int64(len(data))) - s.program.Output
+	if excess > 0 {
+		s.program.stop(wire.CauseOutput)
+		data = data[:max(int64(len(data))-excess, 0)]
+	}
+	if len(data) > 0 {
+		s.out.Queue(wire.Frame{Kind: kind, Payload: data})
+		s.flushSoon()
+	}
+	return excess <= 0
+}
+
+func (s *streams) flushSoon() {
+	if s.flushing.CompareAndSwap(false, true) {
+		time.AfterFunc(flushDelay, func() {
+			s.flushing.Store(false)
+			select {
+			case <-s.finished:
+			default:
+				_ = s.out.Flush()
+			}
+		})
+	}
+}

@@ -1,0 +1,154 @@
+// Package wire is the protocol between a worker and the guest in a box.
+//
+// A frame is a Kind byte, a big-endian uint32 length and a payload. The guest greets with Hello, and
+// then carries out commands in the order sent, so a worker can send a whole job in one write. Frames
+// that steer a running program act at once. The end of its input ends the guest and the box.
+package wire
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+)
+
+// Version changes whenever a frame's meaning does. Worker and guest must agree on it.
+const Version = 1
+
+const (
+	// MaxData bounds the payload of a frame of raw bytes.
+	MaxData = 64 << 10
+	// MaxCommand bounds a frame to the guest: the most arguments a job may have, escaped as JSON.
+	MaxCommand = 8 << 20
+	// MaxReply bounds a frame from the guest, which the worker does not trust.
+	MaxReply = MaxData
+	// StdinWindow is how many Stdin frames may be unacknowledged.
+	StdinWindow = 4
+
+	headerSize = 5
+)
+
+// Kind says what a frame carries.
+type Kind byte
+
+// Commands, which the guest carries out in order.
+const (
+	KindPut   Kind = iota + 1 // File, followed by its content in KindData frames
+	KindExec                  // Exec; answered by KindExit
+	KindGet                   // Get; answered by KindFile and KindSkipped frames, then KindDone
+	KindReset                 // no payload; answered by KindDone
+)
+
+// Frames to the guest that act at once.
+const (
+	KindStdin  Kind = iota + 16 // raw bytes; an empty frame closes the input
+	KindKill                    // no payload
+	KindExtend                  // Lease
+)
+
+// Frames from the guest.
+const (
+	KindHello    Kind = iota + 32 // Hello
+	KindStdout                    // raw bytes
+	KindStderr                    // raw bytes
+	KindStdinAck                  // no payload
+	KindExit                      // Exit
+	KindFile                      // File, followed by its content in KindData frames
+	KindSkipped                   // Skipped
+	KindDone                      // Done
+)
+
+// KindData carries a file's content, in either direction.
+const KindData Kind = 64
+
+// Frame is one message.
+type Frame struct {
+	Kind    Kind
+	Payload []byte
+}
+
+// Message is the set of JSON payloads.
+type Message interface {
+	Hello | File | Exec | Get | Lease | Exit | Skipped | Done
+}
+
+// Encode makes a frame with a JSON payload.
+func Encode[M Message](kind Kind, message M) Frame {
+	payload, _ := json.Marshal(message) //nolint:errchkjson // A Message holds nothing that can fail.
+	return Frame{kind, payload}
+}
+
+// Decode reads a frame's JSON payload.
+func Decode[M Message](frame Frame) (M, error) {
+	var message M
+	if err := json.Unmarshal(frame.Payload, &message); err != nil {
+		return message, fmt.Errorf("decode frame of kind %d: %w", frame.Kind, err)
+	}
+	return message, nil
+}
+
+// Reader reads frames of a bounded size.
+type Reader struct {
+	in      *bufio.Reader
+	most    uint32
+	payload []byte
+}
+
+// NewReader refuses frames whose payload is longer than most.
+func NewReader(in io.Reader, most uint32) *Reader {
+	return &Reader{in: bufio.NewReaderSize(in, 16<<10), most: most}
+}
+
+// Next returns a frame whose payload is valid until the next call.
+func (r *Reader) Next() (Frame, error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(r.in, header[:]); err != nil {
+		return Frame{}, err
+	}
+	size := binary.BigEndian.Uint32(header[1:])
+	if size > r.most {
+		return Frame{}, fmt.Errorf("a frame of %d bytes passes the limit of %d", size, r.most)
+	}
+	r.payload = slices.Grow(r.payload[:0], int(size))[:size]
+	if _, err := io.ReadFull(r.in, r.payload); err != nil {
+		return Frame{}, err
+	}
+	return Frame{Kind(header[0]), r.payload}, nil
+}
+
+// Writer gathers frames into few writes, since each write crosses several processes of the container
+// engine. It is safe for concurrent use. After a failed write, Flush keeps returning that error.
+type Writer struct {
+	mu  sync.Mutex
+	out *bufio.Writer
+}
+
+// NewWriter returns a Writer to out.
+func NewWriter(out io.Writer) *Writer {
+	return &Writer{out: bufio.NewWriterSize(out, MaxData+headerSize)}
+}
+
+// Queue adds a frame, and writes only if the buffer fills.
+func (w *Writer) Queue(frame Frame) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	header := append(w.out.AvailableBuffer(), byte(frame.Kind))
+	_, _ = w.out.Write(binary.BigEndian.AppendUint32(header, uint32(len(frame.Payload))))
+	_, _ = w.out.Write(frame.Payload)
+}
+
+// Flush writes what is queued.
+func (w *Writer) Flush() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.out.Flush()
+}
+
+// Send queues a frame and flushes.
+func (w *Writer) Send(frame Frame) error {
+	w.Queue(frame)
+	return w.Flush()
+}

@@ -1,0 +1,86 @@
+package wire
+
+import "time"
+
+// Sandbox is the job's own folder, and its home.
+const Sandbox = "/sandbox"
+
+// Hello says that the box is ready.
+type Hello struct {
+	Version int
+	// Fault, if set, is why the guest cannot confine jobs here.
+	Fault string `json:",omitempty"`
+	// Cores lists the processors that the box may use.
+	Cores []int
+}
+
+// File heads the content of a regular file. Its path is relative to Sandbox.
+type File struct {
+	Path       string
+	Size       int64
+	Executable bool `json:",omitempty"`
+}
+
+// Lease is the time after which the guest kills the program, unless it is extended. It counts from
+// just before Hello was sent, so a frame that is delayed cannot make it later.
+type Lease struct {
+	Until time.Duration
+}
+
+// Exec runs one program as the box's user.
+type Exec struct {
+	Argv []string
+	// Env is added to the image's variables; a later entry wins.
+	Env []string
+	// Dir is relative to Sandbox, and is made if missing.
+	Dir       string `json:",omitempty"`
+	Wall, CPU time.Duration
+	Output    int64
+	Processes int
+	// Stack, if set, replaces the usual stack limit.
+	Stack int64 `json:",omitempty"`
+	Cores []int
+	Lease Lease
+}
+
+// Cause is why the guest stopped a program.
+type Cause string
+
+// The causes.
+const (
+	CauseWall   Cause = "wall"
+	CauseCPU    Cause = "cpu"
+	CauseMemory Cause = "memory"
+	CauseOutput Cause = "output"
+	CauseDisk   Cause = "disk" // the files that were put did not fit, so nothing ran
+	CauseKill   Cause = "kill"
+	CauseLease  Cause = "lease"
+)
+
+// Exit reports a program's end. By then all its output has been sent.
+type Exit struct {
+	Code   int    `json:",omitempty"`
+	Signal string `json:",omitempty"`
+	Cause  Cause  `json:",omitempty"`
+	// Fault, if set, is why the program could not be started.
+	Fault     string `json:",omitempty"`
+	Wall, CPU time.Duration
+	Memory    int64
+}
+
+// Get asks for the regular files under Sandbox that match any glob.
+type Get struct {
+	Globs []string
+	Bytes int64
+	Files int
+}
+
+// Skipped names a match that Get left out.
+type Skipped struct {
+	Path, Reason string
+}
+
+// Done answers Get and Reset. A box whose Reset has a Fault must not be used again.
+type Done struct {
+	Fault string `json:",omitempty"`
+}

@@ -1,0 +1,49 @@
+package executor
+
+import (
+	"fmt"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// judge words a program's Exit.
+func judge(exit wire.Exit, limits job.Limits) job.Outcome {
+	switch {
+	case exit.Fault != "":
+		return job.Outcome{Status: job.Error, Message: "the program could not be started: " + exit.Fault}
+	case exit.Cause == wire.CauseDisk:
+		return job.Outcome{
+			Status: job.SetupFailed, Limit: job.LimitDisk,
+			Message: fmt.Sprintf("the job's code and files do not fit in its disk limit of %v", limits.Disk),
+		}
+	}
+	o := job.Outcome{
+		Status: job.Succeeded,
+		Usage:  &job.Usage{WallMS: exit.Wall.Milliseconds(), CPUMS: exit.CPU.Milliseconds(), MemoryBytes: exit.Memory},
+	}
+	if exit.Signal != "" {
+		o.Status, o.Signal = job.Failed, fmt.Sprintf("%.16s", exit.Signal)
+		o.Message = "the program was killed by " + o.Signal
+	} else if o.ExitCode = &exit.Code; exit.Code != 0 {
+		o.Status, o.Message = job.Failed, fmt.Sprintf("the program exited with code %d", exit.Code)
+	}
+	passed := func(status job.Status, limit job.Limit, what string, value fmt.Stringer) {
+		o.Status, o.Limit = status, limit
+		o.Message = fmt.Sprintf("the program passed its %s limit of %v", what, value)
+	}
+	switch exit.Cause {
+	case wire.CauseWall:
+		passed(job.TimedOut, job.LimitWall, "wall time", limits.Wall)
+	case wire.CauseCPU:
+		passed(job.TimedOut, job.LimitCPU, "CPU time", limits.CPU)
+	case wire.CauseMemory:
+		passed(job.OutOfMemory, job.LimitMemory, "memory", limits.Memory)
+	case wire.CauseOutput:
+		passed(job.OutputLimit, job.LimitOutput, "output", limits.Output)
+	case wire.CauseKill:
+		o.Status, o.Message = job.Cancelled, "the job was cancelled"
+	default:
+	}
+	return o
+}

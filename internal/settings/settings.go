@@ -1,0 +1,123 @@
+// Package settings reads flags, SANDTRAIL_* variables, a YAML file and defaults, in that order of precedence.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Settings holds every setting of every command. A field's JSON name is its key.
+type Settings struct {
+	DatabaseURL string `json:"database_url"`
+	RedisURL    string `json:"redis_url"`
+	Tenant      string `json:"tenant"`
+	Actor       string `json:"actor"`
+
+	Host  string `json:"host"`
+	Slots int    `json:"slots"`
+	// MemoryBudget of zero stands for most of the host's memory.
+	MemoryBudget job.Size     `json:"memory_budget"`
+	Backend      string       `json:"backend"`
+	Guest        string       `json:"guest"`
+	RedisTenant  string       `json:"redis_tenant"`
+	Lease        job.Duration `json:"lease"`
+	Ceilings     job.Limits   `json:"ceilings"`
+	// Runtimes has the built-in ones, with the file's laid over them.
+	Runtimes map[string]executor.Runtime `json:"runtimes"`
+
+	Pool struct {
+		Size        int          `json:"size"`
+		IdleTimeout job.Duration `json:"idle_timeout"`
+		MaxAge      job.Duration `json:"max_age"`
+		Warm        []string     `json:"warm"`
+	} `json:"pool"`
+	Images struct {
+		Mirror string `json:"mirror"`
+	} `json:"images"`
+	Metrics struct {
+		Listen string `json:"listen"`
+	} `json:"metrics"`
+	Log struct {
+		Level  slog.Level `json:"level"`
+		Format string     `json:"format"`
+	} `json:"log"`
+}
+
+func defaults() Settings {
+	s := Settings{
+		Tenant: "default", RedisTenant: "default", Slots: runtime.NumCPU(), Lease: job.Duration(10 * time.Second),
+		Ceilings: job.Limits{
+			Wall: job.Duration(time.Hour), CPU: job.Duration(4 * time.Hour), Setup: job.Duration(30 * time.Minute),
+			Memory: 8 * job.GiB, Output: 256 * job.MiB, Disk: 8 * job.GiB, Processes: 1024, CPUs: 16,
+		},
+	}
+	s.Host, _ = os.Hostname()
+	s.Log.Format = "text"
+	return s
+}
+
+func (s *Settings) check() error {
+	if s.Pool.Warm == nil {
+		s.Pool.Warm = []string{"bash", "python", "node"}
+	}
+	switch {
+	case s.Slots < 0:
+		return errors.New("slots: must not be negative")
+	case s.Pool.Size < 0:
+		return errors.New("pool.size: must not be negative")
+	case s.Lease < job.Duration(time.Second):
+		return errors.New("lease: must be at least 1s")
+	case s.Ceilings.Processes < 1 || s.Ceilings.CPUs <= 0:
+		return errors.New("ceilings: processes and cpus must be above zero")
+	case s.Log.Format != "text" && s.Log.Format != "json":
+		return fmt.Errorf("log.format: %q is neither text nor json", s.Log.Format)
+	}
+	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes())
+}
+
+// mergeRuntimes lets the file change single fields of a built-in runtime, or define a new one.
+func (s *Settings) mergeRuntimes() error {
+	merged := executor.BuiltinRuntimes()
+	for name, r := range s.Runtimes {
+		r = r.Over(merged[name])
+		if err := cmp.Or(job.Job{Runtime: name, FileName: r.FileName, Limits: r.Limits}.Validate(), r.Validate()); err != nil {
+			return fmt.Errorf("runtimes.%s: %w", name, err)
+		}
+		merged[name] = r
+	}
+	s.Runtimes = merged
+	return nil
+}
+
+// NeedDatabase says how to name the database, if nothing has.
+func (s *Settings) NeedDatabase() error {
+	if s.DatabaseURL == "" {
+		return errors.New("no fleet is known: start `worker dev`, or set SANDTRAIL_DATABASE_URL and SANDTRAIL_REDIS_URL")
+	}
+	return nil
+}
+
+// NeedFleet is NeedDatabase for a command that needs Redis too.
+func (s *Settings) NeedFleet() error {
+	if s.DatabaseURL != "" && s.RedisURL == "" {
+		return errors.New("SANDTRAIL_DATABASE_URL is set but SANDTRAIL_REDIS_URL is not")
+	}
+	return s.NeedDatabase()
+}
+
+// Logger writes to standard error.
+func (s *Settings) Logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.Log.Level}
+	if s.Log.Format == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}

@@ -1,0 +1,108 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// startTries is how often a healthy backend may fail to make a job's box before the job ends as an error.
+const startTries = 3
+
+var errCancelled = errors.New("the job was cancelled")
+
+// running is a job in one of this worker's slots.
+type running struct {
+	kill context.CancelCauseFunc
+}
+
+// attend runs a claimed attempt and closes it in the store.
+func (w *Worker) attend(life lifetimes, a *store.Attempt) {
+	ctx, kill := context.WithCancelCause(life.work)
+	defer kill(nil)
+	defer w.track(a.ID, &running{kill})()
+	log := w.Logger.With("job", a.ID, "attempt", a.Number, "tenant", a.Tenant)
+	log.Debug("job started")
+	w.metrics.started(a)
+	began := time.Now()
+
+	recorder := newRecorder(life.records, w, a, kill)
+	last := w.execute(ctx, a, recorder)
+	err := recorder.close(last)
+	if store.Permanent(err) {
+		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
+		err = w.persist(life.records, func(ctx context.Context) error { return w.Store.Report(ctx, a, last) })
+	}
+	switch {
+	case err != nil:
+		log.Warn("the attempt's end was not recorded", "error", err)
+	case last.Loss != nil:
+		log.Warn("attempt lost", "reason", last.Loss.Reason)
+		w.metrics.lost.Inc()
+		w.Queue.Wake(life.records, queue.Parked)
+	default:
+		log.Info("job ended", "status", last.Outcome.Status)
+		w.metrics.ended(last.Outcome.Status, time.Since(began))
+	}
+}
+
+func (w *Worker) track(id job.ID, r *running) (forget func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running[id] = r
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.running[id] == r { // A later attempt of the job may be here already.
+			delete(w.running, id)
+		}
+	}
+}
+
+// execute returns the report that closes an attempt.
+func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink *recorder) store.Report {
+	failed := func(err error) store.Report {
+		return store.Report{Outcome: &job.Outcome{Status: job.Error, Message: err.Error()}}
+	}
+	lost := func(reason string, spend bool) store.Report {
+		return store.Report{Loss: &store.Loss{Reason: reason, Spend: spend}}
+	}
+	if a.Unreadable != nil {
+		return failed(a.Unreadable)
+	}
+	task := executor.Task{
+		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, Limits: a.Limits},
+		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.deadline,
+	}
+	// What is not the job's doing spends no attempt, unless the job must never run twice.
+	once := a.Attempts == 1
+	for try := 1; ; try++ {
+		outcome, err := w.executor.Run(ctx, task, sink)
+		started := !errors.Is(err, executor.ErrNotStarted)
+		switch {
+		case err == nil && outcome.Status != job.Cancelled:
+			return store.Report{Outcome: &outcome}
+		case errors.Is(context.Cause(ctx), errCancelled):
+			outcome.Status, outcome.Message = job.Cancelled, errCancelled.Error()
+			return store.Report{Outcome: &outcome}
+		case ctx.Err() != nil:
+			return lost(fmt.Sprintf("the worker on %s handed the job back", w.Host), started && once)
+		case errors.Is(err, executor.ErrLease):
+			return lost(fmt.Sprintf("the worker on %s could not renew its lease, and killed the program", w.Host), once)
+		case err == nil:
+			return lost("the box reported a kill that nobody asked for", true)
+		case w.hostFault(ctx, a.ImageDigest):
+			return lost(err.Error(), started && once)
+		case started:
+			return lost(err.Error(), true)
+		case try == startTries:
+			return failed(err)
+		}
+	}
+}

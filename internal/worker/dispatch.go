@@ -1,0 +1,126 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// redisActor is the actor of jobs from producers that have only Redis, which names nobody.
+const redisActor = "redis"
+
+// dispatch fills free slots until drain ends, and then waits for the jobs in them.
+func (w *Worker) dispatch(drain context.Context, life lifetimes, ready func()) error {
+	consumer, err := w.Queue.Consume(w.Slots, w.desk.wake, w.Logger)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	parked, stop := w.Queue.Watch(queue.Parked)
+	defer stop()
+	var slots sync.WaitGroup
+	defer slots.Wait()
+
+	ready()
+	for drain.Err() == nil {
+		t, ok := w.desk.open(consumer.Ready())
+		if !ok {
+			select {
+			case <-drain.Done():
+			case <-w.desk.changed:
+			case <-parked:
+				w.desk.learnParked()
+			}
+			continue
+		}
+		if delivery := consumer.Take(t.favoured); delivery != nil || t.parked {
+			slots.Go(func() { w.fill(life, t, delivery) })
+		} else {
+			w.desk.leave(false)
+		}
+	}
+	w.desk.setPause("the worker is draining")
+	return nil
+}
+
+// fill uses one slot: it claims a job, runs it, and only then acknowledges the delivery, if there is one.
+func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
+	claim := &store.Claim{Worker: w.ID, Favoured: t.favoured, Decide: w.decide}
+	switch {
+	case delivery == nil:
+	case delivery.ID.IsZero():
+		var err error
+		claim.Delivered, err = w.adopt(life.records, delivery)
+		// From here on the job is in Postgres. Were the task to outlive a crash, it could run the job twice.
+		delivery.Done(err)
+	default:
+		claim.Delivered = delivery.ID
+		defer delivery.Done(nil)
+	}
+
+	var grant store.Grant
+	err := w.persist(life.work, func(ctx context.Context) (err error) {
+		grant, err = w.Store.Claim(ctx, claim)
+		return err
+	})
+	if err != nil {
+		w.Logger.Error("could not claim a job", "error", err)
+	}
+	w.desk.heard(t, grant)
+	if grant.Parked {
+		w.Queue.Wake(life.records, queue.Parked)
+	}
+	if grant.Attempt != nil {
+		w.attend(life, grant.Attempt)
+	}
+	w.desk.leave(grant.Attempt != nil)
+
+	if grant.Attempt != nil {
+		w.announce(life.records, store.Change{ID: grant.Attempt.ID, Batch: grant.Attempt.Batch})
+	} else if grant.Rejected != nil {
+		w.Logger.Info("job rejected", "job", grant.Rejected.ID)
+		w.metrics.rejected()
+		w.announce(life.records, *grant.Rejected)
+	}
+}
+
+// adopt records the job that a task carries, or else why it was rejected. A malformed payload is not
+// stored, since it may hold secrets.
+func (w *Worker) adopt(ctx context.Context, d *queue.Delivery) (job.ID, error) {
+	s := store.Submission{Job: d.Job}
+	s.Job.Key, s.Job.Priority = d.TaskID, d.Priority
+	refuse := func(reason error) { s.Refusal = fmt.Sprintf("task %.260q was refused: %v", d.TaskID, reason) }
+	if err := (job.Job{Cmd: ":", Key: d.TaskID}).Validate(); err != nil {
+		s.Job.Key = ""
+		refuse(err)
+	} else if d.Malformed != nil {
+		refuse(d.Malformed)
+	}
+	var accepted []store.Accepted
+	err := w.persist(ctx, func(ctx context.Context) (err error) {
+		for {
+			accepted, err = w.Store.Submit(ctx, store.Origin{Tenant: w.RedisTenant, Actor: redisActor},
+				func(yield func(store.Submission, error) bool) { yield(s, nil) })
+			if !errors.Is(err, store.ErrKeyTaken) && !errors.Is(err, store.ErrQueueFull) {
+				return err
+			}
+			// The task's id stays free for another try, or with the job that has it.
+			s.Job.Key = ""
+			refuse(err)
+		}
+	})
+	if err != nil {
+		w.Logger.Error("could not record a task", "task", d.TaskID, "error", err)
+		return job.ID{}, err
+	}
+	if s.Refusal != "" {
+		w.Logger.Warn("task rejected", "job", accepted[0].ID, "reason", s.Refusal)
+		w.metrics.rejected()
+	}
+	return accepted[0].ID, nil
+}

@@ -1,0 +1,140 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+const (
+	// flushDelay lets a short job's output share the commit of its result.
+	flushDelay = 30 * time.Millisecond
+	chunkSize  = 128 << 10
+	// A program is held back while this much of its output waits for the store.
+	heldBytes = 1 << 20
+	// Past this many pieces in one flush, the streams keep their own order but not each other's.
+	// Otherwise a program that alternates between them would make a row of every byte.
+	orderedPieces = 64
+)
+
+// recorder stores what an attempt produces, while it runs. It implements executor.Sink.
+type recorder struct {
+	ctx     context.Context //nolint:containedctx // The Sink's methods take none.
+	worker  *Worker
+	attempt *store.Attempt
+	kill    context.CancelCauseFunc
+
+	// sending is held for each write, and guards attempt.
+	sending sync.Mutex
+
+	mu      sync.Mutex
+	drained *sync.Cond
+	pending store.Report
+	bytes   int
+	timer   *time.Timer
+	// err ends all writing: the attempt was fenced, or the worker gave up.
+	err error
+}
+
+func newRecorder(ctx context.Context, w *Worker, a *store.Attempt, kill context.CancelCauseFunc) *recorder {
+	r := &recorder{ctx: ctx, worker: w, attempt: a, kill: kill}
+	r.drained = sync.NewCond(&r.mu)
+	if a.Number > 1 {
+		r.Output(job.PhaseRun, job.Restart, nil)
+	}
+	return r
+}
+
+func (r *recorder) Output(phase job.Phase, stream job.Stream, data []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.bytes >= heldBytes && r.err == nil {
+		r.drained.Wait()
+	}
+	if r.err != nil {
+		return
+	}
+	if last := r.extendable(phase, stream, len(data)); last != nil {
+		last.Data = append(last.Data, data...)
+	} else {
+		r.pending.Output = append(r.pending.Output, job.Event{Time: time.Now(), Phase: phase, Stream: stream, Data: slices.Clone(data)})
+	}
+	r.bytes += len(data)
+	r.schedule()
+}
+
+func (r *recorder) extendable(phase job.Phase, stream job.Stream, size int) *job.Event {
+	pieces := r.pending.Output
+	for i := len(pieces) - 1; i >= 0 && pieces[i].Phase == phase; i-- {
+		if pieces[i].Stream == stream {
+			if len(pieces[i].Data)+size > chunkSize {
+				break
+			}
+			return &pieces[i]
+		}
+		if len(pieces) < orderedPieces {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *recorder) Security(event job.SecurityEvent) {
+	r.worker.metrics.security(event.Type)
+	event.Time = time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending.Security = append(r.pending.Security, event)
+	r.schedule()
+}
+
+func (r *recorder) schedule() {
+	if r.timer == nil {
+		r.timer = time.AfterFunc(flushDelay, func() {
+			if sent, _ := r.flush(store.Report{}); sent {
+				r.worker.announce(r.ctx, store.Change{ID: r.attempt.ID})
+			}
+		})
+	}
+	if r.bytes >= heldBytes/2 && r.timer.Stop() {
+		r.timer.Reset(0)
+	}
+}
+
+// close commits the rest of the output together with the attempt's end.
+func (r *recorder) close(last store.Report) error {
+	_, err := r.flush(last)
+	return err
+}
+
+func (r *recorder) flush(end store.Report) (sent bool, err error) {
+	r.sending.Lock()
+	defer r.sending.Unlock()
+
+	r.mu.Lock()
+	report, err := r.pending, r.err
+	report.Outcome, report.Loss = end.Outcome, end.Loss
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	r.pending, r.bytes, r.timer = store.Report{}, 0, nil
+	r.drained.Broadcast()
+	r.mu.Unlock()
+	if err != nil || report.Empty() {
+		return false, err
+	}
+
+	err = r.worker.persist(r.ctx, func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, report) })
+	if err != nil {
+		r.kill(err)
+		r.mu.Lock()
+		r.err = err
+		r.drained.Broadcast()
+		r.mu.Unlock()
+	}
+	return err == nil, err
+}

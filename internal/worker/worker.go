@@ -1,0 +1,192 @@
+// Package worker takes jobs from the queue, runs them, and records what happened.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+const (
+	// callTimeout bounds one call to Postgres or the engine, so that a dead connection is noticed.
+	callTimeout = 20 * time.Second
+	// lastWords is how long a worker that was told to stop at once keeps trying to record that.
+	lastWords = 3 * time.Second
+)
+
+// Backend is an executor.Backend that can also clean up after dead workers.
+type Backend interface {
+	executor.Backend
+	Sweep(ctx context.Context, alive func(context.Context) ([]string, error)) error
+}
+
+// Config is a worker's identity, limits and parts.
+type Config struct {
+	ID            job.ID
+	Host, Version string
+	// Slots and Memory bound the host, together with its other workers.
+	Slots  int
+	Memory job.Size
+	Policy Policy
+	Pool   executor.Options
+	// Warm names the runtimes of which a box is always ready.
+	Warm []string
+	// RedisTenant owns the jobs of producers that have only Redis.
+	RedisTenant string
+	// Lease is how long a silent worker keeps its jobs. All workers of a fleet must agree on it.
+	Lease time.Duration
+
+	Store   *store.Store
+	Queue   *queue.Queue
+	Backend Backend
+	Logger  *slog.Logger
+}
+
+// Worker is one process's share of the fleet.
+type Worker struct {
+	Config
+	executor *executor.Executor
+	images   *images
+	lease    *lease
+	desk     *desk
+	metrics  *metrics
+
+	mu      sync.Mutex
+	running map[job.ID]*running
+}
+
+// New returns a Worker that does nothing until Run.
+func New(config Config) *Worker {
+	config.Pool.Logger = config.Logger
+	w := &Worker{
+		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
+		lease: new(lease), desk: newDesk(config.Slots), running: map[job.ID]*running{},
+	}
+	w.metrics = newMetrics(w)
+	return w
+}
+
+// Run works until drain ends and its jobs have finished. If abort ends too, it hands them back instead.
+// It calls ready once it takes jobs.
+func (w *Worker) Run(drain, abort context.Context, ready func()) error {
+	// Records are written with a context that outlives abort by a moment.
+	records, endRecords := context.WithCancel(context.WithoutCancel(abort))
+	defer endRecords()
+	defer context.AfterFunc(abort, func() { time.AfterFunc(lastWords, endRecords) })()
+
+	if err := w.beat(drain); err != nil {
+		w.executor.Close()
+		return err
+	}
+	var chores sync.WaitGroup
+	upkeep, endUpkeep := context.WithCancel(records)
+	chores.Go(func() { w.keepLease(upkeep) })
+	chores.Go(func() { w.rescue(upkeep) })
+
+	var err error
+	if w.Slots > 0 {
+		chores.Go(func() { w.tendHost(upkeep) })
+		err = w.dispatch(drain, lifetimes{abort, records}, ready)
+	} else {
+		ready()
+		<-drain.Done()
+	}
+
+	endUpkeep()
+	chores.Wait()
+	w.executor.Close()
+	leaving, cancel := context.WithTimeout(records, lastWords)
+	defer cancel()
+	changes, leaveErr := w.Store.Leave(leaving, w.ID)
+	if leaveErr != nil {
+		w.Logger.Warn("could not sign off; the lease will run out", "error", leaveErr)
+	}
+	w.announce(leaving, changes...)
+	return err
+}
+
+// lifetimes are the two contexts of a job: programs are killed when work ends, and the worker stops
+// trying to write when records does.
+type lifetimes struct{ work, records context.Context } //nolint:containedctx // A pair of arguments.
+
+// Ready returns why the worker takes no jobs just now, or nil.
+func (w *Worker) Ready() error {
+	if !time.Now().Before(w.lease.deadline()) {
+		return errors.New("the worker has no lease; Postgres does not answer")
+	}
+	if pause := w.desk.pauseReason(); pause != "" {
+		return errors.New(pause)
+	}
+	return nil
+}
+
+func (w *Worker) identity() store.Worker {
+	return store.Worker{
+		ID: w.ID, Host: w.Host, Backend: w.Backend.Describe(), Version: w.Version, Slots: w.Slots, Memory: w.Memory,
+		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.desk.pauseReason(),
+	}
+}
+
+// announce wakes those who wait for the jobs.
+func (w *Worker) announce(ctx context.Context, changes ...store.Change) {
+	var topics []queue.Topic
+	for _, change := range changes {
+		if topics = append(topics, queue.Progress(change.ID)); !change.Batch.IsZero() {
+			topics = append(topics, queue.Progress(change.Batch))
+		}
+	}
+	w.Queue.Wake(ctx, topics...)
+}
+
+// persist calls write until Postgres has taken or refused it, or ctx ends.
+func (w *Worker) persist(ctx context.Context, write func(context.Context) error) error {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		call, cancel := context.WithTimeout(ctx, callTimeout)
+		err := write(call)
+		cancel()
+		if err == nil || errors.Is(err, store.ErrFenced) || store.Permanent(err) {
+			return err
+		}
+		if pause == 50*time.Millisecond {
+			w.Logger.Warn("a write failed; trying again", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("gave up: %w", err)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// every calls chore at each interval, and when woken, until ctx ends. It logs a failure once until it changes.
+func (w *Worker) every(ctx context.Context, interval time.Duration, woken <-chan struct{}, chore func(context.Context) error) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for last := ""; ; {
+		call, cancel := context.WithTimeout(ctx, callTimeout)
+		err := chore(call)
+		cancel()
+		if err == nil {
+			last = ""
+		} else if ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
+			w.Logger.Warn("upkeep failed", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-woken:
+		}
+	}
+}

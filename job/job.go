@@ -1,0 +1,59 @@
+// Package job is Sandtrail's vocabulary: a job, its limits, its output and its result.
+package job
+
+// Job asks for one run of a program. Code and Stdin may hold any bytes; in JSON, those that are not
+// UTF-8 travel as code_base64 and stdin_base64.
+type Job struct {
+	// Runtime names the interpreter and its image. It defaults to bash when Cmd is set.
+	Runtime string `json:"runtime,omitempty"`
+	// Code is the program's source. It is what runs, even if empty, unless Cmd is set.
+	Code string `json:"-"`
+	// Cmd is a bash command, run in the runtime's image.
+	Cmd string `json:"cmd,omitempty"`
+	// CodeSHA256, if set, is the hex hash that Code or Cmd must have. A mismatch ends as Rejected.
+	CodeSHA256 string `json:"code_sha256,omitempty"`
+	// FileName is the name under which Code is saved. It defaults to the runtime's.
+	FileName string `json:"file_name,omitempty"`
+
+	Args  []string          `json:"args,omitempty"`
+	Env   map[string]string `json:"env,omitempty"`
+	Stdin string            `json:"-"`
+
+	Limits    Limits    `json:"limits,omitzero"`
+	Isolation Isolation `json:"isolation,omitempty"`
+	Priority  Priority  `json:"priority,omitempty"`
+
+	// Key makes submitting idempotent within a tenant.
+	Key string `json:"key,omitempty"`
+	// Attempts is the most runs to start when workers are lost. It defaults to 3; 1 never runs twice.
+	Attempts int `json:"attempts,omitempty"`
+	// Labels are searchable in the audit views.
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// Isolation says whether a job may share a box with earlier and later jobs of its tenant.
+type Isolation string
+
+// The kinds of isolation. Pooled is the default.
+const (
+	Pooled Isolation = "pooled"
+	Fresh  Isolation = "fresh"
+)
+
+// Priority orders waiting jobs. It is also the name of the asynq queue that carries them.
+type Priority string
+
+// The priorities. The default is Normal for a single job and Low in a batch.
+const (
+	High   Priority = "high"
+	Normal Priority = "normal"
+	Low    Priority = "low"
+)
+
+// Source returns what runs: Cmd if it is set, else Code.
+func (j Job) Source() string {
+	if j.Cmd != "" {
+		return j.Cmd
+	}
+	return j.Code
+}

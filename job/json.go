@@ -1,0 +1,198 @@
+package job
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+// jobFields is Job without its methods.
+type jobFields Job
+
+// jobJSON is a job as it travels.
+type jobJSON struct {
+	jobFields
+	Code        *string `json:"code,omitempty"`
+	CodeBase64  []byte  `json:"code_base64,omitempty"`
+	Stdin       string  `json:"stdin,omitempty"`
+	StdinBase64 []byte  `json:"stdin_base64,omitempty"`
+}
+
+// MarshalJSON implements json.Marshaler.
+func (j Job) MarshalJSON() ([]byte, error) {
+	out := jobJSON{jobFields: jobFields(j)}
+	if j.Cmd == "" || j.Code != "" {
+		if utf8.ValidString(j.Code) {
+			out.Code = &j.Code
+		} else {
+			out.CodeBase64 = []byte(j.Code)
+		}
+	}
+	if utf8.ValidString(j.Stdin) {
+		out.Stdin = j.Stdin
+	} else {
+		out.StdinBase64 = []byte(j.Stdin)
+	}
+	return json.Marshal(out)
+}
+
+// UnmarshalJSON reads a job strictly and validates it. Its error is a *FieldError.
+func (j *Job) UnmarshalJSON(data []byte) error {
+	if !utf8.Valid(data) {
+		return invalid("", "the text is not UTF-8; save it as UTF-8, and put other bytes in code_base64 or stdin_base64")
+	}
+	if hasLoneSurrogate(data) {
+		return invalid("", `a \u escape names half a character; put bytes that are not UTF-8 in code_base64 or stdin_base64`)
+	}
+	var in jobJSON
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	given, err := decodeObject(decoder, "", reflect.ValueOf(&in).Elem())
+	if err != nil {
+		return err
+	}
+	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+		return invalid("", "more text follows the job's closing brace")
+	}
+	switch {
+	case given["code"] && given["code_base64"]:
+		return invalid("code_base64", "give code or code_base64, not both")
+	case given["stdin"] && given["stdin_base64"]:
+		return invalid("stdin_base64", "give stdin or stdin_base64, not both")
+	case !given["code"] && !given["code_base64"] && in.Cmd == "":
+		return invalid("code", "give code, or a cmd that is not empty")
+	}
+	*j = Job(in.jobFields)
+	j.Code, j.Stdin = string(in.CodeBase64), in.Stdin+string(in.StdinBase64)
+	if in.Code != nil {
+		j.Code = *in.Code
+	}
+	j.Runtime = strings.ToLower(j.Runtime)
+	j.Isolation = Isolation(strings.ToLower(string(j.Isolation)))
+	j.Priority = Priority(strings.ToLower(string(j.Priority)))
+	return j.Validate()
+}
+
+// decodeObject fills a struct member by member, so that every error can name its field; encoding/json
+// alone also lets a repeated member through. It returns the members that were not null.
+func decodeObject(decoder *json.Decoder, path string, target reflect.Value) (map[string]bool, error) {
+	switch opening, err := decoder.Token(); {
+	case err != nil:
+		return nil, malformed(err)
+	case opening == nil && path != "":
+		return nil, nil
+	case opening != json.Delim('{'):
+		return nil, invalid(path, "must be a JSON object")
+	}
+	given := map[string]bool{}
+	for decoder.More() {
+		token, err := decoder.Token()
+		if err != nil {
+			return nil, malformed(err)
+		}
+		name, _ := token.(string)
+		index, known := fieldsOf[target.Type()][name]
+		if !known {
+			return nil, invalid(member(path, name), "unknown field")
+		}
+		if _, repeated := given[name]; repeated {
+			return nil, invalid(member(path, name), "is given twice")
+		}
+		if given[name], err = decodeValue(decoder, member(path, name), target.FieldByIndex(index)); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := decoder.Token(); err != nil {
+		return nil, malformed(err)
+	}
+	return given, nil
+}
+
+func decodeValue(decoder *json.Decoder, path string, field reflect.Value) (given bool, err error) {
+	if field.Kind() == reflect.Struct {
+		members, err := decodeObject(decoder, path, field)
+		return members != nil, err
+	}
+	// Through a pointer, so that null can be told from zero.
+	holder := reflect.New(reflect.PointerTo(field.Type()))
+	err = decoder.Decode(holder.Interface())
+	var (
+		mismatch *json.UnmarshalTypeError
+		corrupt  base64.CorruptInputError
+	)
+	switch {
+	case errors.As(err, &mismatch):
+		return false, invalid(path, "must be %s, not %s", describe(field.Type()), mismatch.Value)
+	case errors.As(err, &corrupt):
+		return false, invalid(path, "is not base64 (at byte %d)", int64(corrupt))
+	case err != nil:
+		return false, invalid(path, "%v", err)
+	case holder.Elem().IsNil():
+		return false, nil
+	}
+	field.Set(holder.Elem().Elem())
+	if field.IsZero() && (field.CanInt() || field.CanFloat()) {
+		return false, invalid(path, "must be above zero; leave it out for the default")
+	}
+	return true, nil
+}
+
+func malformed(err error) error { return invalid("", "not valid JSON: %v", err) }
+
+func describe(t reflect.Type) string {
+	switch {
+	case t == reflect.TypeFor[Duration]():
+		return `a time with a unit, such as "5s"`
+	case t == reflect.TypeFor[Size]():
+		return `a size with a unit, such as "512MiB"`
+	case t == reflect.TypeFor[[]string]():
+		return "a list of strings"
+	case t.Kind() == reflect.Map:
+		return "an object of strings"
+	case t.Kind() == reflect.Int:
+		return "a whole number"
+	case t.Kind() == reflect.Float64:
+		return "a number"
+	}
+	return "a string"
+}
+
+// fieldsOf maps each struct of a job to its fields' indexes by JSON name.
+var fieldsOf = func() map[reflect.Type]map[string][]int {
+	all := map[reflect.Type]map[string][]int{}
+	for _, t := range []reflect.Type{reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits]()} {
+		all[t] = map[string][]int{}
+		for _, field := range reflect.VisibleFields(t) {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+				all[t][name] = field.Index
+			}
+		}
+	}
+	return all
+}()
+
+var surrogateEscape = regexp.MustCompile(`(?i)^\\ud[89ab]..\\ud[c-f]..|^\\ud[89a-f]..`)
+
+// hasLoneSurrogate finds the escapes that encoding/json would silently turn into U+FFFD.
+func hasLoneSurrogate(data []byte) bool {
+	const half = len(`\ud800`)
+	for {
+		at := bytes.IndexByte(data, '\\')
+		if at < 0 || at+half > len(data) {
+			return false
+		}
+		data = data[at:]
+		escape := 2
+		if data[1] == 'u' && data[2]|0x20 == 'd' {
+			escape = max(escape, len(surrogateEscape.Find(data[:min(len(data), 2*half)])))
+		}
+		if escape == half {
+			return true
+		}
+		data = data[escape:]
+	}
+}

@@ -1,0 +1,101 @@
+package job
+
+import (
+	"time"
+)
+
+// Status is where a job stands. Every accepted job reaches exactly one end.
+type Status string
+
+// The statuses. All but Queued and Running are ends.
+const (
+	Queued        Status = "queued"
+	Running       Status = "running"
+	Succeeded     Status = "succeeded"
+	Failed        Status = "failed" // a non-zero exit, or a signal
+	TimedOut      Status = "timed_out"
+	OutOfMemory   Status = "out_of_memory"
+	OutputLimit   Status = "output_limit"
+	CompileFailed Status = "compile_failed"
+	SetupFailed   Status = "setup_failed"
+	Cancelled     Status = "cancelled"
+	Rejected      Status = "rejected" // by policy, before it ran
+	Error         Status = "error"    // Sandtrail's fault, not the program's
+)
+
+// Ended reports whether the status is final.
+func (s Status) Ended() bool { return s != "" && s != Queued && s != Running }
+
+// Outcome is how a job ended.
+type Outcome struct {
+	Status Status `json:"status"`
+	// ExitCode is set if the program exited, and Signal if it was killed.
+	ExitCode *int   `json:"exit_code,omitempty"`
+	Signal   string `json:"signal,omitempty"`
+	// Message gives the cause of any end but Succeeded.
+	Message string `json:"message,omitempty"`
+	// Limit is the limit that ended the job, if one did.
+	Limit Limit `json:"limit,omitempty"`
+	// Usage is set if the program ran.
+	Usage *Usage `json:"usage,omitempty"`
+}
+
+// Usage is what the run phase took.
+type Usage struct {
+	WallMS int64 `json:"wall_ms"`
+	CPUMS  int64 `json:"cpu_ms"`
+	// MemoryBytes is the peak resident size of the job's largest process.
+	MemoryBytes int64 `json:"memory_bytes"`
+}
+
+// Result is a job's state, and once it has ended, all that came of its last attempt.
+type Result struct {
+	ID      ID                `json:"id"`
+	Key     string            `json:"key,omitempty"`
+	Batch   ID                `json:"batch,omitzero"`
+	Attempt int               `json:"attempt"`
+	Host    string            `json:"host,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
+
+	Outcome
+
+	// Stdout and Stderr are valid UTF-8. Of a stream over 1 MiB they hold the head and the tail,
+	// and Truncated is true.
+	Stdout string `json:"stdout"`
+	Stderr string `json:"stderr"`
+	// StdoutBase64 and StderrBase64 hold the exact bytes, only when those are not UTF-8.
+	StdoutBase64 []byte `json:"stdout_base64,omitempty"`
+	StderrBase64 []byte `json:"stderr_base64,omitempty"`
+	Truncated    bool   `json:"truncated"`
+
+	CodeSHA256  string `json:"code_sha256,omitempty"`
+	SpecSHA256  string `json:"spec_sha256,omitempty"`
+	ImageDigest string `json:"image_digest,omitempty"`
+
+	SecurityEvents []SecurityEvent `json:"security_events"`
+
+	SubmittedAt time.Time `json:"submitted_at"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	FinishedAt  time.Time `json:"finished_at,omitzero"`
+	// ErasedAt is set once all that the caller and the program supplied has been erased.
+	ErasedAt time.Time `json:"erased_at,omitzero"`
+}
+
+// SecurityEventType says what a SecurityEvent reports.
+type SecurityEventType string
+
+// The types of security event. Later releases may add more.
+const (
+	LimitExceeded    SecurityEventType = "limit_exceeded"
+	CodeHashMismatch SecurityEventType = "code_hash_mismatch"
+	PolicyRejected   SecurityEventType = "policy_rejected"
+)
+
+// SecurityEvent is something a job tried or met that an auditor would want to know.
+type SecurityEvent struct {
+	Type SecurityEventType `json:"type"`
+	Time time.Time         `json:"time,omitzero"`
+
+	Limit  Limit  `json:"limit,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}

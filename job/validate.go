@@ -1,0 +1,158 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxInput bounds a job's code and input together.
+const MaxInput = 64 * MiB
+
+const (
+	maxArgument  = 128*KiB - 1 // the kernel's bound on one argument or variable
+	maxArguments = MiB
+	maxName      = 255
+	maxLabels    = 64
+	maxLabel     = KiB
+	maxAttempts  = 100
+)
+
+var (
+	runtimeName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.+-]{0,62}$`)
+	hexSHA256   = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+)
+
+// FieldError says which field of a job is wrong, and why.
+type FieldError struct {
+	// Field is a path of JSON names, such as "limits.wall". It is empty if the whole job is at fault.
+	Field  string
+	Reason string
+}
+
+func (e *FieldError) Error() string {
+	if e.Field == "" {
+		return e.Reason
+	}
+	return e.Field + ": " + e.Reason
+}
+
+func invalid(field, format string, args ...any) error {
+	return &FieldError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Validate returns a *FieldError for the first thing wrong with the job. An operator's policy may
+// still reject a valid job.
+func (j Job) Validate() error {
+	return cmp.Or(
+		j.validateSource(),
+		j.validateArguments(),
+		j.Limits.validate(),
+		oneOf("isolation", j.Isolation, Pooled, Fresh),
+		oneOf("priority", j.Priority, High, Normal, Low),
+		validateText("key", j.Key, maxName),
+		within("attempts", j.Attempts, 1, maxAttempts),
+		j.validateLabels(),
+	)
+}
+
+func (j Job) validateSource() error {
+	size := Size(len(j.Code) + len(j.Cmd) + len(j.Stdin))
+	switch {
+	case j.Code != "" && j.Cmd != "":
+		return invalid("cmd", "give code or cmd, not both")
+	case j.Runtime == "" && j.Cmd == "":
+		return invalid("runtime", "is required with code, such as python, node or bash")
+	case j.Runtime != "" && !runtimeName.MatchString(j.Runtime):
+		return invalid("runtime", "%.70q is not a runtime's name, such as python, node or bash", j.Runtime)
+	case size > MaxInput:
+		return invalid("", "code and input together are %d bytes; the limit is %v", size, MaxInput)
+	case j.CodeSHA256 != "" && !hexSHA256.MatchString(j.CodeSHA256):
+		return invalid("code_sha256", "must be 64 hex digits")
+	case j.FileName != "" && j.Cmd != "":
+		return invalid("file_name", "goes with code, not cmd")
+	case strings.Contains(j.FileName, "/") || j.FileName == "." || j.FileName == "..":
+		return invalid("file_name", "%.70q must be a plain name, with no folder", j.FileName)
+	}
+	return cmp.Or(validateText("cmd", j.Cmd, MaxInput), validateText("file_name", j.FileName, maxName))
+}
+
+func (j Job) validateArguments() error {
+	const overhead = 9 // a pointer and a NUL
+	var total Size
+	for i, arg := range j.Args {
+		if err := validateText(fmt.Sprintf("args[%d]", i), arg, maxArgument); err != nil {
+			return err
+		}
+		total += Size(len(arg) + overhead)
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
+		if name == "" || strings.Contains(name, "=") {
+			return invalid("env", "%.70q is not a variable's name", name)
+		}
+		entry := name + "=" + j.Env[name]
+		if err := validateText(member("env", name), entry, maxArgument); err != nil {
+			return err
+		}
+		total += Size(len(entry) + overhead)
+	}
+	if total > maxArguments {
+		return invalid("args", "args and env together pass the limit of %v; use stdin", maxArguments)
+	}
+	return nil
+}
+
+func (j Job) validateLabels() error {
+	if len(j.Labels) > maxLabels {
+		return invalid("labels", "there are %d; the limit is %d", len(j.Labels), maxLabels)
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Labels)) {
+		if name == "" {
+			return invalid("labels", "a label needs a name")
+		}
+		field := member("labels", name)
+		if err := cmp.Or(validateText(field, name, maxName), validateText(field, j.Labels[name], maxLabel)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// validateText accepts what both Postgres and execve can carry.
+func validateText(field, text string, most Size) error {
+	switch {
+	case Size(len(text)) > most:
+		return invalid(field, "is %d bytes long; the limit is %d", len(text), int64(most))
+	case !utf8.ValidString(text):
+		return invalid(field, "is not UTF-8")
+	case strings.ContainsRune(text, 0):
+		return invalid(field, "must not hold a NUL character")
+	}
+	return nil
+}
+
+func oneOf[T ~string](field string, value T, allowed ...T) error {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return invalid(field, "%.40q is not one of %q", value, allowed)
+}
+
+// member names a field inside another. The name is a caller's text, so it is cut and escaped.
+func member(parent, name string) string {
+	quoted := fmt.Sprintf("%.200q", name)
+	return strings.TrimPrefix(parent+"."+quoted[1:len(quoted)-1], ".")
+}
+
+// ValidateName checks the name of a tenant or an actor. field is what an error calls it.
+func ValidateName(field, name string) error {
+	if name == "" || name == "*" || strings.ContainsFunc(name, unicode.IsControl) {
+		return invalid(field, "%.70q is not a usable name", name)
+	}
+	return validateText(field, name, maxName)
+}

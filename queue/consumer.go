@@ -1,0 +1,154 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Delivery is a task that has left its queue. It must be settled with Done.
+type Delivery struct {
+	Priority job.Priority
+	// ID names a committed job. If it is zero, the task came from a producer that has only Redis: TaskID is
+	// then its id, and either Job is set or Malformed says why not.
+	ID        job.ID
+	TaskID    string
+	Job       job.Job
+	Malformed error
+
+	done chan error
+}
+
+// Done acknowledges the task, or with an error has it delivered again later.
+func (d *Delivery) Done(err error) { d.done <- err }
+
+// Consumer takes tasks only when asked to, so a busy worker leaves them to others.
+type Consumer struct {
+	redis      redis.UniversalClient
+	server     *asynq.Server
+	gate       *gate
+	lanes      [len(priorities)]*lane
+	deliveries chan *Delivery
+	wake       func()
+
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+}
+
+// Consume starts a Consumer of which at most n deliveries are unsettled at once. wake is called
+// whenever Ready may have become true, and must not block.
+func (q *Queue) Consume(n int, wake func(), logger *slog.Logger) (*Consumer, error) {
+	ctx, stop := context.WithCancel(context.Background())
+	// asynq counts a task until Redis has answered its acknowledgement.
+	concurrency := 2*n + 2
+	c := &Consumer{
+		redis: q.connect(), gate: newGate(ctx), deliveries: make(chan *Delivery, concurrency), wake: wake, stop: stop,
+	}
+	c.redis.AddHook(c.gate)
+	weights := map[string]int{}
+	for i, priority := range priorities {
+		weights[string(priority)] = len(priorities) - i
+		c.lanes[i] = newLane(priority)
+		c.tasks.Go(func() { c.lanes[i].watch(ctx, c.redis, wake) })
+	}
+	c.server = asynq.NewServerFromRedisClient(c.redis, asynq.Config{
+		Concurrency: concurrency, Queues: weights, StrictPriority: true, TaskCheckInterval: time.Microsecond,
+		RetryDelayFunc:  func(int, error, *asynq.Task) time.Duration { return time.Second },
+		IsFailure:       func(error) bool { return false },
+		ShutdownTimeout: time.Second, Logger: asynqLogger{logger}, LogLevel: asynq.WarnLevel,
+	})
+	if err := c.server.Start(asynq.HandlerFunc(c.handle)); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("start consuming: %w", err)
+	}
+	return c, nil
+}
+
+// handle outlasts its context on purpose: asynq ends that for reasons that are not the job's.
+func (c *Consumer) handle(ctx context.Context, task *asynq.Task) error {
+	queue, _ := asynq.GetQueueName(ctx)
+	d := &Delivery{Priority: job.Priority(queue), done: make(chan error, 1)}
+	d.TaskID, _ = asynq.GetTaskID(ctx)
+	var payload idPayload
+	switch {
+	case task.Type() == jobTask:
+		d.Malformed = d.Job.UnmarshalJSON(task.Payload())
+	case task.Type() != idTask:
+		d.Malformed = fmt.Errorf("its type is %.70q, not %q", task.Type(), jobTask)
+	case json.Unmarshal(task.Payload(), &payload) != nil || payload.ID.IsZero():
+		d.Malformed = errors.New("it names no job")
+	default:
+		d.ID = payload.ID
+	}
+	c.deliveries <- d
+	c.wake()
+	return <-d.done
+}
+
+// Ready reports whether Take may find a task.
+func (c *Consumer) Ready() bool {
+	return len(c.deliveries) > 0 || slices.ContainsFunc(c.lanes[:], func(l *lane) bool { return l.ready.Load() })
+}
+
+// Take returns the next task of the favoured priority, or else of the highest that has one, or nil.
+// It is not safe for concurrent use.
+func (c *Consumer) Take(favoured job.Priority) *Delivery {
+	if len(c.deliveries) > 0 {
+		return <-c.deliveries
+	}
+	first := max(slices.Index(priorities[:], favoured), 0)
+	for _, l := range append(c.lanes[first:first+1:first+1], c.lanes[:]...) {
+		if !l.ready.Load() {
+			continue
+		}
+		if !c.gate.admit(l.priority) {
+			l.exhausted()
+			continue
+		}
+		l.misses.Store(0)
+		select {
+		case d := <-c.deliveries:
+			return d
+		case <-time.After(time.Second): // asynq drops a task that is past its deadline without a word.
+		}
+	}
+	return nil
+}
+
+// Close stops taking tasks. Every Delivery from Take must be settled first.
+func (c *Consumer) Close() {
+	c.stop()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		c.server.Shutdown()
+	}()
+	for {
+		select {
+		case d := <-c.deliveries:
+			d.Done(errors.New("the worker is stopping"))
+		case <-closed:
+			_ = c.redis.Close() // This is what ends the lanes' blocking calls.
+			c.tasks.Wait()
+			return
+		}
+	}
+}
+
+type asynqLogger struct{ logger *slog.Logger }
+
+func (l asynqLogger) Debug(...any)      {}
+func (l asynqLogger) Info(...any)       {}
+func (l asynqLogger) Warn(args ...any)  { l.logger.Debug("asynq", "said", fmt.Sprint(args...)) }
+func (l asynqLogger) Error(args ...any) { l.logger.Warn("asynq", "said", fmt.Sprint(args...)) }
+func (l asynqLogger) Fatal(args ...any) { l.logger.Error("asynq", "said", fmt.Sprint(args...)) }

@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// gate turns asynq's polling into a pull. asynq tries each queue in turn, as fast as it can; the gate is
+// a hook on its Redis client that answers "empty" for it, except for the one try that was asked for.
+type gate struct {
+	closed   <-chan struct{}
+	requests chan job.Priority
+	answers  chan bool
+	// open is touched only by asynq's one polling goroutine.
+	open job.Priority
+}
+
+func newGate(ctx context.Context) *gate {
+	return &gate{closed: ctx.Done(), requests: make(chan job.Priority), answers: make(chan bool, 1)}
+}
+
+// admit lets asynq try one queue, and reports whether it got a task.
+func (g *gate) admit(priority job.Priority) bool {
+	select {
+	case g.requests <- priority:
+		return <-g.answers
+	case <-time.After(time.Second):
+		return false
+	}
+}
+
+// dequeues recognises asynq's dequeue script, the only one whose first keys are a queue and its pause flag.
+func dequeues(cmd redis.Cmder) (job.Priority, bool) {
+	if args := cmd.Args(); len(args) > 4 && strings.HasPrefix(cmd.Name(), "eval") {
+		second, _ := args[4].(string)
+		for _, priority := range priorities {
+			if strings.HasSuffix(second, ":paused") && args[3] == pendingKey(priority) {
+				return priority, true
+			}
+		}
+	}
+	return "", false
+}
+
+func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		priority, ok := dequeues(cmd)
+		if !ok {
+			return next(ctx, cmd)
+		}
+		if g.open == "" && priority == priorities[0] {
+			// The wait is short because asynq has already dated the task's lease.
+			select {
+			case g.open = <-g.requests:
+			case <-g.closed:
+			case <-time.After(time.Second):
+			}
+		}
+		if priority != g.open {
+			return redis.Nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+		defer cancel()
+		err := next(ctx, cmd)
+		if redis.HasErrorPrefix(err, "NOSCRIPT") {
+			return err // The same try comes again, with the script's text.
+		}
+		g.open = ""
+		g.answers <- err == nil
+		if err != nil && !errors.Is(err, redis.Nil) {
+			return redis.Nil
+		}
+		return err
+	}
+}
+
+func (g *gate) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (g *gate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}

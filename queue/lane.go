@@ -1,0 +1,59 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const (
+	watchSpan  = 5 * time.Second
+	watchRetry = 200 * time.Millisecond
+	// After this many wake-ups in a row for nothing, the queue is probably paused.
+	mostMisses = 100
+)
+
+// lane knows whether one queue has a task, without polling and whoever enqueued it.
+type lane struct {
+	priority job.Priority
+	ready    atomic.Bool
+	misses   atomic.Int64
+	empty    chan struct{}
+}
+
+func newLane(priority job.Priority) *lane {
+	return &lane{priority: priority, empty: make(chan struct{}, 1)}
+}
+
+func (l *lane) exhausted() {
+	l.ready.Store(false)
+	l.misses.Add(1)
+	signal(l.empty)
+}
+
+func (l *lane) watch(ctx context.Context, client redis.UniversalClient, wake func()) {
+	key := pendingKey(l.priority)
+	for ctx.Err() == nil {
+		// Moving a list's last element to its own end changes nothing, and blocks until there is one.
+		err := client.BLMove(ctx, key, key, "RIGHT", "RIGHT", watchSpan).Err()
+		if err == nil {
+			l.ready.Store(true)
+			wake()
+			select {
+			case <-l.empty:
+			case <-ctx.Done():
+			}
+		}
+		if (err != nil && !errors.Is(err, redis.Nil)) || l.misses.Load() > mostMisses {
+			select {
+			case <-time.After(watchRetry):
+			case <-ctx.Done():
+			}
+		}
+	}
+}

@@ -1,0 +1,178 @@
+// Package queue carries job ids and wake-ups through Redis. Nothing here is the only copy of anything,
+// so losing Redis costs time and no work. Producers want package client, which is built on this one.
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const (
+	// jobTask is the type of a task whose payload is a whole job, from a producer that has only Redis.
+	jobTask = "sandtrail:job"
+	idTask  = "sandtrail:id"
+
+	answerTimeout = 3 * time.Second
+	// taskTimeout keeps asynq from ending a job. Workers enforce the limits.
+	taskTimeout = 100 * 24 * time.Hour
+)
+
+// priorities is in order of precedence.
+var priorities = [...]job.Priority{job.High, job.Normal, job.Low}
+
+type idPayload struct {
+	Version int    `json:"v"`
+	ID      job.ID `json:"id"`
+}
+
+// Queue is a connection to one fleet's Redis. It is safe for concurrent use.
+type Queue struct {
+	connect func() redis.UniversalClient
+	address string
+	redis   redis.UniversalClient
+	tasks   *asynq.Client
+	watches *watches
+}
+
+// Open takes a redis:// or rediss:// URL. With +sentinel or +cluster after the scheme, it takes the
+// further addresses as addr parameters, and Sentinel's master as master_name. It does not connect yet.
+func Open(rawURL string) (*Queue, error) {
+	parsed, err := url.Parse(rawURL)
+	if err != nil {
+		return nil, fmt.Errorf("read the Redis URL: %w", errors.Unwrap(err)) // The wrapper quotes the password.
+	}
+	q := &Queue{address: parsed.Host}
+	if q.connect, err = connector(parsed); err != nil {
+		return nil, fmt.Errorf("read the Redis URL: %w", err)
+	}
+	q.redis = q.connect()
+	q.tasks, q.watches = asynq.NewClientFromRedisClient(q.redis), &watches{redis: q.redis}
+	return q, nil
+}
+
+func connector(u *url.URL) (func() redis.UniversalClient, error) {
+	var topology string
+	u.Scheme, topology, _ = strings.Cut(u.Scheme, "+")
+	plain := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	switch topology {
+	case "":
+		options, err := redis.ParseURL(u.String())
+		return func() redis.UniversalClient {
+			own := *options
+			own.ContextTimeoutEnabled, own.MaintNotificationsConfig, own.DialerRetries = true, plain, 1
+			return redis.NewClient(&own)
+		}, err
+	case "sentinel":
+		options, err := redis.ParseFailoverURL(u.String())
+		if err == nil && options.MasterName == "" {
+			err = errors.New("a Sentinel URL needs master_name")
+		}
+		return func() redis.UniversalClient {
+			own := *options
+			own.ContextTimeoutEnabled, own.DialerRetries = true, 1
+			return redis.NewFailoverClient(&own)
+		}, err
+	case "cluster":
+		options, err := redis.ParseClusterURL(u.String())
+		return func() redis.UniversalClient {
+			own := *options
+			own.ContextTimeoutEnabled, own.MaintNotificationsConfig, own.DialerRetries = true, plain, 1
+			return redis.NewClusterClient(&own)
+		}, err
+	}
+	return nil, fmt.Errorf("+%s is neither +sentinel nor +cluster", topology)
+}
+
+// Silence stops go-redis from writing to standard error, for the whole process.
+func Silence() { logging.Disable() }
+
+// Close ends all watches. Close each Consumer first.
+func (q *Queue) Close() error {
+	q.watches.close()
+	return q.redis.Close()
+}
+
+// Ping reports whether Redis answers.
+func (q *Queue) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	err := q.redis.Ping(ctx).Err()
+	if _, refused := errors.AsType[redis.Error](err); refused {
+		return fmt.Errorf("the Redis server at %s refuses the connection: %w", q.address, err)
+	} else if err != nil {
+		return fmt.Errorf("no Redis server answers at %s: %w", q.address, err)
+	}
+	return nil
+}
+
+// Check reports what makes this Redis unfit to carry the queue.
+func (q *Queue) Check(ctx context.Context) error {
+	if err := q.Ping(ctx); err != nil {
+		return err
+	}
+	info := q.redis.InfoMap(ctx)
+	var major, minor int
+	if _, err := fmt.Sscanf(info.Item("Server", "redis_version"), "%d.%d", &major, &minor); err == nil && major*100+minor < 602 {
+		return fmt.Errorf("the Redis server is version %d.%d; upgrade it to 6.2 or later", major, minor)
+	}
+	if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
+		return fmt.Errorf("the Redis server may evict tasks (%s); set maxmemory-policy to noeviction", policy)
+	}
+	return nil
+}
+
+// Enqueue adds a task for a job that is already committed. If there is one already, it does nothing.
+func (q *Queue) Enqueue(ctx context.Context, id job.ID, priority job.Priority) error {
+	payload, err := json.Marshal(idPayload{1, id})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	_, err = q.tasks.EnqueueContext(ctx, asynq.NewTask(idTask, payload),
+		asynq.TaskID(id.String()), asynq.Queue(string(priority)), asynq.Timeout(taskTimeout))
+	if err != nil && !errors.Is(err, asynq.ErrTaskIDConflict) {
+		return fmt.Errorf("enqueue %s: %w", id, err)
+	}
+	return nil
+}
+
+// TaskState is what Redis has for a job.
+type TaskState int
+
+// The states of a task. A Stuck one was handed to a worker, or put off, and will not come soon.
+const (
+	Missing TaskState = iota + 1
+	Pending
+	Stuck
+)
+
+// State looks up a job's task.
+func (q *Queue) State(ctx context.Context, id job.ID, priority job.Priority) (TaskState, error) {
+	// The Inspector takes no context, and after a flush no longer knows the queues.
+	state, err := q.redis.HGet(ctx, queueKey(priority)+"t:"+id.String(), "state").Result()
+	switch {
+	case errors.Is(err, redis.Nil):
+		return Missing, nil
+	case err != nil:
+		return 0, fmt.Errorf("look up the task of %s: %w", id, err)
+	case state == asynq.TaskStatePending.String():
+		return Pending, nil
+	}
+	return Stuck, nil
+}
+
+func queueKey(priority job.Priority) string   { return "asynq:{" + string(priority) + "}:" }
+func pendingKey(priority job.Priority) string { return queueKey(priority) + "pending" }

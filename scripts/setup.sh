@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Installs the missing system packages, and makes sure that a Docker engine answers. Safe to repeat.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:/sbin
+
+say() { echo "setup: $*" >&2; }
+have() { command -v "$1" >/dev/null; }
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+engine_answers() { docker version >/dev/null 2>&1; }
+
+missing=()
+compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || have postgres || missing+=(postgresql)
+have psql || missing+=(postgresql-client)
+have redis-server || have valkey-server || missing+=(redis-server)
+have gcc || missing+=(gcc libc6-dev) # The race detector needs cgo.
+engine_answers || have dockerd || missing+=(docker.io)
+# Debian 13 has the client in a package of its own.
+have docker || ! grep -qE '^VERSION_CODENAME=(trixie|forky|sid)' /etc/os-release || missing+=(docker-cli)
+# These make the base image where no image registry can be reached.
+have mmdebstrap || missing+=(mmdebstrap)
+[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)
+[ "$(id -u)" = 0 ] || have newuidmap || missing+=(uidmap)
+[ "$(id -u)" = 0 ] || engine_answers || have setfacl || missing+=(acl)
+# Each line names a program that some tests need, and its package.
+while read -r program package; do
+  have "$program" || missing+=("$package")
+done < <(cat "$(dirname "$0")"/../tests/*/packages.txt 2>/dev/null)
+
+if [ ${#missing[@]} -gt 0 ]; then
+  have apt-get || { say "please install the equivalents of these Debian packages: ${missing[*]}"; exit 1; }
+  say "installing ${missing[*]}"
+  # One unreachable source need not stop the install.
+  as_root apt-get update -qq || true
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+engine_answers && exit 0
+if [ -n "${DOCKER_HOST:-}" ]; then
+  say "no Docker engine answers at DOCKER_HOST=$DOCKER_HOST; start it, or unset the variable"
+  exit 1
+fi
+
+if ! as_root docker version >/dev/null 2>&1; then
+  if [ -d /run/systemd/system ]; then
+    say "starting the Docker service"
+    as_root systemctl start docker
+  else
+    log=/var/log/sandtrail-dockerd.log
+    say "starting dockerd, which stays running; its log is $log, and its process id is in /var/run/docker.pid"
+    # Boxes have no network interface, so the engine can leave the machine's network alone.
+    as_root setsid --fork sh -c "exec dockerd --bridge none --iptables=false --ip-forward=false --ip-masq=false \
+      --cgroup-parent sandtrail >>$log 2>&1 </dev/null"
+  fi
+  for _ in $(seq 120); do
+    as_root docker version >/dev/null 2>&1 && break
+    sleep 0.5
+  done
+  as_root docker version >/dev/null || { say "the Docker engine did not start; see ${log:-journalctl -u docker}"; exit 1; }
+fi
+
+if ! engine_answers; then
+  say "letting $(id -un) use the engine until it restarts, which is as good as root; to keep that, join the group docker"
+  as_root setfacl --modify "user:$(id -un):rw" /var/run/docker.sock
+fi

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// ErrFenced says that an attempt is no longer its job's running one, and can write nothing.
+var ErrFenced = errors.New("the attempt has been given up")
+
+// A report with more data than this is not grouped, so that it holds up no other job.
+const groupedBytes = 64 << 10
+
+// Attempt is a worker's right to run a job once. It is not safe for concurrent use.
+type Attempt struct {
+	ID, Batch job.ID  `json:"-"`
+	Job       job.Job `json:"-"`
+	// Unreadable, if set, is why Job could not be read. The attempt must then end without running.
+	Unreadable error `json:"-"`
+
+	Tenant   string       `json:"tenant"`
+	Priority job.Priority `json:"priority"`
+	// Number counts from 1; the job allows Attempts to be spent.
+	Number      int           `json:"attempt"`
+	Attempts    int           `json:"attempts"`
+	ImageDigest string        `json:"image_digest"`
+	Limits      job.Limits    `json:"limits"`
+	Waited      time.Duration `json:"waited"`
+	Trail       Trail         `json:"trail"`
+
+	token   job.ID
+	reports int
+}
+
+// Report is what an attempt has to store. At most one of Outcome and Loss is set, and either closes it.
+type Report struct {
+	// Output is given its Seq and Attempt when it is stored.
+	Output   []job.Event
+	Security []job.SecurityEvent
+	Outcome  *job.Outcome
+	Loss     *Loss
+}
+
+// Empty reports whether there is nothing to store.
+func (r Report) Empty() bool {
+	return len(r.Output)+len(r.Security) == 0 && r.Outcome == nil && r.Loss == nil
+}
+
+// Loss closes an attempt without an outcome. The job runs again unless this spends its last attempt.
+type Loss struct {
+	Reason string `json:"reason"`
+	Spend  bool   `json:"spend"`
+}
+
+// reported is a Report as sandtrail.report reads it.
+type reported struct {
+	Trail    Trail               `json:"trail"`
+	Chunks   []chunkHead         `json:"chunks,omitempty"`
+	Security []job.SecurityEvent `json:"security,omitempty"`
+	Outcome  *job.Outcome        `json:"outcome,omitempty"`
+	Loss     *Loss               `json:"loss,omitempty"`
+}
+
+type chunkHead struct {
+	Seq    int64      `json:"seq"`
+	Time   time.Time  `json:"time"`
+	Phase  job.Phase  `json:"phase"`
+	Stream job.Stream `json:"stream"`
+}
+
+// Report commits r. After an error other than ErrFenced, send the same report again: it counts once.
+// ctx must have a deadline.
+func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
+	out := reported{Trail: a.Trail, Security: r.Security}
+	var chunks [][]byte
+	for _, e := range r.Output {
+		e.Seq, e.Attempt, e.Time = out.Trail.Chunks+1, a.Number, e.Time.Truncate(time.Microsecond)
+		if e.Data == nil {
+			e.Data = []byte{}
+		}
+		out.Trail.AddChunk(e)
+		out.Chunks, chunks = append(out.Chunks, chunkHead{e.Seq, e.Time, e.Phase, e.Stream}), append(chunks, e.Data)
+	}
+	if r.Outcome != nil {
+		out.Outcome = new(*r.Outcome)
+		out.Outcome.Message = storable(out.Outcome.Message)
+	}
+	if r.Loss != nil {
+		out.Loss = &Loss{storable(r.Loss.Reason), r.Loss.Spend}
+	}
+	hashes, contents := blobs{}.columns()
+
+	var held bool
+	w := &write{
+		sql:  "SELECT sandtrail.report($1, $2, $3, $4, $5, $6, $7)",
+		args: []any{a.ID, a.token, a.reports + 1, out, chunks, hashes, contents}, into: []any{&held},
+	}
+	var err error
+	if out.Trail.Bytes-a.Trail.Bytes > groupedBytes {
+		err = w.alone(ctx, s.pool)
+	} else {
+		err = s.group.commit(ctx, w)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("store a report: %w", err)
+	case !held:
+		return ErrFenced
+	}
+	a.Trail, a.reports = out.Trail, a.reports+1
+	return nil
+}
+
+// storable mends text that may quote a program, since Postgres refuses NUL.
+func storable(text string) string { return strings.ReplaceAll(text, "\x00", "\uFFFD") }

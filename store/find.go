@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Find returns the ids of the jobs that match, oldest first. If tenant is set, only its jobs match.
+func (s *Store) Find(ctx context.Context, tenant string, filter job.Filter) ([]job.ID, error) {
+	sql, args := "SELECT job_id FROM audit.jobs WHERE job_id > @after", pgx.NamedArgs{
+		"after": filter.After, "tenant": tenant, "ids": filter.IDs, "batch": filter.Batch, "key": filter.Key,
+		"labels": filter.Labels, "statuses": filter.Statuses, "limit": filter.Limit,
+	}
+	for _, part := range []struct {
+		given bool
+		sql   string
+	}{
+		{tenant != "", "tenant = @tenant"},
+		{filter.IDs != nil, "job_id = ANY (@ids)"},
+		{!filter.Batch.IsZero(), "batch = @batch"},
+		{filter.Key != "", "key = @key"},
+		{len(filter.Labels) > 0, "labels @> @labels"},
+		{len(filter.Statuses) > 0, "status = ANY (@statuses)"},
+	} {
+		if part.given {
+			sql += " AND " + part.sql
+		}
+	}
+	rows, _ := s.pool.Query(ctx, sql+" ORDER BY job_id LIMIT nullif(@limit::bigint, 0)", pgx.QueryExecModeDescribeExec, args)
+	ids, err := pgx.CollectRows(rows, pgx.RowTo[job.ID])
+	if err != nil {
+		return nil, fmt.Errorf("find jobs: %w", err)
+	}
+	return ids, nil
+}
+
+// Change names a job whose state has changed, so that those who wait for it can be woken.
+type Change struct {
+	ID, Batch job.ID
+}
+
+// Cancel cancels those of the jobs that have not ended, and returns them.
+func (s *Store) Cancel(ctx context.Context, actor string, ids []job.ID) ([]Change, error) {
+	var all []Change
+	for part := range slices.Chunk(ids, partJobs) {
+		changes, err := s.changes(ctx, "SELECT * FROM sandtrail.cancel($1, $2)", part, actor)
+		if all = append(all, changes...); err != nil {
+			return all, fmt.Errorf("cancel: %w", err)
+		}
+	}
+	return all, nil
+}
+
+func (s *Store) changes(ctx context.Context, sql string, args ...any) ([]Change, error) {
+	rows, _ := s.pool.Query(ctx, sql, args...)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c Change, err error) {
+		err = row.Scan(&c.ID, nullable{&c.Batch})
+		return c, err
+	})
+}

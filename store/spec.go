@@ -1,0 +1,133 @@
+package store
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// specVersion is the format of a stored spec and of Needs.
+const specVersion = 1
+
+// spec is all that decides a run: the job without its bookkeeping, and with each content replaced by
+// its hash. spec_sha256 is the hash of this JSON, so the encoding of a given job must never change.
+type spec struct {
+	Version int     `json:"v"`
+	Job     job.Job `json:"job"`
+}
+
+// Needs is what a worker must know of a job to say whether it will run it.
+type Needs struct {
+	Version int    `json:"v"`
+	Runtime string `json:"runtime"`
+	// ImageDigest is set for a rerun, which must have the image of the original.
+	ImageDigest string     `json:"image_digest,omitempty"`
+	Limits      job.Limits `json:"limits,omitzero"`
+}
+
+// FileRole is the part that a file plays in a job.
+type FileRole string
+
+const (
+	roleCode  FileRole = "code"
+	roleStdin FileRole = "stdin"
+)
+
+// File is a row of audit.files.
+type File struct {
+	Role   FileRole `json:"role"`
+	Path   string   `json:"path"`
+	SHA256 string   `json:"sha256"`
+	Size   int64    `json:"size"`
+}
+
+// FilesDigest is how an event commits to a set of files. It is empty for none.
+func FilesDigest(files []File) string {
+	if len(files) == 0 {
+		return ""
+	}
+	sum := sha256.New()
+	for _, f := range slices.SortedFunc(slices.Values(files), func(a, b File) int {
+		return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(a.Path, b.Path))
+	}) {
+		fmt.Fprintf(sum, "%s\x00%s\x00%s\x00%d\x00", f.Role, f.Path, f.SHA256, f.Size)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+// mapContents returns a copy of a job in which each content has been passed through replace.
+func mapContents(j job.Job, replace func(role FileRole, path, content string) string) job.Job {
+	if j.Cmd != "" {
+		j.Cmd = replace(roleCode, "", j.Cmd)
+	} else {
+		j.Code = replace(roleCode, j.FileName, j.Code)
+	}
+	if j.Stdin != "" {
+		j.Stdin = replace(roleStdin, "", j.Stdin)
+	}
+	return j
+}
+
+// blobs holds contents by their hex hash.
+type blobs map[string][]byte
+
+func (b blobs) add(role FileRole, path, content string) File {
+	data := []byte(content)
+	hash := hexSum(data)
+	b[hash] = data
+	return File{Role: role, Path: path, SHA256: hash, Size: int64(len(content))}
+}
+
+// columns are in order of hash, so that two writers of the same blobs lock them in the same order.
+func (b blobs) columns() (hashes []string, contents [][]byte) {
+	hashes = slices.Sorted(maps.Keys(b))
+	for _, hash := range hashes {
+		contents = append(contents, b[hash])
+	}
+	return hashes, contents
+}
+
+func hexSum(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// encodeSpec moves a job's contents into contents. The first file is the code.
+func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err error) {
+	j = mapContents(j, func(role FileRole, path, content string) string {
+		files = append(files, contents.add(role, path, content))
+		return files[len(files)-1].SHA256
+	})
+	j.CodeSHA256, j.Key, j.Labels, j.Priority, j.Attempts = "", "", nil, "", 0
+	if j.Isolation == job.Pooled {
+		j.Isolation = ""
+	}
+	encoded, err = json.Marshal(spec{specVersion, j})
+	return encoded, files, err
+}
+
+// decodeSpec puts a job together again. It checks each content, so what runs is what the record names.
+func decodeSpec(encoded []byte, hashes []string, contents [][]byte) (job.Job, error) {
+	var s spec
+	if err := json.Unmarshal(encoded, &s); err != nil {
+		return job.Job{}, fmt.Errorf("read the stored job: %w", err)
+	}
+	byHash := make(map[string][]byte, len(hashes))
+	for i, hash := range hashes {
+		byHash[hash] = contents[i]
+	}
+	var err error
+	j := mapContents(s.Job, func(role FileRole, path, hash string) string {
+		if hexSum(byHash[hash]) != hash {
+			err = fmt.Errorf("the stored %s %q does not have its recorded hash", role, path)
+		}
+		return string(byHash[hash])
+	})
+	return j, err
+}

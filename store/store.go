@@ -1,0 +1,147 @@
+// Package store keeps jobs, their output and their results in Postgres, which is the only truth.
+// Producers want package client, which is built on this one.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/migrations"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	versionTable   = "sandtrail.migrations"
+	migrationLock  = 0x53544d4947524154
+)
+
+// ErrNotFound says that there is no such job, or none that the caller may see.
+var ErrNotFound = errors.New("no such job")
+
+// Store is a pool of connections to one fleet's database. It is safe for concurrent use.
+type Store struct {
+	pool  *pgxpool.Pool
+	group *group
+}
+
+// Open connects to Postgres 14 or later. It does not look at the schema.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, fmt.Errorf("read the database URL: %w", err)
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = 8
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("read the database URL: %w", err)
+	}
+	if err := pool.Ping(ctx); err != nil {
+		pool.Close()
+		address := net.JoinHostPort(config.ConnConfig.Host, strconv.Itoa(int(config.ConnConfig.Port)))
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+			return nil, fmt.Errorf("the Postgres server at %s refuses the connection: %w", address, refusal)
+		}
+		if cause, ok := errors.AsType[*net.OpError](err); ok {
+			err = cause.Err
+		}
+		return nil, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
+	}
+	return &Store{pool: pool, group: &group{pool: pool}}, nil
+}
+
+// Close waits for the queries under way.
+func (s *Store) Close() { s.pool.Close() }
+
+// DB is the pool, for queries of the audit views.
+func (s *Store) DB() *pgxpool.Pool { return s.pool }
+
+// CheckSchema says what to do if the schema is older than this program's.
+func (s *Store) CheckSchema(ctx context.Context) error {
+	var applied int
+	err := s.pool.QueryRow(ctx, "SELECT max(version_id) FROM "+versionTable).Scan(&applied)
+	if err != nil && code(err) != "42P01" {
+		return fmt.Errorf("read the schema's version: %w", err)
+	}
+	if wanted, _ := fs.Glob(migrations.Files, "*.sql"); applied < len(wanted) {
+		return fmt.Errorf("the database has schema version %d and this program needs %d; run `worker migrate`", applied, len(wanted))
+	}
+	return nil
+}
+
+// Migrate brings the schema up to date. Any number of processes may call it at once, and if there is
+// nothing to do it needs no right to change the schema.
+func (s *Store) Migrate(ctx context.Context) error {
+	if s.CheckSchema(ctx) == nil {
+		return nil
+	}
+	_, err := s.pool.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d); CREATE SCHEMA IF NOT EXISTS sandtrail", migrationLock+1))
+	if err != nil {
+		return fmt.Errorf("create the schema (run `worker migrate` as the database's owner): %w", err)
+	}
+	db := stdlib.OpenDBFromPool(s.pool)
+	defer db.Close()
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 600))
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
+		goose.WithTableName(versionTable), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true))
+	if err == nil {
+		_, err = provider.Up(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	return nil
+}
+
+// Fleet returns the id that this database was given when it was made.
+func (s *Store) Fleet(ctx context.Context) (job.ID, error) {
+	var id job.ID
+	err := s.pool.QueryRow(ctx, "SELECT id FROM sandtrail.fleet").Scan(&id)
+	return id, err
+}
+
+// code returns the SQLSTATE of an error that the server sent, or "".
+func code(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+// Permanent reports whether Postgres refused the data itself, so that sending it again cannot help.
+func Permanent(err error) bool {
+	state := code(err)
+	return strings.HasPrefix(state, "22") || strings.HasPrefix(state, "23") || strings.HasPrefix(state, "54")
+}
+
+// orNull turns the zero id into NULL.
+func orNull(id job.ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: !id.IsZero()} }
+
+// nullable scans NULL as the zero id.
+type nullable struct{ id *job.ID }
+
+func (n nullable) ScanUUID(value pgtype.UUID) error {
+	*n.id = value.Bytes
+	return nil
+}

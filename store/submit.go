@@ -1,0 +1,218 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// A large submission goes to the server in parts of about this size, all in one transaction.
+const (
+	partJobs  = 500
+	partBytes = 8 << 20
+)
+
+// The refusals of Submit that the database decides.
+var (
+	ErrKeyTaken  = errors.New("the key is taken")
+	ErrQueueFull = errors.New("the queue is full")
+)
+
+// SubmitError says which job of a submission was refused.
+type SubmitError struct {
+	// Position counts from 0.
+	Position int
+	Err      error
+}
+
+func (e *SubmitError) Error() string { return e.Err.Error() }
+func (e *SubmitError) Unwrap() error { return e.Err }
+
+// Origin is who submits, and in which batch if any.
+type Origin struct {
+	Tenant, Actor string
+	Batch         job.ID
+}
+
+// Submission is one job to record.
+type Submission struct {
+	Job job.Job
+	// RerunOf links the job to an earlier one, whose ImageDigest it must run on.
+	RerunOf     job.ID
+	ImageDigest string
+	// Refusal, if set, records the job as rejected for this reason. Only its Key and Priority are kept.
+	Refusal string
+}
+
+// Accepted is a job that Submit has committed, or found under its key.
+type Accepted struct {
+	ID       job.ID
+	Priority job.Priority
+	// Queued says that the job's id must now be enqueued.
+	Queued bool
+}
+
+// submitted is a job as sandtrail.submit reads it.
+type submitted struct {
+	ID          job.ID             `json:"id"`
+	Position    int                `json:"position"`
+	RerunOf     job.ID             `json:"rerun_of,omitzero"`
+	Key         string             `json:"key,omitempty"`
+	Fingerprint string             `json:"fingerprint"`
+	Runtime     string             `json:"runtime,omitempty"`
+	NetworkMode string             `json:"network_mode"`
+	Priority    job.Priority       `json:"priority"`
+	Attempts    int                `json:"attempts"`
+	Labels      map[string]string  `json:"labels,omitempty"`
+	Spec        string             `json:"spec,omitempty"`
+	Needs       string             `json:"needs"`
+	CodeSHA256  string             `json:"code_sha256,omitempty"`
+	SpecSHA256  string             `json:"spec_sha256,omitempty"`
+	Files       []File             `json:"files,omitempty"`
+	FilesSHA256 string             `json:"files_sha256,omitempty"`
+	Rejection   *job.SecurityEvent `json:"rejection,omitempty"`
+}
+
+// Submit commits all of the jobs or none, and returns them in order. Its memory does not grow with
+// their size. It may range over jobs again, if it deadlocks with another submitter of the same code.
+func (s *Store) Submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submission, error]) ([]Accepted, error) {
+	const deadlock, tries = "40P01", 5
+	for try := 1; ; try++ {
+		accepted, err := s.submit(ctx, origin, jobs)
+		refusal, _ := errors.AsType[*pgconn.PgError](err)
+		switch state := code(err); {
+		case state == deadlock && try < tries:
+			continue
+		case state == "ST001":
+			position, _ := strconv.Atoi(refusal.Detail)
+			return nil, &SubmitError{position, fmt.Errorf("%w: %s", ErrKeyTaken, refusal.Message)}
+		case state == "ST002":
+			return nil, fmt.Errorf("%w: %s", ErrQueueFull, refusal.Message)
+		}
+		return accepted, err
+	}
+}
+
+func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submission, error]) ([]Accepted, error) {
+	var (
+		accepted []Accepted
+		next     = part{contents: blobs{}}
+		tx       pgx.Tx
+	)
+	for submission, err := range jobs {
+		if err != nil {
+			return nil, err
+		}
+		if len(next.jobs) >= partJobs || next.size >= partBytes {
+			if tx == nil {
+				if tx, err = s.pool.Begin(ctx); err != nil {
+					return nil, err
+				}
+				defer tx.Rollback(context.WithoutCancel(ctx)) //nolint:errcheck,gocritic // Runs once; harmless after Commit.
+			}
+			if accepted, err = next.send(ctx, tx, origin, accepted); err != nil {
+				return nil, err
+			}
+			next = part{contents: blobs{}}
+		}
+		position := len(accepted) + len(next.jobs)
+		if err := next.add(submission, position); err != nil {
+			return nil, &SubmitError{position, err}
+		}
+	}
+	if tx == nil {
+		accepted, err := next.send(ctx, s.pool, origin, nil)
+		return accepted, uncertain(err, next.jobs)
+	}
+	accepted, err := next.send(ctx, tx, origin, accepted)
+	if err != nil {
+		return nil, err
+	}
+	return accepted, uncertain(tx.Commit(ctx), next.jobs)
+}
+
+// uncertain words the failure of a commit whose answer never came, since it may have succeeded.
+func uncertain(err error, jobs []submitted) error {
+	if err == nil || code(err) != "" || pgconn.SafeToRetry(err) || len(jobs) == 0 {
+		return err
+	}
+	if _, unsent := errors.AsType[*pgconn.ConnectError](err); unsent {
+		return err
+	}
+	return fmt.Errorf("the database did not confirm the commit; all was accepted if job %s exists, and otherwise nothing: %w",
+		jobs[len(jobs)-1].ID, err)
+}
+
+type part struct {
+	jobs     []submitted
+	contents blobs
+	size     int64
+}
+
+func (p *part) add(s Submission, position int) error {
+	j := s.Job
+	row := submitted{
+		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, NetworkMode: "none",
+		Priority: cmp.Or(j.Priority, job.Normal), Attempts: cmp.Or(j.Attempts, 3),
+	}
+	if s.Refusal != "" {
+		row.Rejection = &job.SecurityEvent{Type: job.PolicyRejected, Reason: s.Refusal}
+		p.jobs = append(p.jobs, row)
+		return nil
+	}
+	if err := j.Validate(); err != nil {
+		return err
+	}
+	j.Runtime = cmp.Or(j.Runtime, "bash")
+	encoded, files, specErr := encodeSpec(j, p.contents)
+	needs, needsErr := json.Marshal(Needs{Version: specVersion, Runtime: j.Runtime, ImageDigest: s.ImageDigest, Limits: j.Limits})
+	if err := cmp.Or(specErr, needsErr); err != nil {
+		return err
+	}
+	row.Runtime, row.Labels, row.Spec, row.Needs = j.Runtime, j.Labels, string(encoded), string(needs)
+	row.CodeSHA256, row.SpecSHA256, row.Files, row.FilesSHA256 = files[0].SHA256, hexSum(encoded), files, FilesDigest(files)
+	if expected := strings.ToLower(j.CodeSHA256); expected != "" && expected != row.CodeSHA256 {
+		reason := fmt.Sprintf("the code's hash is %s, not the expected %s", row.CodeSHA256, expected)
+		row.Rejection = &job.SecurityEvent{Type: job.CodeHashMismatch, Reason: reason}
+	}
+	if row.Key != "" {
+		row.Fingerprint = hexSum(fmt.Appendf(nil, "%s %q %t", row.SpecSHA256, j.Labels, row.Rejection != nil))
+	}
+	p.jobs = append(p.jobs, row)
+	p.size += int64(len(encoded))
+	for _, f := range files {
+		p.size += f.Size
+	}
+	return nil
+}
+
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+func (p *part) send(ctx context.Context, db querier, origin Origin, accepted []Accepted) ([]Accepted, error) {
+	if len(p.jobs) == 0 {
+		return accepted, nil
+	}
+	hashes, contents := p.contents.columns()
+	rows, _ := db.Query(ctx, "SELECT * FROM sandtrail.submit($1, $2, $3, $4, $5, $6)",
+		origin.Tenant, origin.Actor, orNull(origin.Batch), p.jobs, hashes, contents)
+	var next Accepted
+	first := len(accepted)
+	_, err := pgx.ForEachRow(rows, []any{&next.ID, &next.Queued}, func() error {
+		next.Priority = p.jobs[len(accepted)-first].Priority
+		accepted = append(accepted, next)
+		return nil
+	})
+	return accepted, err
+}
