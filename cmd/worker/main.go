@@ -2,13 +2,9 @@
 package main
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func main() {
@@ -19,39 +15,7 @@ func main() {
 
 Settings come from flags, then SANDTRAIL_* variables, then a YAML file.`,
 	}
-	root.AddCommand(devCommand(), runCommand(), migrateCommand(), doctorCommand(), imagesCommand())
+	root.AddCommand(devCommand(), runCommand(), doctorCommand(), imagesCommand())
+	root.AddCommand(fleetCommands()...)
 	cli.Main(root)
-}
-
-func migrateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "migrate",
-		Short: "Bring the database's schema up to date",
-		Long:  "Bring the database's schema up to date. Workers do so too when they start, if their role may.",
-		Args:  cobra.NoArgs,
-		RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
-			db, err := openMigrated(ctx, s)
-			if err != nil {
-				return err
-			}
-			db.Close()
-			cli.Say("the schema is up to date")
-			return nil
-		}),
-	}
-}
-
-func openMigrated(ctx context.Context, s *settings.Settings) (*store.Store, error) {
-	if err := s.NeedDatabase(); err != nil {
-		return nil, err
-	}
-	db, err := store.Open(ctx, s.DatabaseURL)
-	if err != nil {
-		return nil, err
-	}
-	if err := db.Migrate(ctx); err != nil {
-		db.Close()
-		return nil, err
-	}
-	return db, nil
 }

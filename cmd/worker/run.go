@@ -120,6 +120,11 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 		},
 		Warm: s.Pool.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
 	})
+	stop, err := observe(drain, s.Metrics.Listen, w)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	defer context.AfterFunc(drain, func() { logger.Info("draining; a second signal hands the running jobs back") })()
 	return w.Run(drain, abort, func() {
 		logger.Info("worker ready", "worker", id, "host", s.Host, "slots", s.Slots, "backend", backend.Describe())

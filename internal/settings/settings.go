@@ -39,6 +39,12 @@ type Settings struct {
 		MaxAge      job.Duration `json:"max_age"`
 		Warm        []string     `json:"warm"`
 	} `json:"pool"`
+	Ledger struct {
+		// Key is the file of the signing key, PublicKey the verifier key or its file, and Checkpoints a folder.
+		Key         string `json:"key"`
+		PublicKey   string `json:"public_key"`
+		Checkpoints string `json:"checkpoints"`
+	} `json:"ledger"`
 	Images struct {
 		Mirror string `json:"mirror"`
 	} `json:"images"`
