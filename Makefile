@@ -27,7 +27,7 @@ lint: $(LINTER) ## Run go vet and golangci-lint
 	$(LINTER) run
 
 bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already running
-	go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)
+	CGO_ENABLED=0 go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)
 
 clean: ## Remove what was built in this folder
 	rm -rf bin dist .tools

@@ -92,7 +92,7 @@ func (p *Process) StopWith(signal syscall.Signal) {
 
 // FreePort returns preferred if it is free on loopback, and otherwise any port that is.
 func FreePort(preferred int) (int, error) {
-	listener, err := net.Listen("tcp", Loopback(preferred))
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", Loopback(preferred))
 	if err != nil && preferred != 0 {
 		return FreePort(0)
 	} else if err != nil {

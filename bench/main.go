@@ -1,0 +1,70 @@
+// Command bench measures Sandtrail beside its peers, in one run on one machine. Run it with `make bench`.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandtrail/sandtrail/queue"
+)
+
+var (
+	goJudgeURL = flag.String("go-judge", "", "`URL` of a go-judge that is already running")
+	only       = flag.String("only", "", "comma-separated `names` of the scenarios to run (default all)")
+	// atOnce is the same for every way of running a program.
+	atOnce = 2 * runtime.NumCPU()
+)
+
+type scenario struct {
+	name string
+	run  func(ctx context.Context) error
+}
+
+// scenarios is filled by the files that define them.
+var scenarios []scenario
+
+func main() {
+	log.SetFlags(0)
+	queue.Silence()
+	if len(os.Args) > 1 && os.Args[1] == bareCommand {
+		bareMain()
+		return
+	}
+	flag.Parse()
+	if err := runAll(); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func runAll() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	fmt.Printf("%d cores, %d at once\n", runtime.NumCPU(), atOnce)
+	for _, s := range scenarios {
+		if *only != "" && !slices.Contains(strings.Split(*only, ","), s.name) {
+			continue
+		}
+		fmt.Printf("\n%s\n", s.name)
+		if err := s.run(ctx); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// report prints one figure.
+func report(what, format string, args ...any) { fmt.Printf("  %-52s %s\n", what, fmt.Sprintf(format, args...)) }
+
+func median[T float64 | time.Duration](values []T) T {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// stack is `worker dev` in a temporary folder, with its usual settings: Postgres commits with fsync.
+type stack struct {
+	dir    string
+	worker *exec.Cmd
+	exited chan error
+	// env holds the variables that reach the stack.
+	env    map[string]string
+	client *client.Client
+}
+
+func startStack(ctx context.Context) (*stack, error) {
+	dir, err := os.MkdirTemp("", "sandtrail-bench-")
+	if err != nil {
+		return nil, err
+	}
+	output, err := os.Create(filepath.Join(dir, "log"))
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	s := &stack{dir: dir, exited: make(chan error, 1)}
+	s.worker = exec.Command("bin/worker", "dev", "--dir", filepath.Join(dir, "stack"), "--slots", strconv.Itoa(atOnce)) //nolint:noctx // stop ends it.
+	s.worker.Stderr = output
+	if err := s.worker.Start(); err != nil {
+		return nil, err
+	}
+	go func() { s.exited <- s.worker.Wait() }()
+	for s.env == nil {
+		select {
+		case <-s.exited:
+			return nil, fmt.Errorf("`worker dev` stopped; see %s", output.Name())
+		case <-time.After(50 * time.Millisecond):
+			s.env, _ = settings.ReadEnvFile(filepath.Join(dir, "stack", "env"))
+		}
+	}
+	s.client, err = client.Open(ctx, client.Config{DatabaseURL: s.env["SANDTRAIL_DATABASE_URL"], RedisURL: s.env["SANDTRAIL_REDIS_URL"]})
+	if err != nil {
+		s.stop()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stack) stop() {
+	if s.client != nil {
+		_ = s.client.Close()
+	}
+	_ = s.worker.Process.Signal(syscall.SIGTERM)
+	<-s.exited
+	_ = os.RemoveAll(s.dir)
+}
+
+// withStack gives a scenario a new stack.
+func withStack(run func(context.Context, *stack) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		s, err := startStack(ctx)
+		if err != nil {
+			return err
+		}
+		defer s.stop()
+		return run(ctx, s)
+	}
+}
+
+// batch returns the time from submitting n copies of a job to having read the last committed result.
+func (s *stack) batch(ctx context.Context, j job.Job, n int) (time.Duration, error) {
+	began := time.Now()
+	batch, err := s.client.SubmitBatch(ctx, slices.Repeat([]job.Job{j}, n))
+	if err != nil {
+		return 0, err
+	}
+	for result, err := range s.client.WaitBatch(ctx, batch) {
+		if err := errors.Join(err, succeeded(result)); err != nil {
+			return 0, err
+		}
+	}
+	return time.Since(began), nil
+}
+
+func succeeded(r job.Result) error {
+	if r.Status != job.Succeeded {
+		return fmt.Errorf("a job ended as %q: %s %.200s", r.Status, r.Message, r.Stderr)
+	}
+	return nil
+}
+
+// peakMemory is the most that the worker has had resident, in MiB.
+func (s *stack) peakMemory() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.worker.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes float64
+	_, err = fmt.Sscan(rest, &kibibytes)
+	return kibibytes / 1024, err
+}
+
+// cpuTime is what the worker process has used so far.
+func (s *stack) cpuTime() (time.Duration, error) {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", s.worker.Process.Pid))
+	var total time.Duration
+	for _, thread := range threads {
+		text, _ := os.ReadFile(thread)
+		var running int64
+		_, _ = fmt.Sscan(string(text), &running)
+		total += time.Duration(running)
+	}
+	return total, err
+}
