@@ -26,6 +26,7 @@ type guest struct {
 	account account
 	meter   meter
 	scratch *scratch
+	forker  *forker
 }
 
 // Serve speaks to a worker on standard input and output until the input ends.
@@ -34,7 +35,7 @@ func Serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("must be process 1 of a box; workers start it by themselves")
 	}
-	// The guest shares the job's limits, and each fork copies its heap.
+	// The guest shares the job's limits.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
 
@@ -70,6 +71,9 @@ func (g *guest) prepare() (err error) {
 		return err
 	}
 	if g.meter, err = openMeter(); err != nil {
+		return err
+	}
+	if g.forker, err = newForker(); err != nil {
 		return err
 	}
 	g.scratch, err = openScratch(g.account)

@@ -67,19 +67,19 @@ func (g *guest) run(p *program) wire.Exit {
 		return wire.Exit{Fault: err.Error()}
 	}
 	before := reading{time.Now(), g.meter.cpu(), g.meter.memoryKills()}
-	process, err := spawn(p.Exec, g.account, streams.far)
+	pid, err := g.spawn(p.Exec, streams.far)
 	streams.start()
 	if err != nil {
 		streams.finish()
 		return wire.Exit{Fault: err.Error()}
 	}
 
-	spent := &usage{main: process.pid}
+	spent := &usage{main: pid}
 	exit := wire.Exit{Cause: g.watch(p, spent, before), Wall: time.Since(before.time)}
 	killAll(spent)
 	exit.CPU, exit.Memory = max(spent.cpu, g.meter.cpu()-before.cpu), spent.peak
 	overflowed := streams.finish()
-	if err := process.fault(); err != nil {
+	if err := g.forker.fault(); err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
 	if spent.status.Signaled() {
