@@ -59,11 +59,12 @@ func develop(drain, abort context.Context, s *settings.Settings, stack *devstack
 		case <-abort.Done():
 		}
 	}()
+	variables := map[string]string{"SANDTRAIL_DATABASE_URL": s.DatabaseURL, "SANDTRAIL_REDIS_URL": s.RedisURL}
+	if err := useDevLedger(s, stack.Dir, variables); err != nil {
+		return err
+	}
 	err := work(drain, abort, s, func() {
-		err := settings.WriteEnvFile(stack.EnvFile(), map[string]string{
-			"SANDTRAIL_DATABASE_URL": s.DatabaseURL, "SANDTRAIL_REDIS_URL": s.RedisURL,
-		})
-		if err != nil {
+		if err := settings.WriteEnvFile(stack.EnvFile(), variables); err != nil {
 			fail(err)
 			return
 		}

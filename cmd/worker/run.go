@@ -93,6 +93,11 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 	if err != nil {
 		return err
 	}
+	stopSealing, err := seal(drain, s, db)
+	if err != nil {
+		return err
+	}
+	defer stopSealing()
 
 	id := job.NewID()
 	backend, err := openBackend(s, fleet, id)

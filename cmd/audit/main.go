@@ -1,0 +1,22 @@
+// Command audit searches, proves, replays and erases a Sandtrail fleet's record.
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/cli"
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:   "audit",
+		Short: "Search, prove, replay and erase a Sandtrail fleet's record",
+		Long: `Search, prove, replay and erase a Sandtrail fleet's record.
+
+The fleet is the one that SANDTRAIL_DATABASE_URL names, or else a running ` + "`worker dev`" + `. Acts are
+recorded under SANDTRAIL_ACTOR, or else the user's name. Data goes to standard output, and messages
+to standard error.`,
+	}
+	root.AddCommand(verifyCommand())
+	cli.Main(root)
+}

@@ -1,0 +1,170 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// checkStored checks what results and reruns are made from, though no view shows it; and then the output.
+func (p *page) checkStored(ctx context.Context) error {
+	var (
+		id                 job.ID
+		spec, detail, live pgtype.DriverBytes
+		outputBytes        int64
+	)
+	digest := func(data []byte) value {
+		if data == nil {
+			return value{}
+		}
+		return text(hexSum(data))
+	}
+	trails := map[job.ID]store.Trail{}
+	err := p.each(ctx, `
+		SELECT job_id, j.spec, convert_to(r.detail, 'UTF8'), coalesce(r.output_bytes, 0), convert_to(l.trail::text, 'UTF8')
+		FROM (SELECT id AS job_id, spec FROM sandtrail.jobs) AS j
+		LEFT JOIN sandtrail.results r USING (job_id) LEFT JOIN sandtrail.live l USING (job_id)`+p.where, p.args,
+		[]any{&id, &spec, &detail, &outputBytes, &live}, func() error {
+			s := p.stories[id]
+			if s == nil || s.submitted == nil {
+				return nil // The row is reported as one of audit.jobs.
+			}
+			if digest(spec) != s.submitted.private.SpecSHA256 {
+				p.problem(id, "the stored job is not the one that was submitted")
+			}
+			if digest(detail) != s.end().private.DetailSHA256 || outputBytes != s.end().private.Trail.Bytes {
+				p.problem(id, "the stored result is not the one that its end records")
+			}
+			if live != nil {
+				var trail store.Trail
+				p.note(id, json.Unmarshal(live, &trail))
+				trails[id] = trail
+			}
+			return nil
+		})
+	if err != nil {
+		return err
+	}
+	return p.checkOutput(ctx, trails)
+}
+
+func (p *page) checkOutput(ctx context.Context, live map[job.ID]store.Trail) error {
+	var (
+		id    job.ID
+		chunk job.Event
+		data  pgtype.DriverBytes
+	)
+	checks := map[job.ID]*outputCheck{}
+	checkOf := func(id job.ID) *outputCheck {
+		if checks[id] == nil {
+			checks[id] = p.story(id).newOutputCheck(live[id])
+		}
+		return checks[id]
+	}
+	err := p.each(ctx, "SELECT job_id, seq, written_at, attempt, phase, stream, data FROM audit.output_chunks"+p.where+" ORDER BY job_id, seq",
+		p.args, []any{&id, &chunk.Seq, &chunk.Time, &chunk.Attempt, &chunk.Phase, &chunk.Stream, &data}, func() error {
+			chunk.Data = data
+			checkOf(id).add(chunk)
+			return nil
+		})
+	if err != nil {
+		return fmt.Errorf("read audit.output_chunks: %w", err)
+	}
+	for _, s := range p.order {
+		p.note(s.id, checkOf(s.id).finish())
+	}
+	return nil
+}
+
+// checkFiles holds one job's files at a time.
+func (p *page) checkFiles(ctx context.Context) error {
+	var (
+		id, current job.ID
+		file        store.File
+		files       []store.File
+		present     bool
+	)
+	checked := map[job.ID]bool{}
+	flush := func() {
+		if len(files) > 0 {
+			p.note(current, p.story(current).checkFiles(files))
+			checked[current], files = true, files[:0]
+		}
+	}
+	err := p.each(ctx, `
+		SELECT job_id, role, path, sha256, size, EXISTS (
+			SELECT FROM audit.contents c WHERE c.sha256 = f.sha256 AND c.tenant = (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id))
+		FROM audit.files f`+p.where+" ORDER BY job_id", p.args,
+		[]any{&id, &file.Role, &file.Path, &file.SHA256, &file.Size, &present}, func() error {
+			if id != current {
+				flush()
+			}
+			if current, files = id, append(files, file); !present {
+				p.problem(id, "audit.contents lacks its %s file %s", file.Role, file.SHA256)
+			}
+			return nil
+		})
+	if err != nil {
+		return fmt.Errorf("read audit.files: %w", err)
+	}
+	flush()
+	for _, s := range p.order {
+		if !checked[s.id] {
+			p.note(s.id, s.checkFiles(nil))
+		}
+	}
+	return nil
+}
+
+// checkFleet checks what belongs to no one job.
+func (v *verifier) checkFleet(ctx context.Context) error {
+	if err := v.checkContents(ctx); err != nil {
+		return fmt.Errorf("read audit.contents: %w", err)
+	}
+	// audit.code only sums up audit.jobs and audit.executions, whose rows have been checked.
+	if _, err := v.tx.Exec(ctx, "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on"); err != nil {
+		return err
+	}
+	var found string
+	return v.each(ctx, `
+		SELECT format('audit.code does not agree with audit.jobs about the code %s', code_sha256) FROM (
+			SELECT code_sha256, tenant, first_seen, last_seen, runs, 1 AS side FROM audit.code
+			UNION ALL
+			SELECT j.code_sha256, j.tenant, min(j.submitted_at), max(j.submitted_at), count(e.job_id), -1
+			FROM audit.jobs j LEFT JOIN audit.executions e USING (job_id) WHERE j.code_sha256 IS NOT NULL GROUP BY 1, 2
+		) AS sides GROUP BY code_sha256, tenant, first_seen, last_seen, runs HAVING sum(side) <> 0
+		UNION ALL
+		SELECT format('event %s was deleted before it was sealed', event_id) FROM sandtrail.unsealed u
+		WHERE (SELECT true FROM sandtrail.events WHERE id = u.event_id) IS NULL
+		UNION ALL
+		SELECT format('the log has a leaf at index %s', log_index) FROM sandtrail.leaves WHERE log_index < 0`,
+		nil, []any{&found}, func() error {
+			v.problem(job.ID{}, "%s", found)
+			return nil
+		})
+}
+
+func (v *verifier) checkContents(ctx context.Context) error {
+	var (
+		hash  string
+		data  pgtype.DriverBytes
+		owner pgtype.UUID
+	)
+	return v.each(ctx, `
+		SELECT sha256, data, (
+			SELECT job_id FROM sandtrail.files f
+			WHERE f.sha256 = c.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1)
+		FROM audit.contents c`, nil, []any{&hash, &data, &owner}, func() error {
+		if !owner.Valid {
+			v.problem(job.ID{}, "audit.contents shows %s, which is no file of any job", hash)
+		} else if hexSum(data) != hash {
+			v.problem(owner.Bytes, "the content of its file %s has been changed", hash)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,156 @@
+package ledger
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const leavesPage = 20_000
+
+// logCheck rebuilds the tree from its first leaf, and meets each checkpoint on the way.
+type logCheck struct {
+	*verifier
+	tree frontier
+	// due is in order of size.
+	due []Checkpoint
+	// agreed is the size of the last checkpoint that matched. After one has not, the rest cannot.
+	agreed int64
+	broken bool
+}
+
+func (v *verifier) checkLog(ctx context.Context, outside []Checkpoint) error {
+	var (
+		size   int64
+		stored string
+	)
+	if err := v.tx.QueryRow(ctx, "SELECT ("+selectSize+"), coalesce(("+selectNewest+"), '')").Scan(&size, &stored); err != nil {
+		return err
+	}
+	c := &logCheck{verifier: v, due: v.chooseCheckpoints(stored, outside)}
+	for after, last := int64(-1), int64(0); ; after = last {
+		// Pages follow the leaves that exist, so a wild index costs nothing.
+		if err := v.tx.QueryRow(ctx, `SELECT coalesce(max(log_index), $1) FROM (
+			SELECT log_index FROM sandtrail.leaves WHERE log_index > $1 ORDER BY 1 LIMIT $2) AS page`, after, leavesPage).Scan(&last); err != nil {
+			return err
+		}
+		if last == after {
+			break
+		}
+		if err := c.page(ctx, after, last); err != nil {
+			return err
+		}
+	}
+	c.meet()
+	if len(c.due) > 0 {
+		if newest := c.due[len(c.due)-1]; newest.Size > size {
+			v.problem(job.ID{}, "the log has %d events, but the checkpoint in %s was signed for %d: the newest events were deleted, "+
+				"or an older backup was restored", size, newest.source, newest.Size)
+		}
+	}
+	return nil
+}
+
+// chooseCheckpoints sets the report's checkpoint, and returns those that the log must match, by size.
+func (v *verifier) chooseCheckpoints(stored string, outside []Checkpoint) []Checkpoint {
+	all := slices.Clone(outside)
+	var own Checkpoint
+	if stored != "" {
+		if c, err := v.trust.open(stored, "the database"); err == nil {
+			own, all = c, append(all, c)
+		} else {
+			v.note(job.ID{}, err)
+		}
+	}
+	if all = newestLog(all); len(all) == 0 {
+		return nil
+	}
+	v.Checkpoint = all[0]
+	// A sealer stores a checkpoint before it copies it anywhere.
+	if own.note == "" || byAge(own, all[0]) < 0 {
+		v.problem(job.ID{}, "the database lacks the checkpoint in %s (%s)", all[0].source, all[0].Head)
+	}
+	for _, c := range all {
+		if c.Origin != all[0].Origin {
+			v.problem(job.ID{}, "the checkpoint in %s is of the log %s, and that in %s of %s", c.source, c.Origin, all[0].source, all[0].Origin)
+		}
+	}
+	slices.Reverse(all)
+	return all
+}
+
+func (c *logCheck) page(ctx context.Context, after, last int64) error {
+	var (
+		id   int64
+		note string
+	)
+	if err := c.each(ctx, "SELECT id, note FROM sandtrail.checkpoints WHERE log = $1 AND size > $2 AND size <= $3",
+		[]any{c.Checkpoint.log(), after + 1, last + 1}, []any{&id, &note}, func() error {
+			// The newest checkpoint vouches for all of the log, so an older one's key may have been retired.
+			if old, err := c.trust.open(note, fmt.Sprint("row ", id, " of the database")); err == nil || errors.Is(err, errUnknownKey) {
+				c.due = append(c.due, old)
+			} else {
+				c.note(job.ID{}, err)
+			}
+			return nil
+		}); err != nil {
+		return err
+	}
+	slices.SortStableFunc(c.due, func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
+
+	var (
+		index        int64
+		hint         pgtype.UUID
+		hashes, body pgtype.DriverBytes
+	)
+	rows, _ := c.tx.Query(ctx, `
+		SELECT l.log_index, l.job_id, l.hashes, e.body FROM sandtrail.leaves l LEFT JOIN sandtrail.events e ON e.id = l.event_id
+		WHERE l.log_index > $1 AND l.log_index <= $2 ORDER BY l.log_index`, after, last)
+	_, err := pgx.ForEachRow(rows, []any{&index, &hint, &hashes, &body}, func() error {
+		c.meet()
+		c.leaf(index, hint.Bytes, hashes, body)
+		return nil
+	})
+	return err
+}
+
+// leaf builds on the stored hash and not on the event's, so that one changed event is one problem.
+func (c *logCheck) leaf(index int64, hint job.ID, hashes, body []byte) {
+	if index != c.tree.size {
+		c.problem(job.ID{}, "the log lacks its leaves %d to %d", c.tree.size, index-1)
+		c.tree.size, c.broken = min(index, maxLogSize), true
+	}
+	var leaf tlog.Hash
+	copy(leaf[:], hashes)
+	if body == nil {
+		c.problem(hint, "its event at log index %d has been deleted", index)
+	} else if c.byIndex += c.weigh(index, body); tlog.RecordHash(body) != leaf {
+		c.problem(hint, "its event at log index %d is not the one that was sealed", index)
+	}
+	if !bytes.Equal(c.tree.add(leaf), hashes) && !c.broken {
+		c.problem(hint, "the log's hashes at index %d do not follow from the leaves up to there", index)
+		c.broken = true
+	}
+}
+
+// meet compares the tree with the checkpoints of its present size.
+func (c *logCheck) meet() {
+	for ; len(c.due) > 0 && c.due[0].Size <= c.tree.size; c.due = c.due[1:] {
+		if next := c.due[0]; next.Size == c.tree.size && next.Hash == c.tree.root() {
+			c.agreed = next.Size
+		} else if c.agreed >= 0 {
+			c.problem(job.ID{}, "the log does not match the checkpoint in %s (%s): it was rewritten, or an older backup was restored; "+
+				"its first %d events do match one", next.source, next.Head, c.agreed)
+			c.agreed = -1
+		}
+	}
+}
