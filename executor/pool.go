@@ -58,6 +58,9 @@ func newPool(backend Backend, options Options) *pool {
 
 // acquire returns a box that only tenant has used, or with fresh, one that nobody has.
 func (p *pool) acquire(ctx context.Context, shape Shape, tenant string, fresh bool) (*box, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if b := p.take(shape, tenant, fresh); b != nil {

@@ -3,9 +3,9 @@
 
 -- host_room is what a host has free, under the lowest limits that its live workers were given.
 -- +goose StatementBegin
-CREATE FUNCTION sandtrail.host_room(p_host text, OUT slots bigint, OUT memory bigint) LANGUAGE plpgsql AS $$
+CREATE FUNCTION sandtrail.host_room(p_host text, OUT slots bigint, OUT memory bigint, OUT whole_memory bigint) LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT budget.slots - used.slots, budget.memory - used.memory INTO slots, memory
+    SELECT budget.slots - used.slots, budget.memory - used.memory, budget.memory INTO slots, memory, whole_memory
     FROM (SELECT coalesce(min(w.slots), 0) AS slots, coalesce(min(w.memory), 0) AS memory FROM sandtrail.workers w
           WHERE w.host = p_host AND w.slots > 0 AND w.lease_until > clock_timestamp()) AS budget,
          (SELECT count(*) AS slots, coalesce(sum(l.memory), 0) AS memory FROM sandtrail.live l
@@ -13,21 +13,32 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- heartbeat returns the tokens of the worker's attempts. One that the worker does not know, such as that
+-- of a claim which arrived after the worker gave up on it, comes back in p_strays and is closed here.
 -- +goose StatementBegin
 CREATE FUNCTION sandtrail.heartbeat(p_worker uuid, p_host text, p_backend text, p_version text, p_slots integer, p_memory bigint,
-    p_runtimes text[], p_pause text, p_lease interval, OUT o_room boolean, OUT o_parked boolean, OUT o_cancelled uuid[])
+    p_runtimes text[], p_pause text, p_lease interval, p_strays uuid[],
+    OUT o_since timestamptz, OUT o_room boolean, OUT o_parked boolean, OUT o_cancelled uuid[], OUT o_tokens uuid[])
 LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    l sandtrail.live;
 BEGIN
-    UPDATE sandtrail.workers SET lease_until = clock_timestamp() + p_lease, pause = p_pause WHERE id = p_worker;
+    UPDATE sandtrail.workers SET lease_until = clock_timestamp() + p_lease, pause = p_pause WHERE id = p_worker
+    RETURNING started_at INTO o_since;
     IF NOT FOUND THEN
         INSERT INTO sandtrail.workers (id, host, backend, version, slots, memory, pause, lease_until)
-        VALUES (p_worker, p_host, p_backend, p_version, p_slots, p_memory, p_pause, clock_timestamp() + p_lease);
+        VALUES (p_worker, p_host, p_backend, p_version, p_slots, p_memory, p_pause, clock_timestamp() + p_lease)
+        RETURNING started_at INTO o_since;
         INSERT INTO sandtrail.runtimes SELECT unnest(p_runtimes) ORDER BY 1 ON CONFLICT DO NOTHING;
     END IF;
+    FOR l IN SELECT * FROM sandtrail.live WHERE host = p_host AND worker = p_worker AND token = ANY (p_strays) FOR UPDATE SKIP LOCKED LOOP
+        PERFORM sandtrail.lose(l, format('the worker on %s lost track of the attempt', l.host), true);
+    END LOOP;
     o_room := (sandtrail.host_room(p_host)).slots > 0;
     o_parked := EXISTS (SELECT FROM sandtrail.live WHERE parked);
-    o_cancelled := ARRAY(SELECT job_id FROM sandtrail.live WHERE host = p_host AND worker = p_worker AND cancelled);
+    SELECT array_agg(job_id) FILTER (WHERE cancelled), array_agg(token) INTO o_cancelled, o_tokens
+    FROM sandtrail.live WHERE host = p_host AND worker = p_worker;
 END $$;
 -- +goose StatementEnd
 
@@ -122,6 +133,8 @@ BEGIN
         END IF;
         CONTINUE WHEN (c.offer).answer = 'pass';
         IF (c.offer).answer = 'run' THEN
+            -- Another worker of the host may have lowered its budget so far that the job can never fit.
+            CONTINUE WHEN (c.offer).memory > room.whole_memory;
             IF c.cap IS NOT NULL THEN
                 PERFORM pg_advisory_xact_lock(1398030340, 0);
                 CONTINUE WHEN (SELECT count(*) FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant) >= c.cap;
@@ -224,5 +237,12 @@ CREATE FUNCTION sandtrail.set_tenant(p_name text, p_max_running integer, p_max_q
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO sandtrail.tenants VALUES (p_name, p_max_running, p_max_queued)
     ON CONFLICT (name) DO UPDATE SET max_running = p_max_running, max_queued = p_max_queued
+$$;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.unset_tenant(p_name text)
+RETURNS boolean LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    WITH gone AS (DELETE FROM sandtrail.tenants WHERE name = p_name RETURNING name) SELECT EXISTS (SELECT FROM gone)
 $$;
 -- +goose StatementEnd

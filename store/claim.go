@@ -34,6 +34,8 @@ type Offer struct {
 // that it did start, although the answer was lost.
 type Claim struct {
 	Worker job.ID
+	// Token will stand for the attempt. It must be new for each Claim.
+	Token job.ID
 	// Delivered is the job that a task named, if one did. It is started, or else parked.
 	Delivered job.ID
 	// Favoured goes before the other priorities this once.
@@ -41,7 +43,7 @@ type Claim struct {
 	// Decide is asked once for each class of jobs that the worker has no Offer for.
 	Decide func(context.Context, Needs) (Offer, error)
 
-	token job.ID
+	sent bool
 }
 
 // Grant is the answer to a Claim.
@@ -56,12 +58,13 @@ type Grant struct {
 	Parked bool
 }
 
+// Token is that of the Claim that started the attempt.
+func (a *Attempt) Token() job.ID { return a.token }
+
 // Claim starts the job that should run next on a worker, within the limits of its host and of each tenant.
 func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
-	repeat := !c.token.IsZero()
-	if !repeat {
-		c.token = job.NewID()
-	}
+	repeat := c.sent
+	c.sent = true
 	for {
 		var (
 			grant       Grant
@@ -74,7 +77,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 		)
 		err := s.group.commit(ctx, &write{
 			sql:  "SELECT * FROM sandtrail.claim($1, $2, $3, $4, $5)",
-			args: []any{c.Worker, orNull(c.Delivered), rank(c.Favoured), c.token, repeat},
+			args: []any{c.Worker, orNull(c.Delivered), rank(c.Favoured), c.Token, repeat},
 			into: []any{&answer, nullable{&change.ID}, nullable{&change.Batch}, &needs, &grant.Room, &grant.Parked, &run, &spec, &hashes, &blobContent},
 		})
 		if err != nil {
@@ -89,7 +92,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 		case "rejected":
 			grant.Rejected = &change
 		case "started":
-			a := &Attempt{ID: change.ID, Batch: change.Batch, token: c.token}
+			a := &Attempt{ID: change.ID, Batch: change.Batch, token: c.Token}
 			if err := json.Unmarshal(run, a); err != nil {
 				return Grant{}, fmt.Errorf("read a claim: %w", err)
 			}

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -42,8 +44,8 @@ func (g *group) commit(ctx context.Context, w *write) error {
 	if !wait || <-w.done {
 		g.send(ctx)
 	}
-	// The server rolled the whole group back, perhaps for another's write.
-	if code(w.err) != "" {
+	// The server rolled the whole group back, perhaps for another's write. A FATAL error proves no such thing.
+	if refusal, ok := errors.AsType[*pgconn.PgError](w.err); ok && refusal.SeverityUnlocalized == "ERROR" {
 		return w.alone(ctx, g.pool)
 	}
 	return w.err

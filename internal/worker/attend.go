@@ -78,7 +78,7 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink *recorder) 
 	}
 	task := executor.Task{
 		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, Limits: a.Limits},
-		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.deadline,
+		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.of(a),
 	}
 	// What is not the job's doing spends no attempt, unless the job must never run twice.
 	once := a.Attempts == 1

@@ -13,6 +13,12 @@ const (
 	lowPatience    = 15
 )
 
+// The reasons for which a worker takes no jobs.
+const (
+	drainPause  = "the worker is draining"
+	enginePause = "the worker's backend does not answer"
+)
+
 // desk knows when it is worth asking for a job. It only saves work: Postgres enforces the limits.
 type desk struct {
 	// changed is ready whenever the dispatcher should look again.
@@ -82,13 +88,13 @@ func (d *desk) heard(t turn, grant store.Grant) {
 		if grant.Attempt == nil {
 			return
 		}
-		d.sinceNormal, d.sinceLow = d.sinceNormal+1, d.sinceLow+1
 		switch grant.Attempt.Priority {
+		case job.High:
+			d.sinceNormal, d.sinceLow = d.sinceNormal+1, d.sinceLow+1
 		case job.Normal:
-			d.sinceNormal = 0
+			d.sinceNormal, d.sinceLow = 0, d.sinceLow+1
 		case job.Low:
 			d.sinceLow = 0
-		default:
 		}
 	})
 }
@@ -111,7 +117,14 @@ func (d *desk) learn(pulse store.Pulse) {
 
 func (d *desk) learnParked() { d.update(func() { d.parked, d.try = true, true }) }
 
-func (d *desk) setPause(reason string) { d.update(func() { d.pause = reason }) }
+// setPause never replaces drainPause, which is final.
+func (d *desk) setPause(reason string) {
+	d.update(func() {
+		if d.pause != drainPause {
+			d.pause = reason
+		}
+	})
+}
 
 func (d *desk) pauseReason() string {
 	d.mu.Lock()

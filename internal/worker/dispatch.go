@@ -44,13 +44,13 @@ func (w *Worker) dispatch(drain context.Context, life lifetimes, ready func()) e
 			w.desk.leave(false)
 		}
 	}
-	w.desk.setPause("the worker is draining")
+	w.desk.setPause(drainPause)
 	return nil
 }
 
 // fill uses one slot: it claims a job, runs it, and only then acknowledges the delivery, if there is one.
 func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
-	claim := &store.Claim{Worker: w.ID, Favoured: t.favoured, Decide: w.decide}
+	claim := &store.Claim{Worker: w.ID, Token: job.NewID(), Favoured: t.favoured, Decide: w.decide}
 	switch {
 	case delivery == nil:
 	case delivery.ID.IsZero():
@@ -65,6 +65,7 @@ func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
 
 	var grant store.Grant
 	err := w.persist(life.work, func(ctx context.Context) (err error) {
+		w.lease.cover(claim.Token)
 		grant, err = w.Store.Claim(ctx, claim)
 		return err
 	})
@@ -73,11 +74,14 @@ func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
 	}
 	w.desk.heard(t, grant)
 	if grant.Parked {
-		w.Queue.Wake(life.records, queue.Parked)
+		var waking sync.WaitGroup // A silent Redis must not delay the job.
+		defer waking.Wait()
+		waking.Go(func() { w.Queue.Wake(life.records, queue.Parked) })
 	}
 	if grant.Attempt != nil {
 		w.attend(life, grant.Attempt)
 	}
+	w.lease.uncover(claim.Token)
 	w.desk.leave(grant.Attempt != nil)
 
 	if grant.Attempt != nil {

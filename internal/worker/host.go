@@ -23,6 +23,8 @@ type images struct {
 	mu      sync.Mutex
 	// digests has "" for an image that is missing or could not be looked up.
 	digests map[string]string
+	// changes counts the images that have come, gone or been rebuilt, and settled those that the offers reflect.
+	changes, settled int
 }
 
 func newImages(backend executor.Backend) *images {
@@ -32,30 +34,48 @@ func newImages(backend executor.Backend) *images {
 func (i *images) resolve(ctx context.Context, name string) (string, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	var err error
-	if i.digests[name] == "" {
-		i.digests[name], err = i.backend.Resolve(ctx, name)
+	if digest := i.digests[name]; digest != "" {
+		return digest, nil
 	}
-	return i.digests[name], err
+	digest, err := i.backend.Resolve(ctx, name)
+	i.note(name, digest)
+	return digest, err
 }
 
-// refresh reports whether any image has come, gone or been rebuilt.
-func (i *images) refresh(ctx context.Context) (changed bool, err error) {
+func (i *images) note(name, digest string) {
+	if old, known := i.digests[name]; known && old != digest {
+		i.changes++
+	}
+	i.digests[name] = digest
+}
+
+// refresh looks every image up again, and calls withdraw with the age from which offers are out of date.
+func (i *images) refresh(ctx context.Context, withdraw func(age time.Duration) error) error {
 	i.mu.Lock()
 	known := maps.Clone(i.digests)
 	i.mu.Unlock()
-	for name, old := range known {
+	for name := range known {
 		digest, err := i.backend.Resolve(ctx, name)
 		if err != nil && !errors.Is(err, executor.ErrNoImage) {
-			return changed, err
+			return err
 		}
-		if digest != old {
-			i.mu.Lock()
-			i.digests[name], changed = digest, true
-			i.mu.Unlock()
-		}
+		i.mu.Lock()
+		i.note(name, digest)
+		i.mu.Unlock()
 	}
-	return changed, nil
+	i.mu.Lock()
+	changes, age := i.changes, offerAge
+	if changes != i.settled {
+		age = 0
+	}
+	i.mu.Unlock()
+	if err := withdraw(age); err != nil {
+		return err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.settled = changes
+	return nil
 }
 
 // tendHost follows the engine's health and images, and removes what dead workers left.
@@ -72,40 +92,49 @@ func (w *Worker) tendHost(ctx context.Context) {
 			return nil
 		}
 		last = time.Now()
-		if err := w.refreshImages(ctx); err != nil {
-			w.hostFault(ctx, "")
-			return err
+		err := w.refreshImages(ctx)
+		if err == nil {
+			err = w.Backend.Sweep(ctx, w.Store.Workers)
 		}
-		return w.Backend.Sweep(ctx, w.Store.Workers)
+		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+			w.backendDown(ctx)
+		}
+		return err
 	})
 }
-
-const enginePause = "its backend does not answer"
 
 // hostFault reports whether a failure is explained by the backend being down or the image being gone.
 // In either case the worker stops taking the jobs that would fail the same way.
 func (w *Worker) hostFault(ctx context.Context, digest string) bool {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if err := w.Backend.Check(ctx); err != nil {
-		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
-		w.desk.setPause(enginePause)
-		w.executor.KeepWarm()
+	if lastLease := w.lease.deadline(); w.backendDown(ctx) {
+		// A box can outlive its engine. Then only its lease says when the program is dead and the slot free.
+		time.Sleep(time.Until(lastLease))
 		return true
 	}
-	if _, err := w.Backend.Resolve(ctx, digest); digest != "" && errors.Is(err, executor.ErrNoImage) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := w.Backend.Resolve(ctx, digest); errors.Is(err, executor.ErrNoImage) {
 		return errors.Join(w.refreshImages(ctx), w.Store.WithdrawOffers(ctx, w.ID, 0)) == nil
 	}
 	return false
 }
 
-func (w *Worker) refreshImages(ctx context.Context) error {
-	changed, err := w.images.refresh(ctx)
-	age := offerAge
-	if changed {
-		age = 0
+// backendDown pauses the worker if its backend does not answer.
+func (w *Worker) backendDown(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), w.Lease)
+	defer cancel()
+	err := w.Backend.Check(ctx)
+	if err != nil {
+		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
+		w.desk.setPause(enginePause)
+		w.executor.KeepWarm()
 	}
-	if err := errors.Join(err, w.Store.WithdrawOffers(ctx, w.ID, age)); err != nil {
+	return err != nil
+}
+
+func (w *Worker) refreshImages(ctx context.Context) error {
+	err := w.images.refresh(ctx, func(age time.Duration) error { return w.Store.WithdrawOffers(ctx, w.ID, age) })
+	if err != nil {
 		return err
 	}
 	var plans []executor.Plan

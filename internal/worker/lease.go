@@ -2,10 +2,13 @@ package worker
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 // A worker renews its lease this many times within its length.
@@ -17,6 +20,45 @@ type lease struct {
 	until time.Time
 	// steady is since when no heartbeat has failed or come late.
 	steady, renewed time.Time
+	// since is when Postgres registered the worker. Each time that it gives the worker up, a new term begins.
+	since time.Time
+	// terms has the term in which each claim under way, or its attempt, was asked for.
+	terms map[job.ID]time.Time
+	// strays are tokens that Postgres had for this worker at the last beat, and terms did not.
+	strays []job.ID
+}
+
+func newLease() *lease { return &lease{terms: map[job.ID]time.Time{}} }
+
+// cover is called before each try of a claim, and uncover once its attempt is closed.
+func (l *lease) cover(token job.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.terms[token] = l.since
+}
+
+func (l *lease) uncover(token job.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.terms, token)
+}
+
+// of is deadline for one attempt. A later term does not revive it, since its job may run elsewhere by then.
+func (l *lease) of(a *store.Attempt) func() time.Time {
+	return func() time.Time {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if !l.terms[a.Token()].Equal(l.since) {
+			return time.Unix(0, 0)
+		}
+		return l.until
+	}
+}
+
+func (l *lease) strayTokens() []job.ID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.strays
 }
 
 // deadline is when this worker's programs must be dead, which is before anyone may take their jobs.
@@ -26,9 +68,11 @@ func (l *lease) deadline() time.Time {
 	return l.until
 }
 
-func (l *lease) renew(asked time.Time, length time.Duration) {
+func (l *lease) renew(asked time.Time, length time.Duration, pulse store.Pulse) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.since = pulse.Since
+	l.strays = slices.DeleteFunc(pulse.Tokens, func(token job.ID) bool { return !l.terms[token].IsZero() })
 	if time.Since(l.renewed) > length/2 {
 		l.steady = time.Now()
 	}
@@ -58,7 +102,7 @@ func (w *Worker) beat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.lease.renew(asked, w.Lease)
+	w.lease.renew(asked, w.Lease, pulse)
 	w.desk.learn(pulse)
 	w.mu.Lock()
 	defer w.mu.Unlock()

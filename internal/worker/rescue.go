@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -14,13 +15,36 @@ const (
 	settleTime = 2 * time.Second
 	// A look starts with a short page, since it almost always finds all in order.
 	firstPage, fullPage = 8, 1000
+	// redisPatience is how long Redis may take over one task before the job goes around it.
+	redisPatience = time.Second
 )
 
-// rescue finds the jobs that would otherwise never end. Every worker does so, and any one suffices.
-func (w *Worker) rescue(ctx context.Context) {
+// reap takes the jobs of silent workers. Every worker does so, and any one suffices.
+func (w *Worker) reap(ctx context.Context) error {
+	if !w.lease.mayJudge(w.Lease) {
+		return nil
+	}
+	ended, hangErr := w.Store.HangUp(ctx, w.Lease)
+	if ended > 0 {
+		w.Logger.Warn("ended the connections of a worker that stopped in the middle of a write", "connections", ended)
+	}
+	lost, err := w.Store.Reap(ctx)
+	for _, change := range lost {
+		w.Logger.Warn("attempt lost", "job", change.ID, "reason", "its worker stopped answering")
+		w.metrics.lost.Inc()
+	}
+	if len(lost) > 0 {
+		w.desk.learnParked()
+		w.announce(ctx, lost...)
+		w.Queue.Wake(ctx, queue.Parked)
+	}
+	return errors.Join(hangErr, err)
+}
+
+// mendQueues finds the jobs that Redis will never deliver. Every worker does so, and any one suffices.
+func (w *Worker) mendQueues(ctx context.Context) {
 	var suspects map[job.ID]bool
-	w.every(ctx, w.Lease/beatsPerLease, nil, func(ctx context.Context) error {
-		err := w.reap(ctx)
+	w.every(ctx, w.Lease/beatsPerLease, nil, func(ctx context.Context) (err error) {
 		before := suspects
 		suspects = map[job.ID]bool{}
 		for _, priority := range []job.Priority{job.High, job.Normal, job.Low} {
@@ -30,56 +54,56 @@ func (w *Worker) rescue(ctx context.Context) {
 	})
 }
 
-func (w *Worker) reap(ctx context.Context) error {
-	if !w.lease.mayJudge(w.Lease) {
-		return nil
-	}
-	lost, err := w.Store.Reap(ctx)
-	for _, change := range lost {
-		w.Logger.Warn("attempt lost", "job", change.ID, "reason", "its worker stopped answering")
-		w.metrics.lost.Inc()
-	}
-	if len(lost) > 0 {
-		w.announce(ctx, lost...)
-		w.Queue.Wake(ctx, queue.Parked)
-	}
-	return err
-}
-
 // requeue mends the head of a queue. Tasks are taken oldest first, so a job whose task is lost is found
 // by the time that its turn comes. A task that a worker has just taken looks lost too; so a job is
 // only a suspect at the first look, and is mended if the next look finds it still there.
 func (w *Worker) requeue(ctx context.Context, priority job.Priority, before, suspects map[job.ID]bool) error {
-	// Redis gets a short turn, so that its silence never delays the reaping.
-	ctx, cancel := context.WithTimeout(ctx, w.Lease/beatsPerLease)
-	defer cancel()
 	var after job.ID
 	for page, confirmed := firstPage, false; ; page = fullPage {
 		ids, err := w.Store.Undelivered(ctx, priority, after, settleTime, page)
 		if err != nil {
 			return err
 		}
-		mended := false
+		confirmed = confirmed || slices.ContainsFunc(ids, func(id job.ID) bool { return before[id] })
+		var (
+			found    int
+			around   []job.ID
+			redisErr error
+		)
 		for _, id := range ids {
-			state, err := w.Queue.State(ctx, id, priority)
+			var state queue.TaskState
+			if redisErr == nil {
+				state, redisErr = w.mendTask(ctx, id, priority, confirmed)
+			}
 			if state == queue.Pending {
 				continue
 			}
-			if suspects[id] = true; !confirmed && !before[id] {
-				continue
+			// Without Redis, workers take the job from Postgres.
+			if found++; state == queue.Stuck || redisErr != nil {
+				around = append(around, id)
 			}
-			if confirmed, mended = true, true; state == queue.Missing {
-				err = w.Queue.Enqueue(ctx, id, priority)
-			} else if err == nil {
-				err = w.Store.Park(ctx, []job.ID{id})
-			}
-			if err != nil {
-				return err
+			if page == firstPage {
+				suspects[id] = true
 			}
 		}
-		if !mended || len(ids) < page {
-			return nil
+		if !confirmed || found == 0 {
+			return redisErr
+		}
+		w.Logger.Info("mending the queue from Postgres", "priority", priority, "jobs", found)
+		if err := w.Store.Park(ctx, around); err != nil || len(ids) < page {
+			return errors.Join(redisErr, err)
 		}
 		after = ids[len(ids)-1]
 	}
+}
+
+// mendTask returns the state in which it found a job's task. With mend, it replaces a missing one.
+func (w *Worker) mendTask(ctx context.Context, id job.ID, priority job.Priority, mend bool) (queue.TaskState, error) {
+	ctx, cancel := context.WithTimeout(ctx, redisPatience)
+	defer cancel()
+	state, err := w.Queue.State(ctx, id, priority)
+	if state == queue.Missing && mend {
+		err = w.Queue.Enqueue(ctx, id, priority)
+	}
+	return state, err
 }

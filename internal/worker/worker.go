@@ -70,7 +70,7 @@ func New(config Config) *Worker {
 	config.Pool.Logger = config.Logger
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
-		lease: new(lease), desk: newDesk(config.Slots), running: map[job.ID]*running{},
+		lease: newLease(), desk: newDesk(config.Slots), running: map[job.ID]*running{},
 	}
 	w.metrics = newMetrics(w)
 	return w
@@ -91,7 +91,8 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	var chores sync.WaitGroup
 	upkeep, endUpkeep := context.WithCancel(records)
 	chores.Go(func() { w.keepLease(upkeep) })
-	chores.Go(func() { w.rescue(upkeep) })
+	chores.Go(func() { w.every(upkeep, w.Lease/beatsPerLease, nil, w.reap) })
+	chores.Go(func() { w.mendQueues(upkeep) })
 
 	var err error
 	if w.Slots > 0 {
@@ -133,7 +134,7 @@ func (w *Worker) Ready() error {
 func (w *Worker) identity() store.Worker {
 	return store.Worker{
 		ID: w.ID, Host: w.Host, Backend: w.Backend.Describe(), Version: w.Version, Slots: w.Slots, Memory: w.Memory,
-		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.desk.pauseReason(),
+		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.desk.pauseReason(), Strays: w.lease.strayTokens(),
 	}
 }
 
