@@ -11,7 +11,9 @@ import (
 )
 
 // fleetCommands act on the whole fleet, through its database.
-func fleetCommands() []*cobra.Command { return []*cobra.Command{migrateCommand()} }
+func fleetCommands() []*cobra.Command {
+	return []*cobra.Command{migrateCommand(), statusCommand(), tenantsCommand()}
+}
 
 func migrateCommand() *cobra.Command {
 	return &cobra.Command{

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -21,6 +22,7 @@ type metrics struct {
 
 func newMetrics(w *Worker) *metrics {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(fleetGauges{w}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
 	buckets := prometheus.ExponentialBuckets(0.002, 3, 14)
 	m := &metrics{
@@ -36,17 +38,21 @@ func newMetrics(w *Worker) *metrics {
 		}),
 	}
 	// A series that first appears at 1 hides that step from rate and increase.
-	for _, status := range []job.Status{job.Succeeded, job.Failed, job.Rejected, job.Error} {
+	for _, status := range []job.Status{
+		job.Succeeded, job.Failed, job.TimedOut, job.OutOfMemory, job.OutputLimit, job.CompileFailed, job.SetupFailed,
+		job.Cancelled, job.Rejected, job.Error,
+	} {
 		m.ends.WithLabelValues(string(status))
 	}
-	m.events.WithLabelValues(string(job.LimitExceeded))
+	for _, kind := range []job.SecurityEventType{job.LimitExceeded, job.PolicyRejected} {
+		m.events.WithLabelValues(string(kind))
+	}
+	for _, priority := range []job.Priority{job.High, job.Normal, job.Low} {
+		m.wait.WithLabelValues(string(priority))
+	}
 
-	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "sandtrail_worker_ready", Help: "1 while this worker takes jobs."}, func() float64 {
-		if w.Ready() != nil {
-			return 0
-		}
-		return 1
-	})
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "sandtrail_worker_ready", Help: "1 while this worker takes jobs."},
+		func() float64 { return succeeded(w.Ready()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "sandtrail_pool_idle_boxes", Help: "Boxes that wait for a job."},
 		func() float64 { return float64(w.executor.Stats().Idle) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "sandtrail_pool_hits_total", Help: "Jobs that found a box ready."},

@@ -1,0 +1,52 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// AnyTenant names the caps of the tenants that have none of their own.
+const AnyTenant = "*"
+
+// Caps bound a tenant's jobs across the fleet. Nil is no cap.
+type Caps struct {
+	MaxRunning *int32 `json:"max_running"`
+	MaxQueued  *int32 `json:"max_queued"`
+}
+
+// Tenant is the caps that hold for a tenant, and its jobs that count against them.
+type Tenant struct {
+	Name string `json:"name"`
+	Caps
+	// Own is false if the caps are those of AnyTenant.
+	Own     bool  `json:"own_caps"`
+	Running int64 `json:"running"`
+	Queued  int64 `json:"queued"`
+}
+
+// Tenants lists AnyTenant, and then the tenants that have caps of their own or jobs that have not ended.
+func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
+	rows, _ := s.pool.Query(ctx, `
+		SELECT t.name, caps.max_running, caps.max_queued, coalesce(caps.name = t.name, false), running, queued
+		FROM (SELECT name, sum(running)::bigint AS running, sum(queued)::bigint AS queued FROM (
+			SELECT tenant COLLATE "default" AS name, count(worker) AS running, count(*) - count(worker) AS queued
+			FROM sandtrail.live GROUP BY tenant
+			UNION ALL SELECT name, 0, 0 FROM sandtrail.tenants
+			UNION ALL SELECT '*', 0, 0) AS named GROUP BY name) AS t
+		LEFT JOIN LATERAL (SELECT * FROM sandtrail.tenants WHERE name IN (t.name, '*') ORDER BY name = '*' LIMIT 1) AS caps ON true
+		ORDER BY t.name <> '*', t.name`)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Tenant])
+}
+
+// SetCaps holds from the next start or submission on. It ends no job.
+func (s *Store) SetCaps(ctx context.Context, tenant string, caps Caps) error {
+	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_tenant($1, $2, $3)", tenant, caps.MaxRunning, caps.MaxQueued)
+	return err
+}
+
+// UnsetCaps removes a tenant's own caps, and reports whether it had any.
+func (s *Store) UnsetCaps(ctx context.Context, tenant string) (had bool, err error) {
+	err = s.pool.QueryRow(ctx, "SELECT sandtrail.unset_tenant($1)", tenant).Scan(&had)
+	return had, err
+}
