@@ -61,7 +61,9 @@ func runAll() error {
 }
 
 // report prints one figure.
-func report(what, format string, args ...any) { fmt.Printf("  %-52s %s\n", what, fmt.Sprintf(format, args...)) }
+func report(what, format string, args ...any) {
+	fmt.Printf("  %-52s %s\n", what, fmt.Sprintf(format, args...))
+}
 
 func median[T float64 | time.Duration](values []T) T {
 	return slices.Sorted(slices.Values(values))[len(values)/2]

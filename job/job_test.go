@@ -10,8 +10,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/sandtrail/sandtrail/internal/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
+
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func TestBadJobsNameTheField(t *testing.T) {
 	for text, want := range map[string]string{

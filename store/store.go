@@ -63,6 +63,9 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		if cause, ok := errors.AsType[*net.OpError](err); ok {
 			err = cause.Err
 		}
+		if errors.Is(err, context.DeadlineExceeded) || pgconn.Timeout(err) {
+			err = context.DeadlineExceeded
+		}
 		return nil, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
 	}
 	return &Store{pool: pool, group: &group{pool: pool}}, nil

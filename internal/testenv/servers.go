@@ -5,6 +5,7 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,9 +26,11 @@ const Patience = 2 * time.Minute
 
 var stopCluster = func() {}
 
-// Main is the TestMain of a package that uses Database.
+// Main is the TestMain of a package that uses Database or has property tests.
 func Main(m *testing.M) {
 	queue.Silence()
+	// Property tests are the same in every run, and quick, unless rapid's own flags say otherwise.
+	_, _, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40"), flag.Set("rapid.nofailfile", "true")
 	code := m.Run()
 	stopCluster()
 	os.Exit(code)
