@@ -17,6 +17,7 @@ The fleet is the one that SANDTRAIL_DATABASE_URL names, or else a running ` + "`
 recorded under SANDTRAIL_ACTOR, or else the user's name. Data goes to standard output, and messages
 to standard error.`,
 	}
-	root.AddCommand(verifyCommand())
+	root.AddCommand(listCommand(), showCommand(), exportCommand(), replayCommand(), rerunCommand(),
+		verifyCommand(), receiptCommand(), eraseCommand(), holdCommand(), purgeCommand())
 	cli.Main(root)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,7 +53,7 @@ checkpoint kept outside the database can show that the database was rolled back.
 		if command.Flags().Changed("receipt") {
 			return cli.Run(f.verifyReceipt)(command, args)
 		}
-		return cli.WithStore(f.verifyRecord)(command, args)
+		return withStore(f.verifyRecord)(command, args)
 	}
 	return command
 }
@@ -165,7 +164,7 @@ func (f *verifyFlags) verifyReceipt(_ context.Context, s *settings.Settings, _ [
 		content = "erased"
 	}
 	printBreaks(proven.Checkpoint)
-	fmt.Fprintf(os.Stdout, "The receipt holds: its %d events are in the signed log.\n", proven.Events)
+	fmt.Printf("The receipt holds: its %d events are in the signed log.\n", proven.Events)
 	return printFields(
 		"job", proven.Job.String(), "tenant", proven.Tenant, "actor", proven.Actor, "code", proven.CodeSHA256,
 		"submitted", showTime(proven.SubmittedAt), "host", proven.Host, "image", proven.ImageDigest,

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -67,9 +66,6 @@ func Verify(ctx context.Context, db *pgxpool.Pool, trust Trust, outside []Checkp
 	defer tx.Rollback(ctx)
 	v := &verifier{Report: Report{Outside: len(outside), Problems: []Problem{}}, tx: tx, trust: trust, seed: maphash.MakeSeed()}
 	err = v.run(ctx, outside)
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "42501" {
-		err = fmt.Errorf("%s: verifying reads all content, so it needs the role sandtrail_reader", refusal.Message)
-	}
 	return v.Report, err
 }
 

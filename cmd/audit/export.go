@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/google/renameio/v2/maybe"
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/ledger"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+func exportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "export [" + strings.Join(names(audit.Views), "|") + "]",
+		Short: "Stream a view as JSON Lines or CSV",
+		Long: `Stream a view as JSON Lines or CSV: jobs, unless another is named. The export is recorded.
+
+Events come in the log's order once they are sealed, so their export can resume without a gap. For
+events and security_events, --since, --until and --event apply to the event and not to its job.`,
+		Example: `  audit export executions --since "March 2026" --until "March 2026" --format csv > march.csv
+  audit export events --cursor siem.cursor >> events.jsonl`,
+		Args:      cobra.MaximumNArgs(1),
+		ValidArgs: names(audit.Views),
+	}
+	flags := command.Flags()
+	filter := addFilters(command)
+	format := flags.String("format", "jsonl", "jsonl or csv")
+	flags.Bool("json", true, "the same as --format jsonl")
+	after := flags.Int64("after", -1, "export the events after this log `index`")
+	cursor := flags.String("cursor", "", "`file` that remembers the last event exported; it is made if missing")
+	cli.Choices(command, "format", "jsonl", "csv")
+	command.MarkFlagsMutuallyExclusive("format", "json")
+	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) (err error) {
+		export := audit.Export{View: "jobs", Filter: *filter, CSV: strings.EqualFold(*format, "csv"), After: audit.Cursor{LogIndex: *after}}
+		resumes := flags.Changed("after") || flags.Changed("cursor")
+		if len(args) > 0 {
+			export.View = audit.View(audit.ParseName(args[0]))
+		} else if resumes {
+			export.View = audit.Events
+		}
+		switch {
+		case !export.CSV && !strings.EqualFold(*format, "jsonl"):
+			return fmt.Errorf("--format: %.40q is neither jsonl nor csv", *format)
+		case resumes && export.View != audit.Events:
+			return errors.New("only an export of events can resume, since the rows of other views change")
+		case flags.Changed("cursor") && !flags.Changed("after"):
+			if export.After, err = readCursor(*cursor); err != nil {
+				return err
+			}
+		}
+		if export.Actor, err = audit.Actor(s.Actor); err != nil {
+			return err
+		}
+		next, err := export.Run(ctx, db.DB(), os.Stdout)
+		if err != nil || !flags.Changed("cursor") {
+			return err
+		}
+		text, _ := json.Marshal(next)
+		return maybe.WriteFile(*cursor, append(text, '\n'), 0o644)
+	})
+	return command
+}
+
+func readCursor(file string) (audit.Cursor, error) {
+	cursor := audit.Cursor{LogIndex: -1}
+	text, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return cursor, nil
+	} else if err == nil && (json.Unmarshal(text, &cursor) != nil || cursor.Version != audit.CursorVersion) {
+		err = fmt.Errorf("%s is not a cursor that this program wrote", file)
+	}
+	return cursor, err
+}
+
+func receiptCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "receipt ID",
+		Short: "Write one job's proof, for someone with no database",
+		Long: `Write one job's proof to standard output: its events, their place in the signed log, and its code,
+input and output. It is a copy, which no erasure can reach.`,
+		Example: "  audit receipt ID > receipt.json\n  audit verify --receipt receipt.json --public-key ledger.key.pub",
+	}
+	noContent := command.Flags().Bool("no-content", false, "leave out the code, input and output; the role sandtrail_auditor is then enough")
+	output := command.Flags().StringP("output", "o", "", "write to this `file` instead")
+	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
+		receipt, err := ledger.MakeReceipt(ctx, db.DB(), id, !*noContent)
+		if err != nil {
+			return err
+		} else if *output == "" {
+			return printJSON(receipt)
+		}
+		text, err := json.Marshal(receipt)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(*output, append(audit.PlainJSON(text), '\n'), 0o600)
+	})
+}

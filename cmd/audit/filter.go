@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// once adds a flag that must have a value and be given only once. Were an empty or a second value
+// passed over, an unset shell variable could widen an erasure.
+func once(command *cobra.Command, name, usage string, set func(string) error) {
+	given := false
+	command.Flags().Func(name, usage, func(text string) error {
+		if strings.TrimSpace(text) == "" {
+			return errors.New("it must not be empty")
+		} else if given {
+			return errors.New("it can be given only once")
+		}
+		given = true
+		return set(text)
+	})
+}
+
+func into(value *string) func(string) error {
+	return func(text string) error { *value = text; return nil }
+}
+
+// addSelectors adds the flags that say whose jobs are meant.
+func addSelectors(command *cobra.Command) *audit.Filter {
+	f := new(audit.Filter)
+	once(command, "tenant", "only jobs of the tenant with this `name`", into(&f.Tenant))
+	once(command, "actor", "jobs that the actor with this `name` submitted", into(&f.Actor))
+	once(command, "batch", "jobs of the batch with this `id`", func(text string) error { return f.Batch.UnmarshalText([]byte(text)) })
+	command.Flags().Func("label", "jobs with this label, as `NAME=VALUE`; repeat it to ask for several at once", func(text string) error {
+		name, _, _ := strings.Cut(text, "=")
+		if _, given := f.Labels[name]; given {
+			return errors.New("a job has only one value for each label")
+		}
+		return cli.Pairs{Into: &f.Labels}.Set(text)
+	})
+	return f
+}
+
+// addFilters is addSelectors with the flags for searching.
+func addFilters(command *cobra.Command) *audit.Filter {
+	f := addSelectors(command)
+	once(command, "since", `from this `+"`date`"+` on, in UTC: 2026-03-01, "1 March 2026 14:00", yesterday, 7d`, func(text string) error {
+		span, err := audit.ParseSpan(text, time.Now())
+		f.Since = span.Start
+		return err
+	})
+	once(command, "until", "up to this `date`; a day or a month is included whole", func(text string) error {
+		span, err := audit.ParseSpan(text, time.Now())
+		f.Until = span.End
+		return err
+	})
+	once(command, "hash", "jobs whose code or any other file has this `SHA-256`; its first 8 digits will do", func(text string) (err error) {
+		f.Hash, err = audit.ParseHash(text)
+		return err
+	})
+	once(command, "event", "jobs with an event of this `type`, such as lost, erased, security or limit_exceeded", func(text string) error {
+		f.Event = audit.ParseName(text)
+		return nil
+	})
+	command.Flags().Func("status", "jobs with any of these comma-separated `statuses`", func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			status, err := audit.ParseStatus(name)
+			if err != nil {
+				return err
+			}
+			f.Statuses = append(f.Statuses, status)
+		}
+		return nil
+	})
+	cli.Choices(command, "status", names(audit.Statuses)...)
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if !f.Until.IsZero() && f.Until.Before(f.Since) {
+			return errors.New("--until is before --since")
+		}
+		return nil
+	}
+	return f
+}
+
+func names[T ~string](values []T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = string(value)
+	}
+	return all
+}
+
+func parseIDs(args []string) (ids []job.ID, err error) {
+	for _, arg := range args {
+		id, err := job.ParseID(arg)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, id)
+	}
+	return ids, nil
+}

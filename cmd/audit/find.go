@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+func listCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List the jobs that match, newest first",
+		Example: `  audit list --since 7d --status failed,timed_out
+  audit list --hash "$(sha256sum suspect.py | cut -c-64)" --json`,
+		Args: cobra.NoArgs,
+	}
+	filter := addFilters(command)
+	limit := command.Flags().Uint32("limit", 100, "most jobs to list; 0 for all")
+	asJSON := command.Flags().Bool("json", false, "print JSON, one job a line")
+	command.RunE = withStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
+		table := cli.NewTable("JOB", "SUBMITTED", "TENANT", "ACTOR", "RUNTIME", "STATUS", "EXIT", "CODE", "LABELS")
+		count, most := 0, int(*limit)
+		err := audit.List(ctx, db.DB(), *filter, most+min(most, 1), func(j audit.Job) error {
+			if count++; most > 0 && count > most {
+				return nil
+			} else if *asJSON {
+				return printJSON(j)
+			}
+			table.Row(j.ID.String(), showTime(j.SubmittedAt), j.Tenant, j.Actor, j.Runtime, showStatus(j),
+				cmp.Or(audit.ShowCode(j.ExitCode), j.Signal), fmt.Sprintf("%.12s", j.CodeSHA256), showLabels(j.Labels))
+			return nil
+		})
+		if err == nil && count > 0 && !*asJSON {
+			err = table.Flush()
+		}
+		if err == nil && count == 0 {
+			cli.Say("no job matches")
+		} else if most > 0 && count > most {
+			cli.Say("only the newest %d are listed; --limit 0 lists all", most)
+		}
+		return err
+	})
+	return command
+}
+
+func showStatus(j audit.Job) string {
+	status := string(j.Status)
+	if !j.ErasedAt.IsZero() {
+		status += ", erased"
+	}
+	if j.Held {
+		status += ", held"
+	}
+	return status
+}
+
+func showLabels(labels map[string]string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, name+"="+labels[name])
+	}
+	return strings.Join(pairs, " ")
+}
+
+func showID(id job.ID) string {
+	if id.IsZero() {
+		return ""
+	}
+	return id.String()
+}
+
+func showCommand() *cobra.Command {
+	command := &cobra.Command{Use: "show ID", Short: "Show one job and its timeline"}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
+		t, err := audit.Show(ctx, db.DB(), id)
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return printJSON(t)
+		}
+		fields := []string{"job", id.String()}
+		if j := t.Job; j != nil {
+			fields = append(fields, "tenant", j.Tenant, "actor", j.Actor, "batch", showID(j.Batch), "key", j.Key, "rerun of", showID(j.RerunOf),
+				"runtime", j.Runtime, "network", j.NetworkMode, "labels", showLabels(j.Labels), "status", showStatus(*j), "verdict", j.Verdict,
+				"exit code", audit.ShowCode(j.ExitCode), "signal", j.Signal, "message", j.Message, "spec", j.SpecSHA256)
+		}
+		for _, f := range t.Files {
+			fields = append(fields, string(f.Role), fmt.Sprintf("%s  %d bytes  %s", f.SHA256, f.Size, f.Path))
+		}
+		for _, rerun := range t.Reruns {
+			fields = append(fields, "run again as", rerun.String())
+		}
+		if err := printFields(fields...); err != nil {
+			return err
+		}
+		fmt.Println()
+		return cli.List(t.Events, false, []string{"TIME", "LOG INDEX", "EVENT", "DETAIL"}, func(e audit.Event) []string {
+			index := "unsealed"
+			if e.LogIndex != nil {
+				index = strconv.FormatInt(*e.LogIndex, 10)
+			}
+			return []string{showTime(e.OccurredAt), index, string(e.Kind), describe(e)}
+		})
+	})
+}
+
+// describe picks what a person wants to know of an event; --json has the rest.
+func describe(e audit.Event) string {
+	var parts []string
+	for _, name := range strings.Fields("attempt type status exit_code signal limit tenant host backend image_digest actor database_role reason message detail") {
+		raw, ok := e.Facts[name]
+		if !ok {
+			raw, ok = e.Detail[name]
+		}
+		if text := string(raw); ok {
+			_ = json.Unmarshal(raw, &text) // Only a string loses its quotes.
+			if strings.Contains(text, " ") {
+				text = string(raw)
+			}
+			parts = append(parts, name+"="+text)
+		}
+	}
+	return strings.Join(parts, " ")
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+func replayCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "replay ID",
+		Short: "Play a job's recorded output; nothing is run",
+		Long: `Play a job's recorded output: its stdout to stdout, and all else to stderr. Nothing is run.
+
+A file or a pipe gets the exact bytes. On a terminal, control characters are spelled out.`,
+	}
+	flags := command.Flags()
+	speed := flags.Float64("pace", 0, "play at the pace at which it was written; --pace=`N` is N times as fast")
+	flags.Lookup("pace").NoOptDefVal = "1"
+	attempt := flags.Int("attempt", 0, "play the attempt with this `number` (default the last)")
+	raw := flags.Bool("raw", false, "send the exact bytes to a terminal too")
+	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
+		result, err := audit.Result(ctx, db, id)
+		switch {
+		case err != nil:
+			return err
+		case *speed < 0:
+			return errors.New("--pace must not be negative")
+		case *attempt < 0 || *attempt > result.Attempt:
+			return fmt.Errorf("job %s has no attempt %d; it has had %d", id, *attempt, result.Attempt)
+		case result.Attempt == 0:
+			cli.Say("job %s is %s and has not run, so it has no output", id, result.Status)
+		case !result.Status.Ended():
+			cli.Say("job %s has not ended; this is its output so far", id)
+		}
+		streams := [2]io.Writer{os.Stdout, os.Stderr}
+		for i, file := range []*os.File{os.Stdout, os.Stderr} {
+			if cli.IsTerminal(file) && !*raw {
+				plain := &audit.PlainWriter{Out: file}
+				defer plain.Close()
+				streams[i] = plain
+			}
+		}
+		var first, began time.Time
+		for e, err := range audit.Output(ctx, db, id, cmp.Or(*attempt, result.Attempt)) {
+			if err != nil {
+				return err
+			}
+			if first.IsZero() {
+				first, began = e.Time, time.Now()
+			} else if *speed > 0 {
+				select {
+				case <-time.After(time.Duration(float64(e.Time.Sub(first)) / *speed) - time.Since(began)):
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			}
+			out := streams[1]
+			if e.Phase == job.PhaseRun && e.Stream == job.Stdout {
+				out = streams[0]
+			}
+			if _, err := out.Write(e.Data); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func rerunCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rerun ID",
+		Short: "Run a stored job again on the same image, and show what differs",
+		Long: `Run a stored job again on the same image digest, as a new job linked to the old, and show what differs.
+
+The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the job cannot be run again.`,
+		Annotations: cli.FailsWith(exitCannot),
+	}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
+		actor, err := audit.Actor(s.Actor)
+		if err := cmp.Or(err, s.NeedFleet()); err != nil {
+			return err
+		}
+		q, err := queue.Open(s.RedisURL)
+		if err != nil {
+			return err
+		}
+		defer q.Close()
+		c, err := audit.Rerun(ctx, db, q, id, actor)
+		switch {
+		case err != nil:
+		case *asJSON:
+			err = printJSON(c)
+		case c.Identical:
+			fmt.Printf("The rerun %s is identical.\n", c.Rerun)
+		default:
+			fmt.Printf("The rerun %s differs.\n", c.Rerun)
+			err = cli.List(c.Differences, false, []string{"WHAT", "ORIGINAL", "RERUN"}, func(d audit.Difference) []string {
+				return []string{d.What, strconv.Quote(d.Original), strconv.Quote(d.Rerun)}
+			})
+		}
+		if err == nil && !c.Identical {
+			return &cli.ExitError{Code: exitDiffers}
+		}
+		return err
+	})
+}

@@ -1,0 +1,128 @@
+package audit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// shownBytes is how much of a line is shown on each side of its first difference.
+const shownBytes = 60
+
+// Difference is one way in which a rerun's outcome is not the original's.
+type Difference struct {
+	What     string `json:"what"`
+	Original string `json:"original"`
+	Rerun    string `json:"rerun"`
+}
+
+// aspects is what is compared of two results, besides their output and files. Times and usage always differ.
+var aspects = []struct {
+	name string
+	of   func(job.Result) string
+}{
+	{"status", func(r job.Result) string { return string(r.Status) }},
+	{"exit_code", func(r job.Result) string { return ShowCode(r.ExitCode) }},
+	{"signal", func(r job.Result) string { return r.Signal }},
+	{"limit", func(r job.Result) string { return string(r.Limit) }},
+	{"security_events", func(r job.Result) string {
+		var types []string
+		for _, e := range r.SecurityEvents {
+			types = append(types, string(e.Type))
+		}
+		slices.Sort(types)
+		return strings.Join(slices.Compact(types), ", ")
+	}},
+}
+
+// ShowCode is an exit code as text, which is empty for none.
+func ShowCode(code *int) string {
+	if code == nil {
+		return ""
+	}
+	return strconv.Itoa(*code)
+}
+
+func compare(ctx context.Context, db *store.Store, original, rerun job.Result) ([]Difference, error) {
+	differences := []Difference{}
+	for _, aspect := range aspects {
+		if a, b := aspect.of(original), aspect.of(rerun); a != b {
+			differences = append(differences, Difference{aspect.name, a, b})
+		}
+	}
+	for _, stream := range []job.Stream{job.Stdout, job.Stderr} {
+		a, b := openStream(ctx, db, original, stream), openStream(ctx, db, rerun, stream)
+		found, err := firstDifference(string(stream), bufio.NewReader(a), bufio.NewReader(b))
+		if err := cmp.Or(err, a.Close(), b.Close()); err != nil {
+			return nil, err
+		}
+		differences = append(differences, found...)
+	}
+	rows, _ := db.DB().Query(ctx, `
+		WITH outputs AS NOT MATERIALIZED (SELECT job_id, path, sha256 FROM sandtrail.files WHERE role = 'output')
+		SELECT 'file ' || path, coalesce(a.sha256, ''), coalesce(b.sha256, '')
+		FROM (SELECT * FROM outputs WHERE job_id = $1) AS a FULL JOIN (SELECT * FROM outputs WHERE job_id = $2) AS b USING (path)
+		WHERE a.sha256 IS DISTINCT FROM b.sha256 ORDER BY path`, original.ID, rerun.ID)
+	return pgx.AppendRows(differences, rows, pgx.RowToStructByPos[Difference])
+}
+
+// openStream reads all of a stream, where a result may hold only its two ends.
+func openStream(ctx context.Context, db *store.Store, r job.Result, stream job.Stream) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() {
+		defer writer.Close()
+		for e, err := range Output(ctx, db, r.ID, r.Attempt) {
+			if err == nil && e.Phase == job.PhaseRun && e.Stream == stream {
+				_, err = writer.Write(e.Data)
+			}
+			if err != nil {
+				writer.CloseWithError(err)
+				return
+			}
+		}
+	}()
+	return reader
+}
+
+// firstDifference returns nothing for equal streams, and else the place where they part.
+func firstDifference(name string, a, b *bufio.Reader) ([]Difference, error) {
+	var before []byte
+	for line := 1; ; {
+		x, errA := a.Peek(1)
+		y, errB := b.Peek(1)
+		for _, err := range []error{errA, errB} {
+			if err != nil && !errors.Is(err, io.EOF) {
+				return nil, err
+			}
+		}
+		if string(x) != string(y) {
+			start := string(before[max(len(before)-shownBytes, 0):])
+			return []Difference{{fmt.Sprintf("%s, line %d", name, line), start + restOfLine(a), start + restOfLine(b)}}, nil
+		} else if len(x) == 0 {
+			return nil, nil
+		}
+		if before = append(before, x[0]); x[0] == '\n' {
+			line, before = line+1, before[:0]
+		} else if len(before) > 2*shownBytes {
+			before = append(before[:0], before[shownBytes:]...)
+		}
+		_, _ = a.Discard(1)
+		_, _ = b.Discard(1)
+	}
+}
+
+func restOfLine(r *bufio.Reader) string {
+	rest, _ := r.Peek(shownBytes)
+	return strings.SplitAfter(string(rest), "\n")[0]
+}

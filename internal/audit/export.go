@@ -1,0 +1,182 @@
+package audit
+
+import (
+	"bufio"
+	"context"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// View is a view of schema audit that can be exported.
+type View string
+
+// Events is the one view whose export can be resumed.
+const Events View = "events"
+
+// Views is all that can be exported. None holds content.
+var Views = []View{"jobs", "executions", Events, "security_events", "files"}
+
+// CursorVersion is the format of a Cursor.
+const CursorVersion = 1
+
+// Cursor is the place in the log up to which events have been exported.
+type Cursor struct {
+	Version  int   `json:"v"`
+	LogIndex int64 `json:"log_index"`
+	// Leaf, if set, must be the hash at LogIndex. After a restore, an index can stand for another event.
+	Leaf []byte `json:"leaf"`
+}
+
+// Export says what to write.
+type Export struct {
+	View   View
+	Filter Filter
+	CSV    bool
+	Actor  string
+	// After is for Events. A LogIndex of -1 is the log's beginning.
+	After Cursor
+}
+
+// Run records the export, then streams it from one snapshot. For Events it returns where to resume.
+func (e Export) Run(ctx context.Context, db *pgxpool.Pool, out io.Writer) (Cursor, error) {
+	if !slices.Contains(Views, e.View) {
+		return Cursor{}, fmt.Errorf("%.40q cannot be exported; there are %s", e.View, Views)
+	}
+	var filters []string
+	for _, c := range e.Filter.conditions() {
+		filters = append(filters, c.name)
+	}
+	if _, err := db.Exec(ctx, "SELECT sandtrail.record_export($1, $2, $3)", e.View, filters, e.Actor); err != nil {
+		return Cursor{}, fmt.Errorf("record the export: %w", err)
+	}
+	next := Cursor{Version: CursorVersion, LogIndex: -1}
+	err := read(ctx, db, func(tx pgx.Tx) error {
+		var resumable bool
+		if err := tx.QueryRow(ctx, `
+			SELECT coalesce(max(log_index), -1), (SELECT substr(hashes, 1, 32) FROM sandtrail.leaves ORDER BY log_index DESC LIMIT 1),
+				$2::bytea IS NULL OR EXISTS (SELECT FROM sandtrail.leaves WHERE log_index = $1 AND substr(hashes, 1, 32) = $2)
+			FROM sandtrail.leaves`, e.After.LogIndex, e.After.Leaf).Scan(&next.LogIndex, &next.Leaf, &resumable); err != nil {
+			return err
+		} else if !resumable {
+			return errors.New("the cursor's event is not in this log; after a restore, run `audit verify`, and say where to go on with --after")
+		}
+		args := e.Filter.args()
+		args["after"] = e.After.LogIndex
+		rows, err := tx.Query(ctx, e.query(), pgx.QueryResultFormats{pgx.TextFormatCode}, args)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		buffered := bufio.NewWriter(out)
+		if e.CSV {
+			err = writeCSV(rows, buffered)
+		} else {
+			err = writeJSON(rows, buffered)
+		}
+		return errors.Join(err, buffered.Flush())
+	})
+	return next, err
+}
+
+func (e Export) query() string {
+	f, where := e.Filter, "true"
+	// Events are selected by their own time and kind, and by all else through their job.
+	if e.View == Events || e.View == "security_events" {
+		if !f.Since.IsZero() {
+			where += " AND occurred_at >= @since"
+		}
+		if !f.Until.IsZero() {
+			where += " AND occurred_at < @until"
+		}
+		if f.Event != "" && e.View == Events {
+			where += " AND @event IN (kind, type)"
+		} else if f.Event != "" {
+			where += " AND @event IN ('security', type)"
+		}
+		f.Since, f.Until, f.Event = time.Time{}, time.Time{}, ""
+	}
+	if !f.Empty() {
+		where += " AND job_id IN (SELECT job_id FROM audit.jobs WHERE " + f.where() + ")"
+	}
+	if e.View == Events {
+		// Unlike an event's id, its index is given in the order of commits, so a cursor misses nothing.
+		return "SELECT log_index, event_id, kind, job_id, attempt, type, actor, reason, occurred_at, " + eventJSON +
+			" FROM audit.events WHERE log_index > @after AND " + where + " ORDER BY log_index"
+	}
+	return "SELECT * FROM audit." + string(e.View) + " WHERE " + where + " ORDER BY 1, 2, 3"
+}
+
+// cell returns a value as both formats show it, and whether it is a JSON value as it stands.
+func cell(field pgconn.FieldDescription, raw []byte) (text string, literal bool) {
+	switch text = string(raw); field.DataTypeOID {
+	case pgtype.TimestamptzOID:
+		return strings.TrimSuffix(strings.Replace(text, " ", "T", 1), "+00") + "Z", false
+	case pgtype.BoolOID:
+		return fmt.Sprint(text == "t"), true
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.JSONBOID:
+		return text, true
+	}
+	return text, false
+}
+
+func writeCSV(rows pgx.Rows, out io.Writer) error {
+	w := csv.NewWriter(out)
+	fields := rows.FieldDescriptions()
+	record := make([]string, len(fields))
+	for i, field := range fields {
+		record[i] = field.Name
+	}
+	err := w.Write(record)
+	for err == nil && rows.Next() {
+		for i, raw := range rows.RawValues() {
+			switch text, literal := cell(fields[i], raw); {
+			case raw == nil:
+				record[i] = ""
+			case literal:
+				// Within JSON a semicolon can only be in a string, where it can be escaped.
+				record[i] = strings.ReplaceAll(string(PlainJSON([]byte(text))), ";", `\u003b`)
+			default:
+				record[i] = plainCell(text)
+			}
+		}
+		err = w.Write(record)
+	}
+	w.Flush()
+	return errors.Join(err, w.Error(), rows.Err())
+}
+
+func writeJSON(rows pgx.Rows, out io.Writer) error {
+	fields := rows.FieldDescriptions()
+	var line []byte
+	for rows.Next() {
+		line = append(line[:0], '{')
+		for i, raw := range rows.RawValues() {
+			line = fmt.Appendf(line, "%q:", fields[i].Name)
+			switch text, literal := cell(fields[i], raw); {
+			case raw == nil:
+				line = append(line, "null,"...)
+			case literal:
+				line = append(append(line, text...), ',')
+			default:
+				quoted, _ := json.Marshal(text)
+				line = append(append(line, quoted...), ',')
+			}
+		}
+		line[len(line)-1] = '}'
+		if _, err := out.Write(append(PlainJSON(line), '\n')); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}

@@ -1,0 +1,101 @@
+package audit
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Statuses is all that a job can have.
+var Statuses = []job.Status{
+	job.Queued, job.Running, job.Succeeded, job.Failed, job.TimedOut, job.OutOfMemory, job.OutputLimit,
+	job.CompileFailed, job.SetupFailed, job.Cancelled, job.Rejected, job.Error,
+}
+
+var hashPattern = regexp.MustCompile(`^[0-9a-f]{8,64}$`)
+
+// Filter selects the jobs that match all of its fields that are set.
+type Filter struct {
+	IDs []job.ID
+	// Since and Until bound the time of submission. Until is not included.
+	Since, Until  time.Time
+	Tenant, Actor string
+	Batch         job.ID
+	Statuses      []job.Status
+	Labels        map[string]string
+	// Hash is the SHA-256 of the code or of any other file, or its beginning, as ParseHash gives it.
+	Hash string
+	// Event is a kind of event, or a type of security event.
+	Event string
+}
+
+// ParseHash reads a SHA-256 in hex, or its first eight digits or more.
+func ParseHash(text string) (string, error) {
+	hash := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:")
+	if !hashPattern.MatchString(hash) {
+		return "", fmt.Errorf("%.80q is not a SHA-256: give 8 to 64 hex digits", text)
+	}
+	return hash, nil
+}
+
+// ParseName reads the name of a status or an event in any letter case, with hyphens or underscores.
+func ParseName(text string) string {
+	return strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(text)))
+}
+
+// ParseStatus reads one of Statuses.
+func ParseStatus(text string) (job.Status, error) {
+	status := job.Status(ParseName(text))
+	if !slices.Contains(Statuses, status) {
+		return "", fmt.Errorf("%.40q is not a status; there are %s", text, Statuses)
+	}
+	return status, nil
+}
+
+// condition is one part of a filter, as SQL on audit.jobs.
+type condition struct {
+	given     bool
+	name, sql string
+}
+
+func (f Filter) conditions() []condition {
+	return slices.DeleteFunc([]condition{
+		{f.IDs != nil, "id", "job_id = ANY (@ids)"},
+		{!f.Since.IsZero(), "since", "submitted_at >= @since"},
+		{!f.Until.IsZero(), "until", "submitted_at < @until"},
+		{f.Tenant != "", "tenant", "tenant = @tenant"},
+		{f.Actor != "", "actor", "actor = @actor"},
+		{!f.Batch.IsZero(), "batch", "batch = @batch"},
+		{len(f.Statuses) > 0, "status", "status = ANY (@statuses)"},
+		{len(f.Labels) > 0, "label", "labels @> @labels"},
+		{f.Hash != "", "hash", "job_id IN (SELECT job_id FROM audit.files WHERE sha256 BETWEEN @hash AND @hash_end)"},
+		{f.Event != "", "event", `job_id IN (SELECT job_id FROM audit.events WHERE kind = @event
+			UNION ALL SELECT job_id FROM audit.events WHERE kind = 'security' AND type = @event)`},
+	}, func(c condition) bool { return !c.given })
+}
+
+// Empty reports whether the filter matches every job.
+func (f Filter) Empty() bool { return len(f.conditions()) == 0 }
+
+// where is the filter as a condition on audit.jobs, whose parameters are args.
+func (f Filter) where() string {
+	sql := "true"
+	for _, c := range f.conditions() {
+		sql += " AND " + c.sql
+	}
+	return sql
+}
+
+func (f Filter) args() pgx.NamedArgs {
+	return pgx.NamedArgs{
+		"ids": f.IDs, "since": f.Since, "until": f.Until, "tenant": f.Tenant, "actor": f.Actor, "batch": f.Batch,
+		"statuses": f.Statuses, "labels": f.Labels, "event": f.Event,
+		"hash": f.Hash, "hash_end": f.Hash + strings.Repeat("f", max(64-len(f.Hash), 0)),
+	}
+}

@@ -1,0 +1,111 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+const (
+	rerunPoll     = 100 * time.Millisecond
+	cancelTimeout = 5 * time.Second
+	// selectAble finds the workers that take jobs just now.
+	selectAble = "SELECT id, host FROM sandtrail.workers WHERE slots > 0 AND pause IS NULL AND lease_until > now()"
+)
+
+var errNoWorker = errors.New("no worker is taking jobs")
+
+// Comparison is what came of running a job again.
+type Comparison struct {
+	Original    job.ID       `json:"original"`
+	Rerun       job.ID       `json:"rerun"`
+	ImageDigest string       `json:"image_digest"`
+	Identical   bool         `json:"identical"`
+	Differences []Difference `json:"differences"`
+}
+
+// Rerun runs a stored job again on its image, as a new job of its tenant, and compares the outcomes.
+// If it gives up waiting, it cancels the new job.
+func Rerun(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string) (Comparison, error) {
+	original, err := Result(ctx, db, id)
+	if err != nil {
+		return Comparison{}, err
+	}
+	c := Comparison{Original: id, ImageDigest: original.ImageDigest}
+	if c.Rerun, err = submitAgain(ctx, db, q, original, actor); err != nil {
+		return c, fmt.Errorf("job %s cannot be run again: %w", id, err)
+	}
+	again, err := await(ctx, db, c.Rerun)
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+		defer cancel()
+		_, cancelErr := db.Cancel(ctx, actor, []job.ID{c.Rerun})
+		q.Wake(ctx, queue.Cancels)
+		return c, fmt.Errorf("job %s cannot be run again on the image %s: %w", id, c.ImageDigest, errors.Join(err, cancelErr))
+	}
+	if again.Status == job.Rejected || again.Status == job.Error || again.Status == job.Cancelled {
+		return c, fmt.Errorf("job %s cannot be run again: its rerun %s ended as %s: %s", id, c.Rerun, again.Status, again.Message)
+	}
+	c.Differences, err = compare(ctx, db, original, again)
+	c.Identical = len(c.Differences) == 0
+	return c, err
+}
+
+func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original job.Result, actor string) (job.ID, error) {
+	if err := refuseResult(original); err != nil {
+		return job.ID{}, err
+	}
+	j, tenant, err := db.Stored(ctx, original.ID)
+	if err == nil {
+		j, err = prepare(j)
+	}
+	if err != nil {
+		return job.ID{}, err
+	}
+	var able bool
+	if err := db.DB().QueryRow(ctx, "SELECT EXISTS ("+selectAble+")").Scan(&able); err != nil {
+		return job.ID{}, err
+	} else if !able {
+		return job.ID{}, errNoWorker
+	}
+	accepted, err := db.Submit(ctx, store.Origin{Tenant: tenant, Actor: actor}, func(yield func(store.Submission, error) bool) {
+		yield(store.Submission{Job: j, RerunOf: original.ID, ImageDigest: original.ImageDigest}, nil)
+	})
+	if err != nil {
+		return job.ID{}, err
+	}
+	_ = q.Enqueue(ctx, accepted[0].ID, accepted[0].Priority) // Workers enqueue any job that Redis lacks.
+	return accepted[0].ID, nil
+}
+
+// await gives up once every worker has passed the job over, since it would then wait for ever.
+func await(ctx context.Context, db *store.Store, id job.ID) (job.Result, error) {
+	for ; ; time.Sleep(rerunPoll) {
+		var (
+			live, stuck bool
+			reasons     []string
+		)
+		err := db.DB().QueryRow(ctx, `
+			SELECT count(l.job_id) > 0, coalesce(bool_and(l.worker IS NULL AND (w.id IS NULL OR o.worker IS NOT NULL)), false),
+				array_agg(DISTINCT 'the worker on ' || w.host || ' says that ' || o.reason) FILTER (WHERE o.reason IS NOT NULL)
+			FROM sandtrail.live l LEFT JOIN (`+selectAble+`) AS w ON true
+			LEFT JOIN sandtrail.offers o ON o.worker = w.id AND o.class = l.class AND o.answer = 'pass'
+			WHERE l.job_id = $1`, id).Scan(&live, &stuck, &reasons)
+		switch {
+		case err != nil:
+			return job.Result{}, err
+		case !live:
+			return Result(ctx, db, id)
+		case stuck && len(reasons) == 0:
+			return job.Result{}, errNoWorker
+		case stuck:
+			return job.Result{}, errors.New(strings.Join(reasons, "; "))
+		}
+	}
+}

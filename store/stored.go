@@ -1,0 +1,41 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Stored returns a job as it was submitted, but for its key, and its tenant. It checks each content
+// against its hash. An erased job is ErrNotFound.
+func (s *Store) Stored(ctx context.Context, id job.ID) (j job.Job, tenant string, err error) {
+	var (
+		spec     []byte
+		hash     string
+		kept     job.Job
+		hashes   []string
+		contents [][]byte
+	)
+	err = s.pool.QueryRow(ctx, `
+		SELECT j.tenant, j.spec, j.spec_sha256, j.labels, j.priority, j.attempts, b.hashes, b.contents FROM sandtrail.jobs j, LATERAL (
+			SELECT array_agg(f.sha256) AS hashes,
+				array_agg((SELECT data FROM sandtrail.blobs WHERE tenant = j.tenant AND sha256 = f.sha256)) AS contents
+			FROM sandtrail.files f WHERE f.job_id = j.id AND f.role <> 'output') AS b
+		WHERE j.id = $1 AND j.spec IS NOT NULL`, id,
+	).Scan(&tenant, &spec, &hash, &kept.Labels, &kept.Priority, &kept.Attempts, &hashes, &contents)
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return j, "", fmt.Errorf("%w: %s", ErrNotFound, id)
+	case err != nil:
+		return j, "", fmt.Errorf("read job %s: %w", id, err)
+	case hexSum(spec) != hash:
+		return j, "", fmt.Errorf("the stored job %s does not have its recorded hash", id)
+	}
+	j, err = decodeSpec(spec, hashes, contents)
+	j.Labels, j.Priority, j.Attempts = kept.Labels, kept.Priority, kept.Attempts
+	return j, tenant, err
+}
