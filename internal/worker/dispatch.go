@@ -65,11 +65,12 @@ func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
 
 	var grant store.Grant
 	err := w.persist(life.work, func(ctx context.Context) (err error) {
+		w.awaitLease(ctx)
 		w.lease.cover(claim.Token)
 		grant, err = w.Store.Claim(ctx, claim)
 		return err
 	})
-	if err != nil {
+	if err != nil && life.work.Err() == nil {
 		w.Logger.Error("could not claim a job", "error", err)
 	}
 	w.desk.heard(t, grant)
@@ -79,6 +80,7 @@ func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
 		waking.Go(func() { w.Queue.Wake(life.records, queue.Parked) })
 	}
 	if grant.Attempt != nil {
+		w.awaitLease(life.work)
 		w.attend(life, grant.Attempt)
 	}
 	w.lease.uncover(claim.Token)

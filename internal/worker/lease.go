@@ -87,6 +87,14 @@ func (l *lease) mayJudge(length time.Duration) bool {
 	return time.Since(l.renewed) <= length/2 && time.Since(l.steady) >= length
 }
 
+// awaitLease returns once half of the lease is left, or ctx ends. A program that began on less, as after
+// an outage, could be killed at once.
+func (w *Worker) awaitLease(ctx context.Context) {
+	for time.Until(w.lease.deadline()) < w.Lease/2 && ctx.Err() == nil {
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
 // keepLease also beats whenever a job is cancelled anywhere, since the answer says which to kill.
 func (w *Worker) keepLease(ctx context.Context) {
 	cancels, stop := w.Queue.Watch(queue.Cancels)

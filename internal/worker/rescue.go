@@ -1,8 +1,8 @@
 package worker
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -38,7 +38,7 @@ func (w *Worker) reap(ctx context.Context) error {
 		w.announce(ctx, lost...)
 		w.Queue.Wake(ctx, queue.Parked)
 	}
-	return errors.Join(hangErr, err)
+	return cmp.Or(err, hangErr)
 }
 
 // mendQueues finds the jobs that Redis will never deliver. Every worker does so, and any one suffices.
@@ -48,7 +48,7 @@ func (w *Worker) mendQueues(ctx context.Context) {
 		before := suspects
 		suspects = map[job.ID]bool{}
 		for _, priority := range []job.Priority{job.High, job.Normal, job.Low} {
-			err = errors.Join(err, w.requeue(ctx, priority, before, suspects))
+			err = cmp.Or(err, w.requeue(ctx, priority, before, suspects))
 		}
 		return err
 	})
@@ -91,7 +91,7 @@ func (w *Worker) requeue(ctx context.Context, priority job.Priority, before, sus
 		}
 		w.Logger.Info("mending the queue from Postgres", "priority", priority, "jobs", found)
 		if err := w.Store.Park(ctx, around); err != nil || len(ids) < page {
-			return errors.Join(redisErr, err)
+			return cmp.Or(err, redisErr)
 		}
 		after = ids[len(ids)-1]
 	}
