@@ -48,7 +48,12 @@ type Change struct {
 func (s *Store) Cancel(ctx context.Context, actor string, ids []job.ID) ([]Change, error) {
 	var all []Change
 	for part := range slices.Chunk(ids, partJobs) {
-		changes, err := s.changes(ctx, "SELECT * FROM sandtrail.cancel($1, $2)", part, actor)
+		const cancel, deadlock = "SELECT * FROM sandtrail.cancel($1, $2)", "40P01"
+		changes, err := s.changes(ctx, cancel, part, actor)
+		// A worker commits several jobs' reports together, in no order.
+		for code(err) == deadlock {
+			changes, err = s.changes(ctx, cancel, part, actor)
+		}
 		if all = append(all, changes...); err != nil {
 			return all, fmt.Errorf("cancel: %w", err)
 		}
