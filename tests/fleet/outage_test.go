@@ -1,0 +1,258 @@
+package fleet_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/tests/fleet/fault"
+)
+
+func redisClient(t testing.TB, url string) *redis.Client {
+	options, err := redis.ParseURL(url)
+	testenv.Must(t, err)
+	c := redis.NewClient(options)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// get returns an HTTP status and body, or 0 if nothing answers.
+func get(t testing.TB, url string) (int, string) {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+	testenv.Must(t, err)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(body)
+}
+
+// observed returns the variable that has a worker listen, and the URL at which it then does.
+func observed(t testing.TB) (variable, url string) {
+	address := devstack.Loopback(fault.Port(t))
+	return "SANDTRAIL_METRICS_LISTEN=" + address, "http://" + address
+}
+
+func awaitHTTP(t testing.TB, url string, code int, text string) {
+	t.Helper()
+	testenv.Await(t, fmt.Sprint(url, " to give ", code, " ", text), func() bool {
+		got, body := get(t, url)
+		return got == code && strings.Contains(body, text)
+	})
+}
+
+func TestRedisFaults(t *testing.T) {
+	t.Parallel()
+	suffer := func(strike func(*testing.T, *fault.Server, *fault.Link)) func(*testing.T) {
+		return func(t *testing.T) {
+			server := fault.NewRedis(t, "appendonly no")
+			r := fault.Adopt(t, testenv.Database(t), server.URL, patient)
+			link, through := r.RedisLink()
+			r.Join("a", "1", through)
+			blocker := sleep(r, job.Job{}).up()
+			queued := echoes(t, r.Client, 30, job.Job{})
+			strike(t, server, link)
+			blocker.cancel()
+			wantEchoes(r, queued)
+			link.Mend()
+			wantEchoes(r, echoes(t, r.Client, 3, job.Job{}))
+			wantHistory(r, blocker.ID, "a:cancelled")
+			fault.CheckRecord(t, r.Store)
+		}
+	}
+	together(t, map[string]func(*testing.T){
+		"flushed": suffer(func(t *testing.T, server *fault.Server, _ *fault.Link) {
+			testenv.Must(t, redisClient(t, server.URL).FlushAll(t.Context()).Err())
+		}),
+		"restarted": suffer(func(_ *testing.T, server *fault.Server, _ *fault.Link) {
+			server.Stop(syscall.SIGKILL)
+			server.Start()
+		}),
+		"silent": suffer(func(_ *testing.T, _ *fault.Server, link *fault.Link) { link.Stall() }),
+	})
+}
+
+func TestPostgresFaults(t *testing.T) {
+	t.Parallel()
+	together(t, map[string]func(*testing.T){"crashed": postgresCrashes, "silent": postgresFallsSilent, "output held": outputIsHeldBack})
+}
+
+// An outage longer than the lease costs running jobs their attempt's work, and is not held against them.
+func postgresCrashes(t *testing.T) {
+	server := fault.NewPostgres(t)
+	r := fault.Adopt(t, server.URL, testenv.Redis(t))
+	listen, url := observed(t)
+	r.Join("a", "1", listen)
+	r.Join("judge", "0")
+	running := sleep(r, job.Job{Attempts: 2}).up()
+	queued := echoes(t, r.Client, 10, job.Job{})
+	awaitHTTP(t, url+"/readyz", http.StatusOK, "ok")
+
+	server.Stop(syscall.SIGQUIT)
+	awaitHTTP(t, url+"/readyz", http.StatusServiceUnavailable, "Postgres does not answer")
+	awaitHTTP(t, url+"/healthz", http.StatusOK, "ok")
+	awaitHTTP(t, url+"/metrics", http.StatusOK, "sandtrail_postgres_up 0")
+	testenv.Await(t, "the program's death", func() bool { return len(running.programs()) == 0 })
+	server.Start()
+	r.Store.DB().Reset()
+
+	awaitHistory(r, running.ID, "a:lost a:running")
+	if left := testenv.Query[int](t, r.Store, "SELECT attempts_left FROM sandtrail.live WHERE job_id = $1", running.ID); left != 2 {
+		t.Errorf("the job has %d attempts left", left)
+	}
+	running.up().cancel()
+	wantEchoes(r, queued)
+	fault.CheckRecord(t, r.Store)
+}
+
+// Nothing starts unrecorded, and an outage shorter than the lease loses nothing.
+func postgresFallsSilent(t *testing.T) {
+	r := fault.NewRig(t, "SANDTRAIL_LEASE=30s")
+	link, through := r.PostgresLink()
+	w := r.Join("a", "2", through)
+	running := sleep(r, job.Job{}).up()
+	wantEchoes(r, echoes(t, r.Client, 1, job.Job{})) // This leaves a warm box.
+	link.Stall()
+	next := sleep(r, job.Job{})
+	for until := time.Now().Add(time.Second); time.Now().Before(until); time.Sleep(50 * time.Millisecond) {
+		if len(next.programs()) > 0 {
+			t.Fatal("a job started unrecorded")
+		}
+	}
+	link.Cut()
+	w.AwaitStderr("a write failed")
+	link.Mend()
+	next.up().cancel()
+	running.cancel()
+	wantHistory(r, running.ID, "a:cancelled")
+	wantHistory(r, next.ID, "a:cancelled")
+}
+
+func outputIsHeldBack(t *testing.T) {
+	r := fault.NewRig(t, "SANDTRAIL_LEASE=30s")
+	link, through := r.PostgresLink()
+	r.Join("a", "1", through)
+	const size = 12 << 20
+	name := "writer-" + job.NewID().String()
+	link.StallAfter(64 << 10)
+	id := r.Submit(job.Job{Cmd: fmt.Sprintf("exec -a %s head -c %d /dev/zero", name, size), Limits: job.Limits{Wall: job.Duration(testenv.Patience)}})
+	testenv.Await(t, "a write", func() bool { return link.Stopped() > 0 })
+	time.Sleep(2 * time.Second)
+	if len(fault.Programs(name)) == 0 {
+		t.Error("the program wrote all of its output while none could be stored")
+	}
+	link.Cut()
+	link.Mend()
+	result := r.Result(id)
+	if stored := testenv.Query[int](t, r.Store, "SELECT sum(length(data)) FROM audit.output_chunks"); result.Status != job.Succeeded || stored != size {
+		t.Errorf("the job is %s with %d bytes stored", result.Status, stored)
+	}
+	fault.CheckRecord(t, r.Store)
+}
+
+func TestDockerFaults(t *testing.T) {
+	t.Parallel()
+	together(t, map[string]func(*testing.T){"away": dockerGoesAway, "boxes removed": boxesAreRemoved})
+}
+
+func dockerGoesAway(t *testing.T) {
+	r := fault.NewRig(t)
+	link, through := r.EngineLink()
+	listen, url := observed(t)
+	r.Join("a", "1", through, listen)
+	running := sleep(r, job.Job{Attempts: 2}).up()
+	link.Cut()
+	awaitHTTP(t, url+"/readyz", http.StatusServiceUnavailable, "backend does not answer")
+	awaitReason(r, "a: the worker's backend does not answer")
+	link.Mend()
+	running.up()
+	if left := testenv.Query[int](t, r.Store, "SELECT attempts_left FROM sandtrail.live"); left != 2 {
+		t.Errorf("the job has %d attempts left", left)
+	}
+	running.cancel()
+	wantHistory(r, running.ID, "a:lost a:cancelled")
+	testenv.Await(t, "the old box's removal", func() bool { return len(r.Boxes()) <= 1 })
+}
+
+func boxesAreRemoved(t *testing.T) {
+	r := fault.NewRig(t, patient)
+	listen, url := observed(t)
+	r.Join("a", "1", listen)
+	wantEchoes(r, echoes(t, r.Client, 1, job.Job{}))
+	if r.RemoveBoxes() == 0 {
+		t.Fatal("there was no warm box")
+	}
+	awaitHTTP(t, url+"/metrics", http.StatusOK, "sandtrail_pool_idle_boxes 0")
+	wantEchoes(r, echoes(t, r.Client, 2, job.Job{Attempts: 1}))
+
+	// A job whose box dies under it each time does not go round for ever.
+	doomed := sleep(r, job.Job{Attempts: 2})
+	for _, want := range []string{"a:lost", "a:lost a:lost"} {
+		doomed.up()
+		r.RemoveBoxes()
+		awaitHistory(r, doomed.ID, want)
+	}
+	if result := r.Result(doomed.ID); result.Status != job.Error || !strings.Contains(result.Message, "the box was lost") {
+		t.Errorf("the job is %s: %s", result.Status, result.Message)
+	}
+}
+
+func TestStopping(t *testing.T) {
+	t.Parallel()
+	other := fault.NewRig(t)
+	bystander := other.Join("a", "1")
+	wantEchoes(other, echoes(t, other.Client, 1, job.Job{}))
+	bystander.Kill()
+	others := len(other.Boxes())
+
+	r := fault.NewRig(t, patient, "SANDTRAIL_LOG_FORMAT=json")
+	w := r.Join("a", "3")
+	again, once := sleep(r, job.Job{Attempts: 2}).up(), sleep(r, job.Job{Attempts: 1}).up()
+	finishing := r.Submit(job.Job{Cmd: "echo 0; sleep 1"})
+	r.AwaitOutput(finishing)
+	w.Signal(syscall.SIGTERM)
+	awaitSQL(r, "the drain", "SELECT FROM sandtrail.workers WHERE pause IS NOT NULL")
+	queued := echoes(t, r.Client, 1, job.Job{})
+	wantEchoes(r, []job.ID{finishing})
+	awaitReason(r, "a: the worker is draining")
+
+	w.Signal(syscall.SIGTERM)
+	if out := w.Wait(); out.Code != 0 || !strings.Contains(out.Stderr, `"msg":"job ended","job":"`+finishing.String()) {
+		t.Errorf("the worker ended with %d:\n%s", out.Code, out.Stderr)
+	}
+	if left := fmt.Sprint(r.Boxes(), r.Volumes(), again.programs(), once.programs()); left != "[] [] [] []" {
+		t.Errorf("left behind: %s", left)
+	}
+	if now := len(other.Boxes()); now != others || others == 0 {
+		t.Errorf("another fleet had %d boxes, and has %d", others, now)
+	}
+	wantHistory(r, again.ID, "a:lost")
+	wantHistory(r, queued[0], "")
+	if left := testenv.Query[int](t, r.Store, "SELECT attempts_left FROM sandtrail.live WHERE job_id = $1", again.ID); left != 2 {
+		t.Errorf("the job has %d attempts left", left)
+	}
+	if result := r.Result(once.ID); result.Status != job.Error {
+		t.Errorf("the job of one attempt is %s", result.Status)
+	}
+
+	// With nothing to wait for, one signal is enough.
+	next := r.Join("b", "2")
+	wantEchoes(r, queued)
+	again.up().cancel()
+	next.Signal(syscall.SIGTERM)
+	if out := next.Wait(); out.Code != 0 || len(r.Boxes())+len(r.Volumes()) > 0 {
+		t.Errorf("the worker ended with %d, and left %v %v", out.Code, r.Boxes(), r.Volumes())
+	}
+	fault.CheckRecord(t, r.Store)
+}

@@ -1,0 +1,127 @@
+package fleet_test
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/tests/fleet/fault"
+)
+
+func TestRedisTopologies(t *testing.T) {
+	t.Parallel()
+	together(t, map[string]func(*testing.T){"TLS": redisOverTLS, "Sentinel": sentinelFailover, "Cluster": redisCluster})
+}
+
+type redisNode struct {
+	*redis.Client
+	address, port string
+	kill          func() error
+}
+
+func startRedis(t *testing.T, config string, args ...string) redisNode {
+	server, err := devstack.RedisServer()
+	testenv.Must(t, err)
+	port := fault.Port(t)
+	file := writeFile(t, "redis.conf", fmt.Sprintf("bind 127.0.0.1\nport %d\n%s\n", port, config))
+	n := redisNode{address: devstack.Loopback(port), port: strconv.Itoa(port)}
+	n.kill, n.Client = background(t, server, append([]string{file}, args...)...).Process.Kill, redisClient(t, "redis://"+n.address)
+	testenv.Await(t, "Redis", func() bool { return n.Ping(t.Context()).Err() == nil })
+	return n
+}
+
+// wantDelivery has a producer with only Redis enqueue on each queue. No other way can bring those jobs.
+func wantDelivery(r *fault.Rig, server asynq.RedisConnOpt) {
+	r.T.Helper()
+	producer := asynq.NewClient(server)
+	defer producer.Close()
+	for _, queue := range []string{"high", "normal", "low"} {
+		task, err := producer.Enqueue(asynq.NewTask("sandtrail:job", []byte(`{"cmd": "true"}`)), asynq.Queue(queue))
+		testenv.Must(r.T, err)
+		awaitSQL(r, "a job from the queue "+queue, "SELECT FROM audit.jobs WHERE key = $1 AND priority = $2 AND status = 'succeeded'", task.ID, queue)
+	}
+}
+
+func redisOverTLS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // Its certificate is for 127.0.0.1.
+	donor.Close()
+	secret, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	testenv.Must(t, err)
+	key := writeFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})))
+	certificate := writeFile(t, "certificate.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})))
+	port := fault.Port(t)
+	node := startRedis(t, fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-key-file %q\ntls-auth-clients no", port, certificate, key))
+
+	r := fault.Adopt(t, testenv.Database(t), "rediss://"+devstack.Loopback(port), patient)
+	if out := r.Run("worker", "run"); out.Code == 0 || !strings.Contains(out.Stderr, "certificate") {
+		t.Errorf("with an unknown certificate: %+v", out)
+	}
+	r.Join("a", "1", "SSL_CERT_FILE="+certificate)
+	wantDelivery(r, asynq.RedisClientOpt{Addr: node.address})
+	if out := r.With("SSL_CERT_FILE="+certificate).OK("enqueue", "run", "--cmd", "echo hello"); out != "hello\n" {
+		t.Errorf("the output is %q", out)
+	}
+}
+
+func sentinelFailover(t *testing.T) {
+	master := startRedis(t, "repl-diskless-sync-delay 0")
+	replica := startRedis(t, "replicaof 127.0.0.1 "+master.port)
+	testenv.Await(t, "the replica", func() bool {
+		return replica.InfoMap(t.Context()).Item("Replication", "master_link_status") == "up"
+	})
+	sentinel := startRedis(t, "sentinel monitor main 127.0.0.1 "+master.port+" 1\nsentinel down-after-milliseconds main 2000\n"+
+		"sentinel failover-timeout main 5000", "--sentinel")
+
+	r := fault.Adopt(t, testenv.Database(t), "redis+sentinel://"+sentinel.address+"?master_name=main", patient)
+	r.Join("a", "1")
+	blocker := sleep(r, job.Job{}).up()
+	queued := echoes(t, r.Client, 10, job.Job{})
+	testenv.Must(t, master.kill())
+	testenv.Await(t, "the failover", func() bool {
+		return strings.Contains(fmt.Sprint(sentinel.Do(t.Context(), "sentinel", "get-master-addr-by-name", "main").Val()), replica.port)
+	})
+	blocker.cancel()
+	wantEchoes(r, queued)
+	wantEchoes(r, echoes(t, r.Client, 3, job.Job{}))
+	wantDelivery(r, asynq.RedisClientOpt{Addr: replica.address})
+	fault.CheckRecord(t, r.Store)
+}
+
+func redisCluster(t *testing.T) {
+	const slots, size = 16384, 3
+	var (
+		nodes     []redisNode
+		addresses []string
+	)
+	for i := range size {
+		bus := fault.Port(t)
+		n := startRedis(t, fmt.Sprint("cluster-enabled yes\ncluster-port ", bus))
+		testenv.Must(t, n.ClusterAddSlotsRange(t.Context(), i*slots/size, (i+1)*slots/size-1).Err())
+		for _, earlier := range nodes {
+			testenv.Must(t, earlier.Do(t.Context(), "cluster", "meet", "127.0.0.1", n.port, bus).Err())
+		}
+		nodes, addresses = append(nodes, n), append(addresses, n.address)
+	}
+	for _, n := range nodes {
+		testenv.Await(t, "the cluster", func() bool { return strings.Contains(n.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
+	}
+
+	r := fault.Adopt(t, testenv.Database(t), "redis+cluster://"+addresses[0]+"?addr="+addresses[1], patient)
+	w := r.Join("a", "1")
+	wantDelivery(r, asynq.RedisClusterClientOpt{Addrs: addresses})
+	wantEchoes(r, echoes(t, r.Client, 10, job.Job{}))
+	sleep(r, job.Job{}).up().cancel()
+	if strings.Contains(w.Stderr(), "CROSSSLOT") {
+		t.Error(w.Stderr())
+	}
+}
