@@ -110,6 +110,10 @@ func (c *content) check(s *story) error {
 	}
 	named := map[string]bool{}
 	for _, f := range c.Files {
+		// NUL parts the fields of the digest, so with one a name could swallow another file.
+		if strings.Contains(string(f.Role)+f.Path, "\x00") {
+			return errors.New("the name of one of its files holds a NUL")
+		}
 		if !named[f.SHA256] && hexSum(c.Blobs[f.SHA256]) != f.SHA256 {
 			return fmt.Errorf("the content of its %s file %s has been changed", f.Role, f.SHA256)
 		}
