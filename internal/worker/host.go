@@ -83,7 +83,7 @@ func (w *Worker) tendHost(ctx context.Context) {
 	var last time.Time
 	w.every(ctx, time.Second, nil, func(ctx context.Context) error {
 		if paused := w.desk.pauseReason() == enginePause; paused {
-			if err := w.Backend.Check(ctx); err != nil {
+			if err := w.probe(ctx); err != nil {
 				return err
 			}
 			w.Logger.Info("the backend answers again")
@@ -101,35 +101,6 @@ func (w *Worker) tendHost(ctx context.Context) {
 		}
 		return err
 	})
-}
-
-// hostFault reports whether a failure is explained by the backend being down or the image being gone.
-// In either case the worker stops taking the jobs that would fail the same way.
-func (w *Worker) hostFault(ctx context.Context, digest string) bool {
-	if lastLease := w.lease.deadline(); w.backendDown(ctx) {
-		// A box can outlive its engine. Then only its lease says when the program is dead and the slot free.
-		time.Sleep(time.Until(lastLease))
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if _, err := w.Backend.Resolve(ctx, digest); errors.Is(err, executor.ErrNoImage) {
-		return errors.Join(w.refreshImages(ctx), w.Store.WithdrawOffers(ctx, w.ID, 0)) == nil
-	}
-	return false
-}
-
-// backendDown pauses the worker if its backend does not answer.
-func (w *Worker) backendDown(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), w.Lease)
-	defer cancel()
-	err := w.Backend.Check(ctx)
-	if err != nil {
-		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
-		w.desk.setPause(enginePause)
-		w.executor.KeepWarm()
-	}
-	return err != nil
 }
 
 func (w *Worker) refreshImages(ctx context.Context) error {

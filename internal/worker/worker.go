@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -60,6 +61,8 @@ type Worker struct {
 	lease    *lease
 	desk     *desk
 	metrics  *metrics
+	// lastOutage is when the backend last went away, if it has.
+	lastOutage atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	running map[job.ID]*running
@@ -97,6 +100,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	var err error
 	if w.Slots > 0 {
 		chores.Go(func() { w.tendHost(upkeep) })
+		chores.Go(func() { w.watchEngine(upkeep) })
 		err = w.dispatch(drain, lifetimes{abort, records}, ready)
 	} else {
 		ready()

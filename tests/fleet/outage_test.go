@@ -108,9 +108,7 @@ func postgresCrashes(t *testing.T) {
 	r.Store.DB().Reset()
 
 	awaitHistory(r, running.ID, "a:lost a:running")
-	if left := testenv.Query[int](t, r.Store, "SELECT attempts_left FROM sandtrail.live WHERE job_id = $1", running.ID); left != 2 {
-		t.Errorf("the job has %d attempts left", left)
-	}
+	wantAttemptsLeft(r, running.ID, 2)
 	running.up().cancel()
 	wantEchoes(r, queued)
 	fault.CheckRecord(t, r.Store)
@@ -163,7 +161,9 @@ func outputIsHeldBack(t *testing.T) {
 
 func TestDockerFaults(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]func(*testing.T){"away": dockerGoesAway, "boxes removed": boxesAreRemoved})
+	together(t, map[string]func(*testing.T){
+		"away": dockerGoesAway, "back at once": dockerIsBackAtOnce, "boxes removed": boxesAreRemoved,
+	})
 }
 
 func dockerGoesAway(t *testing.T) {
@@ -177,12 +177,32 @@ func dockerGoesAway(t *testing.T) {
 	awaitReason(r, "a: the worker's backend does not answer")
 	link.Mend()
 	running.up()
-	if left := testenv.Query[int](t, r.Store, "SELECT attempts_left FROM sandtrail.live"); left != 2 {
-		t.Errorf("the job has %d attempts left", left)
-	}
+	wantAttemptsLeft(r, running.ID, 2)
 	running.cancel()
 	wantHistory(r, running.ID, "a:lost a:cancelled")
 	testenv.Await(t, "the old box's removal", func() bool { return len(r.Boxes()) <= 1 })
+}
+
+// Under systemd no call fails in a restart: the socket holds them until the new engine answers.
+func dockerIsBackAtOnce(t *testing.T) {
+	r := fault.NewRig(t)
+	link, through := r.EngineLink()
+	r.Join("a", "1", through)
+	running := sleep(r, job.Job{Attempts: 2}).up()
+	time.Sleep(time.Second)
+	link.Restart()
+	time.Sleep(time.Second)
+	link.Mend()
+	awaitHistory(r, running.ID, "a:lost")
+	wantAttemptsLeft(r, running.ID, 2)
+	running.up().cancel()
+}
+
+func wantAttemptsLeft(r *fault.Rig, id job.ID, want int) {
+	r.T.Helper()
+	if left := testenv.Query[int](r.T, r.Store, "SELECT attempts_left FROM sandtrail.live WHERE job_id = $1", id); left != want {
+		r.T.Errorf("the job has %d attempts left, want %d", left, want)
+	}
 }
 
 func boxesAreRemoved(t *testing.T) {
@@ -239,9 +259,7 @@ func TestStopping(t *testing.T) {
 	}
 	wantHistory(r, again.ID, "a:lost")
 	wantHistory(r, queued[0], "")
-	if left := testenv.Query[int](t, r.Store, "SELECT attempts_left FROM sandtrail.live WHERE job_id = $1", again.ID); left != 2 {
-		t.Errorf("the job has %d attempts left", left)
-	}
+	wantAttemptsLeft(r, again.ID, 2)
 	if result := r.Result(once.ID); result.Status != job.Error {
 		t.Errorf("the job of one attempt is %s", result.Status)
 	}

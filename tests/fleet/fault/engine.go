@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -29,7 +30,15 @@ func NewEngine(t testing.TB, images ...string) *Engine {
 	e.Host = "unix://" + filepath.Join(e.dir, "docker.sock")
 	testenv.Must(t, os.WriteFile(filepath.Join(e.dir, "daemon.json"), []byte("{}"), 0o600))
 	e.Start()
-	t.Cleanup(func() { e.Stop(syscall.SIGTERM) })
+	t.Cleanup(func() {
+		e.Stop(syscall.SIGTERM)
+		mounts, _ := os.ReadFile("/proc/mounts")
+		for _, field := range strings.Fields(string(mounts)) {
+			if strings.HasPrefix(field, e.dir+"/") {
+				_ = syscall.Unmount(field, syscall.MNT_DETACH)
+			}
+		}
+	})
 	load := exec.CommandContext(t.Context(), "sh", append([]string{"-c", `docker save "$@" | docker --host "$0" load`, e.Host}, images...)...)
 	if output, err := load.CombinedOutput(); err != nil {
 		t.Fatalf("copy the images: %v\n%s", err, output)

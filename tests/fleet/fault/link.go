@@ -57,7 +57,7 @@ func NewLink(t testing.TB, network, listen, server string) *Link {
 }
 
 // Stall holds all data back and tells neither end, as a network that drops packets does.
-func (l *Link) Stall() { l.set(stalled) }
+func (l *Link) Stall() { l.set(stalled, false) }
 
 // StallAfter stalls once this many bytes have gone to the server.
 func (l *Link) StallAfter(bytes int) {
@@ -67,10 +67,13 @@ func (l *Link) StallAfter(bytes int) {
 }
 
 // Cut closes every connection, with what was held back, and refuses new ones.
-func (l *Link) Cut() { l.set(cut) }
+func (l *Link) Cut() { l.set(cut, true) }
+
+// Restart closes every connection, and stalls new ones.
+func (l *Link) Restart() { l.set(stalled, true) }
 
 // Mend delivers what was held back, and carries on.
-func (l *Link) Mend() { l.set(open) }
+func (l *Link) Mend() { l.set(open, false) }
 
 // Stopped counts the writes that were held back and the connections that were closed or refused.
 func (l *Link) Stopped() int {
@@ -79,10 +82,10 @@ func (l *Link) Stopped() int {
 	return l.stopped
 }
 
-func (l *Link) set(state linkState) {
+func (l *Link) set(state linkState, hangUp bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.state = state; state == cut {
+	if l.state = state; hangUp {
 		l.stopped += len(l.conns) / 2
 		for conn := range l.conns {
 			_ = conn.Close()

@@ -1,0 +1,32 @@
+package docker
+
+import (
+	"context"
+	"errors"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+)
+
+// Probe is Check over a new connection. An engine that is shutting down still answers on old ones,
+// while it kills the boxes and fails to make new ones.
+func (b *Backend) Probe(ctx context.Context) error {
+	fresh, err := New(b.options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fresh.Check(ctx), fresh.engine.Close())
+}
+
+// AwaitOutage returns when the engine goes away, or ctx ends. Under systemd a restart shows in no other
+// way, since calls just wait for the new engine.
+func (b *Backend) AwaitOutage(ctx context.Context) {
+	messages, ended := b.engine.Events(ctx, events.ListOptions{Filters: filters.NewArgs(filters.Arg("type", string(events.DaemonEventType)))})
+	for {
+		select {
+		case <-messages:
+		case <-ended:
+			return
+		}
+	}
+}

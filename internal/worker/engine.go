@@ -1,0 +1,74 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor"
+)
+
+// outageShadow is how long after an outage a box's failure is still put down to it.
+const outageShadow = 30 * time.Second
+
+// engine is a Backend whose boxes are made by a server that can restart.
+type engine interface {
+	// Probe is Check that also fails while the server is shutting down.
+	Probe(ctx context.Context) error
+	// AwaitOutage returns when the server goes away, or ctx ends.
+	AwaitOutage(ctx context.Context)
+}
+
+// watchEngine notes the outages that are over before anyone looks.
+func (w *Worker) watchEngine(ctx context.Context) {
+	server, ok := w.Backend.(engine)
+	for ok && ctx.Err() == nil {
+		began := time.Now()
+		server.AwaitOutage(ctx)
+		// A watch that ends at once never began, and must not excuse every box for ever.
+		if time.Since(began) > time.Second {
+			w.lastOutage.Store(new(time.Now()))
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// hostFault reports whether a failure is explained by the backend being down or the image being gone.
+// In either case the worker stops taking the jobs that would fail the same way.
+func (w *Worker) hostFault(ctx context.Context, digest string) bool {
+	lastLease, down := w.lease.deadline(), w.backendDown(ctx)
+	if outage := w.lastOutage.Load(); down || (outage != nil && time.Since(*outage) < outageShadow) {
+		// A box can outlive its engine. Then only its lease says when the program is dead and the slot free.
+		time.Sleep(time.Until(lastLease))
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := w.Backend.Resolve(ctx, digest); errors.Is(err, executor.ErrNoImage) {
+		return errors.Join(w.refreshImages(ctx), w.Store.WithdrawOffers(ctx, w.ID, 0)) == nil
+	}
+	return false
+}
+
+// backendDown pauses the worker if its backend does not answer.
+func (w *Worker) backendDown(ctx context.Context) bool {
+	err := w.probe(context.WithoutCancel(ctx))
+	if err != nil {
+		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
+		w.desk.setPause(enginePause)
+		w.executor.KeepWarm()
+	}
+	return err != nil
+}
+
+func (w *Worker) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout/2)
+	defer cancel()
+	if server, ok := w.Backend.(engine); ok {
+		return server.Probe(ctx)
+	}
+	return w.Backend.Check(ctx)
+}
