@@ -22,7 +22,7 @@ if [ ! -e $vm/root.img ]; then
   mmdebstrap --variant=apt --architectures=amd64 --skip=output/dev --dpkgopt=force-unsafe-io \
     --include=linux-image-cloud-amd64,systemd-sysv,dbus,udev,apparmor,docker.io,docker-cli \
     trixie - ${SANDTRAIL_IMAGES_MIRROR:+"$SANDTRAIL_IMAGES_MIRROR"} | tar -x -C $vm/tree --exclude='./dev/*'
-  mkdir -p $vm/tree/etc/docker
+  mkdir -p $vm/tree/dev $vm/tree/etc/docker
   echo '{"bridge": "none", "iptables": false, "ip6tables": false}' >$vm/tree/etc/docker/daemon.json
   cat >$vm/tree/etc/systemd/system/suite.service <<'UNIT'
 [Unit]

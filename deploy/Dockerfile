@@ -1,0 +1,20 @@
+# The worker's image, with enqueue and audit too. Its context is the top of the checkout.
+ARG GO_IMAGE=golang:1.26
+ARG BASE=debian:trixie-slim
+
+FROM $GO_IMAGE AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG VERSION=unknown
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$VERSION" -o /out/ ./cmd/...
+
+FROM $BASE
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ca-certificates curl \
+ && rm -rf /var/lib/apt/lists/*
+COPY --from=build /out/ /usr/local/bin/
+ENV SANDTRAIL_METRICS_LISTEN=:9464 SANDTRAIL_LOG_FORMAT=json
+EXPOSE 9464
+CMD ["worker", "run"]
