@@ -13,9 +13,10 @@ build: ## Build the commands into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
 setup: build ## Install what is missing, find or start a Docker engine, and build the runtime images
-	@scripts/setup.sh
-	bin/worker images build --quiet
+	@scripts/setup.sh $(SCOPE)
+	bin/worker images build --quiet $(if $(SCOPE),bash python node)
 
+demo: SCOPE = basic
 demo: setup ## Run a few jobs on a private stack and show their audit rows
 	@scripts/demo.sh
 

@@ -18,6 +18,8 @@ import (
 var (
 	// ErrNotFound says that there is no such job.
 	ErrNotFound = store.ErrNotFound
+	// ErrNoWorkspace says that the tenant has no workspace of that name.
+	ErrNoWorkspace = store.ErrNoWorkspace
 	// ErrKeyTaken says that a different job was submitted under the same key.
 	ErrKeyTaken = store.ErrKeyTaken
 	// ErrQueueFull says that the tenant has as many jobs queued as it may.
@@ -49,6 +51,8 @@ type fleet interface {
 	watch(id job.ID) (<-chan struct{}, func())
 	find(ctx context.Context, filter job.Filter) ([]job.ID, error)
 	cancel(ctx context.Context, filter job.Filter) ([]job.ID, error)
+	workspaces(ctx context.Context) ([]job.Workspace, error)
+	closeWorkspace(ctx context.Context, name string) error
 	close() error
 }
 
@@ -148,4 +152,14 @@ func (c *Client) Cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 		return nil, &job.FieldError{Reason: "name the jobs to cancel, by id, batch, key or label"}
 	}
 	return c.fleet.cancel(ctx, filter)
+}
+
+// Workspaces lists the tenant's workspaces by name. The first job that names one opens it.
+func (c *Client) Workspaces(ctx context.Context) ([]job.Workspace, error) {
+	return c.fleet.workspaces(ctx)
+}
+
+// CloseWorkspace cancels a workspace's jobs, discards its files, and frees its name.
+func (c *Client) CloseWorkspace(ctx context.Context, name string) error {
+	return c.fleet.closeWorkspace(ctx, name)
 }

@@ -104,7 +104,21 @@ func (d *direct) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 		return nil, err
 	}
 	changes, err := d.store.Cancel(ctx, d.actor, ids)
-	ids = ids[:0]
+	return d.announce(ctx, changes), err
+}
+
+func (d *direct) workspaces(ctx context.Context) ([]job.Workspace, error) {
+	return d.store.Workspaces(ctx, d.tenant)
+}
+
+func (d *direct) closeWorkspace(ctx context.Context, name string) error {
+	changes, err := d.store.CloseWorkspace(ctx, store.Origin{Tenant: d.tenant, Actor: d.actor}, name)
+	d.announce(ctx, changes)
+	return err
+}
+
+// announce wakes the workers and the waiters of cancelled jobs, and returns the jobs' ids.
+func (d *direct) announce(ctx context.Context, changes []store.Change) (ids []job.ID) {
 	for part := range slices.Chunk(changes, 1000) {
 		topics := []queue.Topic{queue.Cancels}
 		for _, change := range part {
@@ -112,5 +126,5 @@ func (d *direct) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 		}
 		d.queue.Wake(ctx, topics...)
 	}
-	return ids, err
+	return ids
 }

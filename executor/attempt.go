@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,60 +14,118 @@ import (
 type attempt struct {
 	*Executor
 	Task
-	sink Sink
+	layout
+	sink *masked
+	// prepared is how much of the setup limit has been used.
+	prepared time.Duration
+	started  bool
 }
 
-func (a *attempt) run(ctx context.Context) (job.Outcome, error) {
-	fresh := a.Job.Isolation == job.Fresh
-	b, err := a.pool.acquire(ctx, a.shape(), a.Tenant, fresh)
+// ended carries an outcome that stops the later phases.
+type ended struct{ job.Outcome }
+
+func (e ended) Error() string { return e.Message }
+
+func (a *attempt) execute(ctx context.Context) (job.Outcome, error) {
+	outcome, err := a.phases(ctx)
+	if early, ok := errors.AsType[ended](err); ok {
+		return early.Outcome, nil
+	}
+	return outcome, err
+}
+
+func (a *attempt) phases(ctx context.Context) (job.Outcome, error) {
+	// Without a setup script nothing needs the job's own box until the code is compiled.
+	if a.compile != nil && a.setups == nil && a.Workspace == nil {
+		built, err := a.compileApart(ctx, a.files)
+		if err != nil {
+			return job.Outcome{}, err
+		}
+		a.files, a.compile = append(a.files, built...), nil
+	}
+	s, err := a.open(ctx, a.Limits)
 	if err != nil {
-		return job.Outcome{}, fmt.Errorf("%w: %w", ErrNotStarted, err)
+		return job.Outcome{}, err
 	}
-	argv, code := a.Runtime.command(a.Job)
-	b.put(code)
-	exit, err := a.exec(ctx, b, job.PhaseRun, argv)
+	defer s.close()
+
+	s.box.put(a.files)
+	var outcome job.Outcome
+	if err = a.prepare(ctx, s); err == nil {
+		var exit wire.Exit
+		exit, err = s.exec(ctx, job.PhaseRun, a.run, a.outputs == nil)
+		outcome = judge(exit, a.Limits)
+	}
+	if early, ok := errors.AsType[ended](err); ok {
+		outcome, err = early.Outcome, nil
+	}
+	if err != nil || a.outputs == nil {
+		return outcome, err
+	}
+	outcome.SkippedFiles, err = s.box.get(wire.Get{Globs: a.outputs, Except: ours}, func(f file) { a.sink.File(f.path, f.content) })
+	if err != nil && outcome.Limit == job.LimitMemory {
+		outcome.SkippedFiles, err = []job.SkippedFile{{Path: ".", Reason: "the box died with the program"}}, nil
+	}
+	return outcome, err
+}
+
+func (a *attempt) prepare(ctx context.Context, s *session) error {
+	for _, setup := range a.setups {
+		if err := a.step(ctx, s, job.PhaseSetup, setup); err != nil {
+			return err
+		}
+	}
+	switch {
+	case a.compile == nil:
+		return nil
+	case a.Workspace != nil:
+		return a.compileIn(ctx, s)
+	}
+	var sources []file
+	if _, err := s.box.get(wire.Get{Globs: []string{"."}}, func(f file) { sources = append(sources, f) }); err != nil {
+		return err
+	}
+	built, err := a.compileApart(ctx, sources)
+	s.box.put(built)
+	return err
+}
+
+// compileApart uses a box with the runtime's own limits, since a box's memory is fixed and a compiler
+// needs more than most programs are given.
+func (a *attempt) compileApart(ctx context.Context, sources []file) (built []file, err error) {
+	s, err := a.open(ctx, a.Runtime.CompileLimits.WithDefaults(job.Limits{}))
 	if err != nil {
-		return a.autopsy(ctx, b, err)
+		return nil, err
 	}
-	// The engine's mark that a box ran out of memory never clears, and would mislead a later autopsy.
-	keep := !fresh && exit.Cause != wire.CauseMemory && time.Since(b.greeted) < a.pool.options.MaxAge
-	if err := b.awaitReset(); err == nil && keep {
-		a.pool.release(b)
-	} else {
-		a.pool.discard(b)
+	defer s.close()
+	s.box.put(sources)
+	if err := a.compileIn(ctx, s); err != nil {
+		return nil, err
 	}
-	if exit.Cause == wire.CauseLease {
-		return job.Outcome{}, ErrLease
+	skipped, err := s.box.get(wire.Get{Globs: []string{buildDir}}, func(f file) { built = append(built, f) })
+	if err == nil && len(skipped) > 0 {
+		message := fmt.Sprintf("what was compiled cannot be used: %s: %s", skipped[0].Path, skipped[0].Reason)
+		return nil, ended{job.Outcome{Status: job.CompileFailed, Message: message}}
 	}
-	return judge(exit, a.Limits), nil
+	return built, err
 }
 
-func (a *attempt) exec(ctx context.Context, b *box, phase job.Phase, argv []string) (wire.Exit, error) {
-	cores, giveBack := a.cores.lend(b.cores, coresFor(a.Limits))
-	defer giveBack()
-	return b.run(ctx, &exchange{
-		request: wire.Exec{
-			Argv: argv, Env: a.Runtime.environment(a.Job, a.Limits),
-			Wall: time.Duration(a.Limits.Wall), CPU: time.Duration(a.Limits.CPU),
-			Output: int64(a.Limits.Output), Processes: a.Limits.Processes, Cores: cores,
-		},
-		stdin:     a.Job.Stdin,
-		output:    func(stream job.Stream, data []byte) { a.sink.Output(phase, stream, data) },
-		lease:     a.Lease,
-		thenReset: true,
-	})
+func (a *attempt) compileIn(ctx context.Context, s *session) error {
+	s.box.put([]file{{path: buildDir + "/.keep"}})
+	return a.step(ctx, s, job.PhaseCompile, a.compile)
 }
 
-// autopsy destroys a box that was lost. The guest shares the job's memory, so its death can be the job's doing.
-func (a *attempt) autopsy(ctx context.Context, b *box, err error) (job.Outcome, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-	defer cancel()
-	outOfMemory, cause := b.raw.Autopsy(ctx)
-	a.pool.destroy(b)
-	if !outOfMemory {
-		return job.Outcome{}, fmt.Errorf("the box was lost: %w (%s)", err, cause)
+// step runs a phase that must succeed for the job to go on.
+func (a *attempt) step(ctx context.Context, s *session, phase job.Phase, argv []string) error {
+	exit, err := s.exec(ctx, phase, argv, false)
+	if err != nil {
+		return err
 	}
-	outcome := judge(wire.Exit{Cause: wire.CauseMemory, Signal: "SIGKILL"}, a.Limits)
-	outcome.Usage = nil
-	return outcome, nil
+	a.prepared += exit.Wall
+	limits := s.limits
+	limits.Setup = a.Limits.Setup
+	if outcome := judgeStep(exit, phase, limits); outcome.Status != job.Succeeded {
+		return ended{outcome}
+	}
+	return nil
 }

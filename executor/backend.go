@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -15,12 +16,31 @@ var ErrNoImage = errors.New("no such image on this host")
 type Backend interface {
 	// Describe names the backend for the audit record, such as "docker".
 	Describe() string
+	// Enforcement says, for the audit record, by what means the limits are held.
+	Enforcement() string
+	// SingleUse says that a box may serve only one job.
+	SingleUse() bool
+	// Images lists those that were built for Sandtrail, newest first.
+	Images(ctx context.Context) ([]Image, error)
 	// Check reports why no box can be started just now, or why one could not hold a job to its limits.
 	Check(ctx context.Context) error
 	// Resolve turns an image's name or digest into its digest.
 	Resolve(ctx context.Context, image string) (string, error)
 	// Start returns a running box. On failure it leaves nothing behind.
 	Start(ctx context.Context, shape Shape) (Box, error)
+}
+
+// Image is an image, and what was baked into it.
+type Image struct {
+	Digest string   `json:"digest"`
+	Names  []string `json:"names"`
+	// Runtime is set for an image that was baked from that runtime's.
+	Runtime  string   `json:"runtime,omitempty"`
+	Packages []string `json:"packages,omitempty"`
+	// Setup is a bash script that runs before each job's own.
+	Setup   string    `json:"setup,omitempty"`
+	Bytes   int64     `json:"bytes"`
+	Created time.Time `json:"created"`
 }
 
 // Shape is all that is fixed when a box is made.

@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
 )
 
 // patience is how long a guest may take over anything but running a program.
@@ -32,6 +34,7 @@ type box struct {
 
 	mu      sync.Mutex
 	running *exchange
+	denials []job.SecurityEvent
 
 	// The pool owns these.
 	tenant    string
@@ -86,6 +89,8 @@ func (b *box) route(frame wire.Frame) error {
 			return errors.New("the guest sent output while nothing ran")
 		}
 		return running.receive(frame)
+	case wire.KindDenied:
+		return b.noteDenial(frame)
 	case wire.KindExit:
 		b.setRunning(nil)
 	default:
@@ -158,22 +163,27 @@ func expect[M wire.Message](b *box, frame wire.Frame, kind wire.Kind) (message M
 	return message, err
 }
 
-// put queues files. A failure to store one shows in the next program's Exit.
-func (b *box) put(files []file) {
-	if len(files) == 0 {
-		return
+// noteDenial keeps a report for whichever job runs now or next, since a workspace's processes outlast jobs.
+func (b *box) noteDenial(frame wire.Frame) error {
+	denied, err := wire.Decode[wire.Denied](frame)
+	if err != nil || !slices.Contains(wire.Watched, denied.Syscall) || denied.Count < 1 {
+		return errors.New("the guest reported a system call that is not watched")
 	}
-	timer := b.deadline(patience)
-	defer timer.Stop()
-	for _, f := range files {
-		b.out.Queue(wire.Encode(wire.KindPut, wire.File{Path: f.path, Size: int64(len(f.content)), Executable: f.executable}))
-		for rest := f.content; rest != ""; {
-			n := min(len(rest), wire.MaxData)
-			b.out.Queue(wire.Frame{Kind: wire.KindData, Payload: []byte(rest[:n])})
-			rest = rest[n:]
-			timer.Reset(patience)
-		}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if at := slices.IndexFunc(b.denials, func(e job.SecurityEvent) bool { return e.Syscall == denied.Syscall }); at >= 0 {
+		b.denials[at].Count += denied.Count
+	} else {
+		b.denials = append(b.denials, job.SecurityEvent{Type: job.SyscallDenied, Syscall: denied.Syscall, Count: denied.Count})
 	}
+	return nil
+}
+
+func (b *box) takeDenials() (taken []job.SecurityEvent) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	taken, b.denials = b.denials, nil
+	return taken
 }
 
 // awaitReset returns the verdict on a Reset that was sent.

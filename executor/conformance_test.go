@@ -14,7 +14,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-var backends = map[string]func(*testing.T) executor.Backend{"docker": dockerBackend}
+var backends = map[string]func(*testing.T, ...executor.Mount) executor.Backend{
+	"docker": dockerBackend, "gvisor": gvisorBackend, "bubblewrap": bubblewrapBackend,
+}
 
 // TestConformance holds every backend to the same behaviour. A backend's cases share one pool, so each
 // also shows that it was not harmed by the one before.

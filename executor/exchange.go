@@ -22,6 +22,8 @@ type exchange struct {
 	stdin   string
 	output  func(job.Stream, []byte)
 	lease   func() time.Time
+	// tick is called now and then while the program runs.
+	tick func()
 	// thenReset sends the clean-up along with the program, to save a round trip.
 	thenReset bool
 
@@ -76,6 +78,7 @@ func (b *box) run(ctx context.Context, e *exchange) (wire.Exit, error) {
 			feed()
 		case <-beat.C:
 			b.out.Queue(wire.Encode(wire.KindExtend, lease()))
+			e.tick()
 		case <-cancelled:
 			cancelled = nil
 			b.out.Queue(wire.Frame{Kind: wire.KindKill})

@@ -48,6 +48,8 @@ func New(backend Backend, options Options) *Executor {
 type Plan struct {
 	Runtime     Runtime
 	ImageDigest string
+	// ImageSetup is the image's own setup script, if it has one.
+	ImageSetup string
 	// Limits has every default filled in.
 	Limits job.Limits
 }
@@ -64,28 +66,51 @@ type Task struct {
 	Plan
 	Job    job.Job
 	Tenant string
+	// Workspace, if set, is the box to use and keep.
+	Workspace *Workspace
 	// Lease returns the time by which the program must be dead. It is asked again while the program
 	// runs, and the guest enforces the last answer even if this process freezes.
 	Lease func() time.Time
 }
 
-// Sink takes what a job produces while it runs.
+// Sink takes what a job produces while it runs, with its secrets masked.
 type Sink interface {
 	// Output must not keep data. It may block, which holds the program back.
 	Output(phase job.Phase, stream job.Stream, data []byte)
 	Security(event job.SecurityEvent)
+	// File takes one of the files that the job's outputs matched.
+	File(path, content string)
 }
 
-// Run returns once nothing of the job is alive. Whatever the program does is an outcome; an error means
+// Run returns once nothing of the job is alive, but for what it leaves running in a workspace.
+// Whatever the program does is an outcome; an error means
 // that the attempt was lost. If ctx ends first, the program is killed and the outcome is Cancelled.
 func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, error) {
-	a := &attempt{Executor: e, Task: task, sink: sink}
-	outcome, err := a.run(ctx)
+	a := &attempt{Executor: e, Task: task, layout: lay(task.Plan, task.Job)}
+	if w := task.Workspace; w != nil {
+		a.sink = newMasked(sink, w.secrets, task.Job.Secrets)
+		w.secrets = a.sink.secrets
+	} else {
+		a.sink = newMasked(sink, nil, task.Job.Secrets)
+	}
+	outcome, err := a.execute(ctx)
 	if outcome.Limit != "" {
 		sink.Security(job.SecurityEvent{Type: job.LimitExceeded, Limit: outcome.Limit})
 	}
-	return outcome, err
+	return a.sink.finish(outcome, err)
 }
+
+// Try runs a job's Cmd and discards what it produces. It is for checking a host.
+func (e *Executor) Try(ctx context.Context, imageDigest string, j job.Job) (job.Outcome, error) {
+	plan := Plan{ImageDigest: imageDigest, Limits: j.Limits.WithDefaults(job.Limits{})}
+	return e.Run(ctx, Task{Plan: plan, Job: j, Lease: func() time.Time { return time.Now().Add(time.Minute) }}, discard{})
+}
+
+type discard struct{}
+
+func (discard) Output(job.Phase, job.Stream, []byte) {}
+func (discard) Security(job.SecurityEvent)           {}
+func (discard) File(string, string)                  {}
 
 // KeepWarm keeps an unused box ready for each plan, as far as half the pool allows.
 func (e *Executor) KeepWarm(plans ...Plan) {

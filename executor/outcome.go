@@ -2,6 +2,7 @@ package executor
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
@@ -10,6 +11,8 @@ import (
 // judge words a program's Exit.
 func judge(exit wire.Exit, limits job.Limits) job.Outcome {
 	switch {
+	case exit.Cause == wire.CauseFiles:
+		return job.Outcome{Status: job.SetupFailed, Message: "the job's files could not be put in place: " + exit.Fault}
 	case exit.Fault != "":
 		return job.Outcome{Status: job.Error, Message: "the program could not be started: " + exit.Fault}
 	case exit.Cause == wire.CauseDisk:
@@ -21,6 +24,9 @@ func judge(exit wire.Exit, limits job.Limits) job.Outcome {
 	o := job.Outcome{
 		Status: job.Succeeded,
 		Usage:  &job.Usage{WallMS: exit.Wall.Milliseconds(), CPUMS: exit.CPU.Milliseconds(), MemoryBytes: exit.Memory},
+	}
+	if exit.Wall == 0 {
+		o.Usage = nil // The box died before it could tell.
 	}
 	if exit.Signal != "" {
 		o.Status, o.Signal = job.Failed, fmt.Sprintf("%.16s", exit.Signal)
@@ -43,6 +49,24 @@ func judge(exit wire.Exit, limits job.Limits) job.Outcome {
 		passed(job.OutputLimit, job.LimitOutput, "output", limits.Output)
 	case wire.CauseKill:
 		o.Status, o.Message = job.Cancelled, "the job was cancelled"
+	default:
+	}
+	return o
+}
+
+// judgeStep words the Exit of a setup script or a compiler.
+func judgeStep(exit wire.Exit, phase job.Phase, limits job.Limits) job.Outcome {
+	o := judge(exit, limits)
+	o.Usage = nil
+	status, who := job.SetupFailed, "the setup script"
+	if phase == job.PhaseCompile {
+		status, who = job.CompileFailed, "the compiler"
+	}
+	switch o.Status {
+	case job.TimedOut:
+		o.Status, o.Limit, o.Message = status, job.LimitSetup, fmt.Sprintf("%s passed the setup limit of %v", who, limits.Setup)
+	case job.Failed, job.OutOfMemory, job.OutputLimit:
+		o.Status, o.Message = status, strings.Replace(o.Message, "the program", who, 1)
 	default:
 	}
 	return o

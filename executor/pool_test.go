@@ -95,6 +95,8 @@ type rogueBox struct{ net.Conn }
 func (rogueBox) Autopsy(context.Context) (bool, string) { return false, "rogue" }
 func (rogueBox) Remove(context.Context) error           { return nil }
 
+func (rogue) SingleUse() bool { return false }
+
 func (r rogue) Start(context.Context, executor.Shape) (executor.Box, error) {
 	ours, theirs := net.Pipe()
 	go func() {

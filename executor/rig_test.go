@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/bubblewrap"
 	"github.com/sandtrail/sandtrail/executor/docker"
 	"github.com/sandtrail/sandtrail/internal/testenv"
 	"github.com/sandtrail/sandtrail/job"
@@ -31,8 +32,22 @@ func guest(t *testing.T) string {
 	return testenv.Program(t, "guest")
 }
 
-func dockerBackend(t *testing.T) executor.Backend {
-	backend, err := docker.New(docker.Options{Guest: guest(t), Fleet: job.NewID().String(), Owner: job.NewID().String()})
+func dockerBackend(t *testing.T, mounts ...executor.Mount) executor.Backend {
+	return onEngine(t, "", mounts)
+}
+
+func gvisorBackend(t *testing.T, mounts ...executor.Mount) executor.Backend {
+	return onEngine(t, "sandtrail-runsc", mounts)
+}
+
+func bubblewrapBackend(t *testing.T, mounts ...executor.Mount) executor.Backend {
+	return bubblewrap.New(bubblewrap.Options{Guest: guest(t), Runtimes: executor.BuiltinRuntimes(), Mounts: mounts})
+}
+
+func onEngine(t *testing.T, runtime string, mounts []executor.Mount) executor.Backend {
+	backend, err := docker.New(docker.Options{
+		Guest: guest(t), Fleet: job.NewID().String(), Owner: job.NewID().String(), Runtime: runtime, Mounts: mounts,
+	})
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, backend.Close(context.Background())) })
 	return backend
@@ -126,6 +141,7 @@ type transcript struct {
 	mu       sync.Mutex
 	texts    map[string]*strings.Builder
 	security []job.SecurityEvent
+	files    map[string]string
 	// onOutput, if set, is called at each piece.
 	onOutput func()
 }
@@ -154,6 +170,13 @@ func (s *transcript) Security(event job.SecurityEvent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.security = append(s.security, event)
+}
+
+func (s *transcript) File(path, content string) {
+	if s.files == nil {
+		s.files = map[string]string{}
+	}
+	s.files[path] = content
 }
 
 func (s *transcript) text(phase job.Phase, stream job.Stream) string {

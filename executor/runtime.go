@@ -4,48 +4,34 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"math"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Runtime says how to run code of one language.
+// Runtime says how to run code of one language. In Compile and Run, {file} stands for the code's path,
+// and {out} for a folder whose content is carried from compiling to running.
 type Runtime struct {
 	Image string `json:"image"`
 	// FileName is the name under which code is saved, unless the job gives one.
 	FileName string `json:"file_name"`
 	// Extensions, such as ".py", let a producer choose the runtime for a file.
 	Extensions []string `json:"extensions"`
-	// Run is the command, in which {file} stands for the code's path. The job's arguments follow it.
+	// Compile, if set, runs first, in a box with CompileLimits. Its time counts against the job's setup limit.
+	Compile       []string   `json:"compile"`
+	CompileLimits job.Limits `json:"compile_limits"`
+	// Run is followed by the job's arguments.
 	Run []string `json:"run"`
 	// Env holds NAME=value entries, which the job's own override.
 	Env []string `json:"env"`
 	// Limits replace Sandtrail's defaults for this runtime's jobs.
 	Limits job.Limits `json:"limits"`
-}
-
-// BuiltinRuntimes returns the runtimes that need no settings, by name.
-func BuiltinRuntimes() map[string]Runtime {
-	return map[string]Runtime{
-		"bash": {
-			Image: "sandtrail/bash", FileName: "main.sh", Extensions: []string{".sh", ".bash"},
-			Run: []string{"bash", "{file}"},
-		},
-		"python": {
-			Image: "sandtrail/python", FileName: "main.py", Extensions: []string{".py"},
-			Run: []string{"python3", "{file}"},
-			Env: []string{"PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1"},
-		},
-		"node": {
-			Image: "sandtrail/node", FileName: "main.js", Extensions: []string{".js", ".mjs", ".cjs"},
-			Run: []string{"node", "{file}"},
-		},
-	}
+	// DeepStack lets the stack grow to the memory limit.
+	DeepStack bool `json:"deep_stack"`
+	// Install, followed by packages, adds them to an image that is being built.
+	Install []string `json:"install"`
 }
 
 // Over fills the fields that r leaves empty from base.
@@ -58,7 +44,8 @@ func (r Runtime) Over(base Runtime) Runtime {
 	}
 	r.Image, r.FileName = cmp.Or(r.Image, base.Image), cmp.Or(r.FileName, base.FileName)
 	r.Extensions, r.Run, r.Env = list(r.Extensions, base.Extensions), list(r.Run, base.Run), slices.Concat(base.Env, r.Env)
-	r.Limits = cmp.Or(r.Limits, base.Limits)
+	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
+	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
 	return r
 }
 
@@ -73,48 +60,6 @@ func (r Runtime) Validate() error {
 	}
 	return nil
 }
-
-// A longer cmd than this is saved as a script, since the kernel bounds each argument.
-const (
-	longestInlineCmd = 100 << 10
-	cmdScript        = ".sandtrail-cmd.sh"
-)
-
-// file is something to put in a box. Its path is relative to /sandbox.
-type file struct {
-	path       string
-	content    string
-	executable bool
-}
-
-// command returns the program to start for a job, and the file that holds its code, if one does.
-func (r Runtime) command(j job.Job) (argv []string, code []file) {
-	switch {
-	case len(j.Cmd) > longestInlineCmd:
-		argv, code = []string{"bash", path.Join(wire.Sandbox, cmdScript)}, []file{{path: cmdScript, content: j.Cmd}}
-	case j.Cmd != "":
-		argv = []string{"bash", "-c", "--", j.Cmd, "bash"}
-	default:
-		name := cmp.Or(j.FileName, r.FileName)
-		for _, word := range r.Run {
-			argv = append(argv, strings.ReplaceAll(word, "{file}", path.Join(wire.Sandbox, name)))
-		}
-		code = []file{{path: name, content: j.Code}}
-	}
-	return append(argv, j.Args...), code
-}
-
-func (r Runtime) environment(j job.Job, limits job.Limits) []string {
-	// Affinity tells most programs how many processors they have; these tell the rest.
-	cores := strconv.Itoa(coresFor(limits))
-	env := append([]string{"OMP_NUM_THREADS=" + cores, "PYTHON_CPU_COUNT=" + cores}, r.Env...)
-	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		env = append(env, name+"="+j.Env[name])
-	}
-	return env
-}
-
-func coresFor(limits job.Limits) int { return int(math.Ceil(limits.CPUs)) }
 
 // RuntimeFor returns the name of the runtime that claims a file's extension, in any letter case, or "".
 // If several do, the shortest name wins.

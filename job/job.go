@@ -1,8 +1,8 @@
 // Package job is Sandtrail's vocabulary: a job, its limits, its output and its result.
 package job
 
-// Job asks for one run of a program. Code and Stdin may hold any bytes; in JSON, those that are not
-// UTF-8 travel as code_base64 and stdin_base64.
+// Job asks for one run of a program. Code, Stdin and Files may hold any bytes; in JSON, those that
+// are not UTF-8 travel as code_base64, stdin_base64 and files_base64.
 type Job struct {
 	// Runtime names the interpreter and its image. It defaults to bash when Cmd is set.
 	Runtime string `json:"runtime,omitempty"`
@@ -19,13 +19,32 @@ type Job struct {
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin string            `json:"-"`
 
+	// Files maps paths under /sandbox to contents, which are in place before Setup. One that starts
+	// with #! or is an ELF program is executable.
+	Files map[string]string `json:"-"`
+	// Outputs are globs under /sandbox whose files come back in the result.
+	Outputs []string `json:"outputs,omitempty"`
+	// Workdir is the working directory, under /sandbox. It is made if missing.
+	Workdir string `json:"workdir,omitempty"`
+	// Packages are for the runtime's installer. The job runs on an image that holds them all.
+	Packages []string `json:"packages,omitempty"`
+	// Setup is a bash script that runs before the code, with the same variables and secrets.
+	Setup string `json:"setup,omitempty"`
+	// Image replaces the runtime's, if the operator allows it.
+	Image string `json:"image,omitempty"`
+	// Secrets are variables whose values are never stored in clear, and are masked in all that is.
+	Secrets map[string]string `json:"secrets,omitempty"`
+	// Workspace names a box of the tenant's whose files and background processes last between jobs.
+	Workspace string `json:"workspace,omitempty"`
+
 	Limits    Limits    `json:"limits,omitzero"`
 	Isolation Isolation `json:"isolation,omitempty"`
 	Priority  Priority  `json:"priority,omitempty"`
 
 	// Key makes submitting idempotent within a tenant.
 	Key string `json:"key,omitempty"`
-	// Attempts is the most runs to start when workers are lost. It defaults to 3; 1 never runs twice.
+	// Attempts is the most runs to start when workers are lost. 1 never runs twice. It defaults to 3,
+	// or to 1 in a workspace.
 	Attempts int `json:"attempts,omitempty"`
 	// Labels are searchable in the audit views.
 	Labels map[string]string `json:"labels,omitempty"`

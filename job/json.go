@@ -17,10 +17,12 @@ type jobFields Job
 // jobJSON is a job as it travels.
 type jobJSON struct {
 	jobFields
-	Code        *string `json:"code,omitempty"`
-	CodeBase64  []byte  `json:"code_base64,omitempty"`
-	Stdin       string  `json:"stdin,omitempty"`
-	StdinBase64 []byte  `json:"stdin_base64,omitempty"`
+	Code        *string           `json:"code,omitempty"`
+	CodeBase64  []byte            `json:"code_base64,omitempty"`
+	Stdin       string            `json:"stdin,omitempty"`
+	StdinBase64 []byte            `json:"stdin_base64,omitempty"`
+	Files       map[string]string `json:"files,omitempty"`
+	FilesBase64 map[string][]byte `json:"files_base64,omitempty"`
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -38,7 +40,21 @@ func (j Job) MarshalJSON() ([]byte, error) {
 	} else {
 		out.StdinBase64 = []byte(j.Stdin)
 	}
+	out.Files, out.FilesBase64 = SplitFiles(j.Files)
 	return json.Marshal(out)
+}
+
+// SplitFiles parts the files that are UTF-8 from those that JSON must carry as base64.
+func SplitFiles(files map[string]string) (text map[string]string, binary map[string][]byte) {
+	text, binary = map[string]string{}, map[string][]byte{}
+	for path, content := range files {
+		if utf8.ValidString(content) {
+			text[path] = content
+		} else {
+			binary[path] = []byte(content)
+		}
+	}
+	return text, binary
 }
 
 // UnmarshalJSON reads a job strictly and validates it. Its error is a *FieldError.
@@ -70,6 +86,15 @@ func (j *Job) UnmarshalJSON(data []byte) error {
 	j.Code, j.Stdin = string(in.CodeBase64), in.Stdin+string(in.StdinBase64)
 	if in.Code != nil {
 		j.Code = *in.Code
+	}
+	if j.Files = in.Files; j.Files == nil && len(in.FilesBase64) > 0 {
+		j.Files = map[string]string{}
+	}
+	for path, content := range in.FilesBase64 {
+		if _, repeated := j.Files[path]; repeated {
+			return invalid(member("files_base64", path), "is in files too")
+		}
+		j.Files[path] = string(content)
 	}
 	j.Runtime = strings.ToLower(j.Runtime)
 	j.Isolation = Isolation(strings.ToLower(string(j.Isolation)))

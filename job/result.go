@@ -38,6 +38,14 @@ type Outcome struct {
 	Limit Limit `json:"limit,omitempty"`
 	// Usage is set if the program ran.
 	Usage *Usage `json:"usage,omitempty"`
+	// SkippedFiles lists what the job's outputs asked for and did not get.
+	SkippedFiles []SkippedFile `json:"skipped_files,omitempty"`
+}
+
+// SkippedFile is a path or a glob, and why it was left out.
+type SkippedFile struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
 }
 
 // Usage is what the run phase took.
@@ -68,6 +76,14 @@ type Result struct {
 	StderrBase64 []byte `json:"stderr_base64,omitempty"`
 	Truncated    bool   `json:"truncated"`
 
+	SetupOutput   string `json:"setup_output,omitempty"`
+	CompileOutput string `json:"compile_output,omitempty"`
+
+	// Files and FilesBase64 hold what the job's outputs matched, by path under /sandbox. A file is in
+	// the second only if it is not UTF-8.
+	Files       map[string]string `json:"files,omitempty"`
+	FilesBase64 map[string][]byte `json:"files_base64,omitempty"`
+
 	CodeSHA256  string `json:"code_sha256,omitempty"`
 	SpecSHA256  string `json:"spec_sha256,omitempty"`
 	ImageDigest string `json:"image_digest,omitempty"`
@@ -89,6 +105,8 @@ const (
 	LimitExceeded    SecurityEventType = "limit_exceeded"
 	CodeHashMismatch SecurityEventType = "code_hash_mismatch"
 	PolicyRejected   SecurityEventType = "policy_rejected"
+	SyscallDenied    SecurityEventType = "syscall_denied"
+	SecretMasked     SecurityEventType = "secret_masked"
 )
 
 // SecurityEvent is something a job tried or met that an auditor would want to know.
@@ -96,6 +114,11 @@ type SecurityEvent struct {
 	Type SecurityEventType `json:"type"`
 	Time time.Time         `json:"time,omitzero"`
 
-	Limit  Limit  `json:"limit,omitempty"`
-	Reason string `json:"reason,omitempty"`
+	Limit   Limit  `json:"limit,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Syscall string `json:"syscall,omitempty"`
+	// Secret is a secret's name.
+	Secret string `json:"secret,omitempty"`
+	// Count is how many repeats the event stands for, where they are folded.
+	Count int64 `json:"count,omitempty"`
 }

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 )
 
-// MaxInput bounds a job's code and input together.
+// MaxInput bounds a job's code, input and files together, and also the files that it brings back.
 const MaxInput = 64 * MiB
 
 const (
@@ -21,10 +21,16 @@ const (
 	maxLabels    = 64
 	maxLabel     = KiB
 	maxAttempts  = 100
+	maxSecrets   = 64
+	maxPackages  = 100
 )
 
 var (
-	runtimeName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.+-]{0,62}$`)
+	runtimeName   = regexp.MustCompile(`^[a-z0-9][a-z0-9_.+-]{0,62}$`)
+	imageName     = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.:/@-]{0,254}$`)
+	workspaceName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,127}$`)
+	// A package is a name with perhaps a version. It cannot be a flag, a URL or a path.
+	packageName = regexp.MustCompile(`^(@[a-zA-Z0-9][\w.-]*/)?[a-zA-Z0-9][\w.+@=<>!~^*,\[\]-]{0,200}$`)
 	hexSHA256   = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 )
 
@@ -52,6 +58,8 @@ func (j Job) Validate() error {
 	return cmp.Or(
 		j.validateSource(),
 		j.validateArguments(),
+		j.validateFiles(),
+		j.validatePreparation(),
 		j.Limits.validate(),
 		oneOf("isolation", j.Isolation, Pooled, Fresh),
 		oneOf("priority", j.Priority, High, Normal, Low),
@@ -62,7 +70,10 @@ func (j Job) Validate() error {
 }
 
 func (j Job) validateSource() error {
-	size := Size(len(j.Code) + len(j.Cmd) + len(j.Stdin))
+	size := Size(len(j.Code) + len(j.Cmd) + len(j.Stdin) + len(j.Setup))
+	for _, content := range j.Files {
+		size += Size(len(content))
+	}
 	switch {
 	case j.Code != "" && j.Cmd != "":
 		return invalid("cmd", "give code or cmd, not both")
@@ -71,7 +82,7 @@ func (j Job) validateSource() error {
 	case j.Runtime != "" && !runtimeName.MatchString(j.Runtime):
 		return invalid("runtime", "%.70q is not a runtime's name, such as python, node or bash", j.Runtime)
 	case size > MaxInput:
-		return invalid("", "code and input together are %d bytes; the limit is %v", size, MaxInput)
+		return invalid("", "code, input and files together are %d bytes; the limit is %v", size, MaxInput)
 	case j.CodeSHA256 != "" && !hexSHA256.MatchString(j.CodeSHA256):
 		return invalid("code_sha256", "must be 64 hex digits")
 	case j.FileName != "" && j.Cmd != "":
@@ -91,20 +102,50 @@ func (j Job) validateArguments() error {
 		}
 		total += Size(len(arg) + overhead)
 	}
-	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		if name == "" || strings.Contains(name, "=") {
-			return invalid("env", "%.70q is not a variable's name", name)
+	for field, variables := range map[string]map[string]string{"env": j.Env, "secrets": j.Secrets} {
+		for _, name := range slices.Sorted(maps.Keys(variables)) {
+			// What follows an = may be a secret, so it is not quoted.
+			if start, _, assigns := strings.Cut(name, "="); name == "" || assigns {
+				return invalid(field, "a name must not be empty or hold =, as the one that starts with %.70q does", start)
+			}
+			entry := name + "=" + variables[name]
+			if err := validateText(member(field, name), entry, maxArgument); err != nil {
+				return err
+			}
+			total += Size(len(entry) + overhead)
 		}
-		entry := name + "=" + j.Env[name]
-		if err := validateText(member("env", name), entry, maxArgument); err != nil {
-			return err
+	}
+	for name := range j.Secrets {
+		if _, both := j.Env[name]; both {
+			return invalid(member("secrets", name), "is in env too")
 		}
-		total += Size(len(entry) + overhead)
+	}
+	if len(j.Secrets) > maxSecrets {
+		return invalid("secrets", "there are %d; the limit is %d", len(j.Secrets), maxSecrets)
 	}
 	if total > maxArguments {
 		return invalid("args", "args and env together pass the limit of %v; use stdin", maxArguments)
 	}
 	return nil
+}
+
+func (j Job) validatePreparation() error {
+	for i, name := range j.Packages {
+		if !packageName.MatchString(name) {
+			return invalid(fmt.Sprintf("packages[%d]", i), "%.70q is not a package's name, with perhaps a version", name)
+		}
+	}
+	switch {
+	case len(j.Packages) > maxPackages:
+		return invalid("packages", "there are %d; the limit is %d", len(j.Packages), maxPackages)
+	case j.Image != "" && !imageName.MatchString(j.Image):
+		return invalid("image", "%.70q is not an image's name", j.Image)
+	case j.Workspace != "" && !workspaceName.MatchString(j.Workspace):
+		return invalid("workspace", "%.70q must be at most 128 letters, digits, dots, dashes and underscores", j.Workspace)
+	case j.Workspace != "" && j.Isolation == Fresh:
+		return invalid("isolation", "a job in a workspace cannot have a fresh box")
+	}
+	return validateText("setup", j.Setup, MaxInput)
 }
 
 func (j Job) validateLabels() error {

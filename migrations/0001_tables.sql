@@ -61,6 +61,7 @@ CREATE TABLE sandtrail.executions (
     attempt integer,
     host text NOT NULL,
     backend text NOT NULL,
+    enforcement text NOT NULL,
     image_digest text NOT NULL,
     limits jsonb NOT NULL,
     PRIMARY KEY (job_id, attempt)
@@ -160,6 +161,9 @@ CREATE TABLE sandtrail.live (
     -- What the job asks of a worker, and its hash.
     needs text NOT NULL,
     class bytea NOT NULL,
+    workspace text,
+    -- Sealed to the fleet's key. They are here so that they go when the job ends.
+    secrets bytea,
     parked boolean NOT NULL DEFAULT false,
     cancelled boolean NOT NULL DEFAULT false,
     attempt integer NOT NULL DEFAULT 0,
@@ -178,6 +182,32 @@ CREATE INDEX live_running ON sandtrail.live (host) WHERE worker IS NOT NULL;
 -- The test of rank keeps the planner from taking this index for a look-up by id alone.
 CREATE INDEX live_queued ON sandtrail.live (rank, job_id) WHERE worker IS NULL AND NOT parked AND rank >= 0;
 CREATE INDEX live_parked ON sandtrail.live (tenant, rank, class, job_id) WHERE parked;
+CREATE INDEX live_in_workspace ON sandtrail.live (tenant, workspace, job_id) WHERE workspace IS NOT NULL;
+
+-- A workspace counts against its host for as long as it has a worker. Closing it frees the name at once.
+CREATE TABLE sandtrail.workspaces (
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    tenant text COLLATE "C" NOT NULL,
+    name text,
+    state text NOT NULL DEFAULT 'open' CHECK (state IN ('open', 'expired', 'lost')),
+    worker uuid,
+    host text NOT NULL,
+    memory bigint NOT NULL,
+    -- What its first job asked for, and what that fixed.
+    needs jsonb NOT NULL,
+    image_digest text NOT NULL,
+    limits jsonb NOT NULL,
+    opened_at timestamptz NOT NULL DEFAULT now(),
+    used_at timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (tenant, name)
+);
+CREATE INDEX workspaces_held ON sandtrail.workspaces (host) WHERE worker IS NOT NULL;
+
+-- Producers seal secrets to the newest of these public keys.
+CREATE TABLE sandtrail.secret_keys (
+    public_key bytea PRIMARY KEY,
+    published_at timestamptz NOT NULL DEFAULT clock_timestamp()
+);
 
 CREATE TABLE sandtrail.workers (
     id uuid PRIMARY KEY,
@@ -202,6 +232,8 @@ CREATE TABLE sandtrail.offers (
     image_digest text,
     limits jsonb,
     memory bigint,
+    enforcement text,
+    max_workspaces integer,
     made_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (worker, class)
 );

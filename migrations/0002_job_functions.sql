@@ -48,6 +48,9 @@ BEGIN
         (v_usage->>'wall_ms')::bigint, (v_usage->>'cpu_ms')::bigint, (v_usage->>'memory_bytes')::bigint, l.attempt,
         (p_outcome->>'exit_code')::integer, v_status, p_outcome->>'signal', p_outcome->>'limit',
         p_outcome->>'verdict', p_outcome->>'message', p_outcome->>'detail');
+    IF l.workspace IS NOT NULL AND l.worker IS NOT NULL THEN
+        UPDATE sandtrail.workspaces SET used_at = v_at WHERE tenant = l.tenant AND name = l.workspace;
+    END IF;
     IF v_status IN ('error', 'cancelled') THEN
         DELETE FROM sandtrail.keys WHERE job_id = l.job_id;
     END IF;
@@ -121,7 +124,7 @@ BEGIN
     PERFORM sandtrail.put_blobs(p_tenant, p_hashes, p_blobs);
     FOR j IN SELECT * FROM jsonb_to_recordset(p_jobs) AS (id uuid, position integer, rerun_of uuid, key text,
         fingerprint text, runtime text, network_mode text, priority text, attempts integer, labels jsonb, spec text,
-        needs text, code_sha256 text, spec_sha256 text, files jsonb, files_sha256 text, rejection jsonb)
+        needs text, code_sha256 text, spec_sha256 text, files jsonb, files_sha256 text, rejection jsonb, workspace text, secrets text)
     LOOP
         IF j.key IS NOT NULL THEN
             -- The update that changes nothing returns the holder even if it committed a moment ago.
@@ -148,9 +151,9 @@ BEGIN
         ), files AS (
             INSERT INTO sandtrail.files SELECT j.id, f.* FROM jsonb_to_recordset(j.files) AS f(size bigint, role text, path text, sha256 text)
         )
-        INSERT INTO sandtrail.live (job_id, batch, tenant, rank, needs, class, attempts_left)
+        INSERT INTO sandtrail.live (job_id, batch, tenant, rank, needs, class, attempts_left, workspace, secrets)
         VALUES (j.id, p_batch, p_tenant, array_position('{high,normal,low}', j.priority) - 1,
-            j.needs, sha256(convert_to(j.needs, 'UTF8')), j.attempts)
+            j.needs, sha256(convert_to(j.needs, 'UTF8')), j.attempts, j.workspace, decode(j.secrets, 'base64'))
         RETURNING * INTO l;
         PERFORM sandtrail.record('submitted', j.id, NULL, now(),
             jsonb_build_object('tenant', p_tenant, 'batch', p_batch, 'rerun_of', j.rerun_of, 'priority', j.priority,
@@ -224,7 +227,7 @@ BEGIN
     ELSIF v_outcome IS NULL THEN
         UPDATE sandtrail.live SET reports = p_number, trail = l.trail WHERE job_id = p_job;
     ELSIF l.cancelled THEN
-        PERFORM sandtrail.end_job(l, v_outcome - 'limit' - 'verdict' - 'detail' || '{"status": "cancelled", "message": "the job was cancelled"}');
+        PERFORM sandtrail.end_job(l, v_outcome - 'limit' - 'verdict' || '{"status": "cancelled", "message": "the job was cancelled"}');
     ELSE
         PERFORM sandtrail.end_job(l, v_outcome);
     END IF;

@@ -2,14 +2,16 @@
 -- Leases, and the choice of what runs next. Every lease is read on the database's clock.
 
 -- host_room is what a host has free, under the lowest limits that its live workers were given.
+-- whole_memory is what would be free if no job ran.
 -- +goose StatementBegin
 CREATE FUNCTION sandtrail.host_room(p_host text, OUT slots bigint, OUT memory bigint, OUT whole_memory bigint) LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT budget.slots - used.slots, budget.memory - used.memory, budget.memory INTO slots, memory, whole_memory
+    SELECT budget.slots - used.slots, budget.memory - held.memory - used.memory, budget.memory - held.memory INTO slots, memory, whole_memory
     FROM (SELECT coalesce(min(w.slots), 0) AS slots, coalesce(min(w.memory), 0) AS memory FROM sandtrail.workers w
           WHERE w.host = p_host AND w.slots > 0 AND w.lease_until > clock_timestamp()) AS budget,
          (SELECT count(*) AS slots, coalesce(sum(l.memory), 0) AS memory FROM sandtrail.live l
-          WHERE l.host = p_host AND l.worker IS NOT NULL) AS used;
+          WHERE l.host = p_host AND l.worker IS NOT NULL) AS used,
+         (SELECT coalesce(sum(s.memory), 0) AS memory FROM sandtrail.workspaces s WHERE s.host = p_host AND s.worker IS NOT NULL) AS held;
 END $$;
 -- +goose StatementEnd
 
@@ -43,10 +45,11 @@ END $$;
 -- +goose StatementEnd
 
 -- +goose StatementBegin
-CREATE FUNCTION sandtrail.offer(p_worker uuid, p_needs text, p_answer text, p_reason text, p_image text, p_limits jsonb, p_memory bigint)
+CREATE FUNCTION sandtrail.offer(p_worker uuid, p_needs text, p_answer text, p_reason text, p_image text, p_limits jsonb, p_memory bigint,
+    p_enforcement text, p_max_workspaces integer)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    INSERT INTO sandtrail.offers (worker, class, answer, reason, image_digest, limits, memory)
-    SELECT id, sha256(convert_to(p_needs, 'UTF8')), p_answer, p_reason, p_image, p_limits, p_memory
+    INSERT INTO sandtrail.offers (worker, class, answer, reason, image_digest, limits, memory, enforcement, max_workspaces)
+    SELECT id, sha256(convert_to(p_needs, 'UTF8')), p_answer, p_reason, p_image, p_limits, p_memory, p_enforcement, p_max_workspaces
     FROM sandtrail.workers WHERE id = p_worker
     ON CONFLICT DO NOTHING
 $$;
@@ -79,9 +82,10 @@ BEGIN
         UPDATE sandtrail.live SET worker = w.id, host = w.host, memory = o.memory, token = p_token, parked = false,
             attempt = l.attempt + 1, reports = 0
         WHERE job_id = l.job_id)
-    INSERT INTO sandtrail.executions VALUES (l.job_id, v_at, l.attempt + 1, w.host, w.backend, o.image_digest, o.limits);
+    INSERT INTO sandtrail.executions VALUES (l.job_id, v_at, l.attempt + 1, w.host, w.backend, o.enforcement, o.image_digest, o.limits);
     PERFORM sandtrail.record('started', l.job_id, l.attempt + 1, v_at,
-        jsonb_build_object('host', w.host, 'backend', w.backend, 'image_digest', o.image_digest, 'limits', o.limits), NULL);
+        jsonb_build_object('host', w.host, 'backend', w.backend, 'enforcement', o.enforcement,
+            'image_digest', o.image_digest, 'limits', o.limits), NULL);
 END $$;
 -- +goose StatementEnd
 
@@ -96,7 +100,10 @@ CREATE FUNCTION sandtrail.choose(w sandtrail.workers, p_job uuid, p_favoured int
     OUT o_answer text, OUT o_job uuid, OUT o_batch uuid, OUT o_needs text, OUT o_room boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
+    candidates uuid[] := ARRAY[p_job];
+    candidate uuid;
     c record;
+    o sandtrail.offers;
     l sandtrail.live;
     room record;
 BEGIN
@@ -107,61 +114,73 @@ BEGIN
     IF room.slots <= 0 THEN
         RETURN;
     END IF;
-    -- Parked jobs can be many but their classes are few, so this skips from the head of one to the next.
-    FOR c IN
-        WITH RECURSIVE heads AS (
-            (SELECT tenant, rank, class, job_id, needs, parked FROM sandtrail.live WHERE parked
-             ORDER BY tenant, rank, class, job_id LIMIT 1)
-            UNION ALL
-            SELECT n.* FROM heads h, LATERAL (
-                SELECT tenant, rank, class, job_id, needs, parked FROM sandtrail.live
-                WHERE parked AND (tenant, rank, class) > (h.tenant, h.rank, h.class)
-                ORDER BY tenant, rank, class, job_id LIMIT 1) AS n)
-        SELECT h.*,
-            (SELECT o FROM sandtrail.offers o WHERE o.worker = w.id AND o.class = h.class) AS offer,
+    IF EXISTS (SELECT FROM sandtrail.live WHERE parked) THEN
+        -- Parked jobs can be many but their classes are few, so this skips from the head of one to the next.
+        candidates := ARRAY(
+            WITH RECURSIVE heads AS (
+                (SELECT tenant, rank, class, job_id FROM sandtrail.live WHERE parked ORDER BY tenant, rank, class, job_id LIMIT 1)
+                UNION ALL
+                SELECT n.* FROM heads h, LATERAL (
+                    SELECT tenant, rank, class, job_id FROM sandtrail.live
+                    WHERE parked AND (tenant, rank, class) > (h.tenant, h.rank, h.class)
+                    ORDER BY tenant, rank, class, job_id LIMIT 1) AS n)
+            SELECT job_id FROM (SELECT rank, job_id FROM heads UNION ALL SELECT rank, job_id FROM sandtrail.live WHERE job_id = p_job) AS h
+            ORDER BY rank <> p_favoured, rank, job_id);
+    END IF;
+    FOREACH candidate IN ARRAY candidates LOOP
+        SELECT h.tenant, h.rank, h.class, h.needs, h.parked, h.workspace,
+            (SELECT x FROM sandtrail.offers x WHERE x.worker = w.id AND x.class = h.class) AS offer,
             (SELECT max_running FROM sandtrail.tenants WHERE name IN (h.tenant COLLATE "default", '*') ORDER BY name = '*' LIMIT 1) AS cap
-        FROM (SELECT * FROM heads UNION ALL
-              SELECT tenant, rank, class, job_id, needs, parked FROM sandtrail.live
-              WHERE job_id = p_job AND worker IS NULL AND NOT parked) AS h
-        ORDER BY h.rank <> p_favoured, h.rank, h.job_id
-    LOOP
-        IF (c.offer).answer IS NULL THEN
+        INTO c FROM sandtrail.live h WHERE h.job_id = candidate;
+        CONTINUE WHEN NOT FOUND;
+        o := c.offer;
+        IF o.answer IS NULL THEN
             o_answer := 'ask';
             o_needs := c.needs;
             o_room := true;
             RETURN;
         END IF;
-        CONTINUE WHEN (c.offer).answer = 'pass';
-        IF (c.offer).answer = 'run' THEN
-            -- Another worker of the host may have lowered its budget so far that the job can never fit.
-            CONTINUE WHEN (c.offer).memory > room.whole_memory;
+        IF o.answer = 'run' AND c.workspace IS NOT NULL THEN
+            o := sandtrail.offer_in_workspace(w, o, c.tenant, c.workspace, candidate, c.needs::jsonb);
+        END IF;
+        CONTINUE WHEN o.answer = 'pass';
+        IF o.answer = 'run' THEN
+            -- Workspaces, or a lower budget of another worker's, may leave too little however many jobs end.
+            CONTINUE WHEN o.memory > greatest(room.whole_memory, 0);
             IF c.cap IS NOT NULL THEN
                 PERFORM pg_advisory_xact_lock(1398030340, 0);
                 CONTINUE WHEN (SELECT count(*) FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant) >= c.cap;
             END IF;
             -- Smaller jobs may not overtake, or a large one would never find room.
-            IF (c.offer).memory > room.memory THEN
+            IF o.memory > greatest(room.memory, 0) THEN
                 RETURN;
             END IF;
         END IF;
-        IF c.parked THEN
+        IF c.parked AND c.workspace IS NULL THEN
             SELECT * INTO l FROM sandtrail.live WHERE parked AND (tenant, rank, class) = (c.tenant, c.rank, c.class)
             ORDER BY tenant, rank, class, job_id LIMIT 1 FOR UPDATE SKIP LOCKED;
         ELSE
-            SELECT * INTO l FROM sandtrail.live WHERE job_id = c.job_id FOR UPDATE SKIP LOCKED;
+            SELECT * INTO l FROM sandtrail.live WHERE job_id = candidate FOR UPDATE SKIP LOCKED;
         END IF;
         CONTINUE WHEN NOT FOUND OR l.worker IS NOT NULL;
         o_job := l.job_id;
         o_batch := l.batch;
-        IF (c.offer).answer = 'reject' THEN
-            PERFORM sandtrail.reject(l, 'policy_rejected', (c.offer).reason);
+        IF o.answer = 'reject' THEN
+            PERFORM sandtrail.reject(l, 'policy_rejected', o.reason);
+            -- The cause may be mended by the time that the next such job comes.
+            DELETE FROM sandtrail.offers WHERE worker = w.id AND class = l.class;
             o_answer := 'rejected';
             o_room := true;
-        ELSE
-            PERFORM sandtrail.start(l, w, c.offer, p_token);
-            o_answer := 'started';
-            o_room := room.slots > 1;
+            RETURN;
         END IF;
+        IF l.workspace IS NOT NULL AND o.memory > 0 THEN
+            INSERT INTO sandtrail.workspaces (id, tenant, name, worker, host, memory, needs, image_digest, limits)
+            VALUES (p_token, l.tenant, l.workspace, w.id, w.host, o.memory, l.needs::jsonb, o.image_digest, o.limits);
+            o.memory := 0;
+        END IF;
+        PERFORM sandtrail.start(l, w, o, p_token);
+        o_answer := 'started';
+        o_room := room.slots > 1;
         RETURN;
     END LOOP;
     o_answer := 'none';
@@ -200,14 +219,15 @@ BEGIN
     END IF;
     IF o_answer = 'started' THEN
         SELECT jsonb_build_object('tenant', l.tenant, 'attempt', l.attempt, 'attempts', j.attempts, 'priority', j.priority,
-                'trail', l.trail, 'image_digest', e.image_digest, 'limits', e.limits,
+                'trail', l.trail, 'image_digest', e.image_digest, 'limits', e.limits, 'sealed', encode(l.secrets, 'base64'),
+                'workspace', (SELECT id FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace),
                 'waited', (extract(epoch FROM e.started_at - j.submitted_at) * 1e9)::bigint),
             j.spec, b.hashes, b.blobs
         INTO o_run, o_spec, o_hashes, o_blobs
         FROM sandtrail.live l, sandtrail.jobs j, sandtrail.executions e, LATERAL (
             SELECT array_agg(f.sha256) AS hashes,
                 array_agg((SELECT data FROM sandtrail.blobs WHERE tenant = j.tenant AND sha256 = f.sha256)) AS blobs
-            FROM sandtrail.files f WHERE f.job_id = o_job AND f.role <> 'test') AS b
+            FROM sandtrail.files f WHERE f.job_id = o_job) AS b
         WHERE l.job_id = o_job AND j.id = o_job AND e.job_id = o_job AND e.attempt = l.attempt;
     END IF;
 END $$;
@@ -223,6 +243,9 @@ DECLARE
     l sandtrail.live;
 BEGIN
     DELETE FROM sandtrail.workers WHERE CASE WHEN p_leaving IS NULL THEN lease_until <= clock_timestamp() ELSE id = p_leaving END;
+    UPDATE sandtrail.workspaces SET worker = NULL, state = CASE state WHEN 'open' THEN 'lost' ELSE state END
+    WHERE worker IS NOT NULL AND worker NOT IN (SELECT id FROM sandtrail.workers);
+    DELETE FROM sandtrail.workspaces WHERE name IS NULL AND worker IS NULL;
     FOR l IN SELECT * FROM sandtrail.live
         WHERE worker IS NOT NULL AND worker NOT IN (SELECT id FROM sandtrail.workers) ORDER BY host FOR UPDATE SKIP LOCKED
     LOOP
@@ -245,4 +268,96 @@ CREATE FUNCTION sandtrail.unset_tenant(p_name text)
 RETURNS boolean LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WITH gone AS (DELETE FROM sandtrail.tenants WHERE name = p_name RETURNING name) SELECT EXISTS (SELECT FROM gone)
 $$;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.publish_secret_key(p_key bytea)
+RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO sandtrail.secret_keys VALUES (p_key) ON CONFLICT DO NOTHING
+$$;
+-- +goose StatementEnd
+
+-- offer_in_workspace narrows a worker's offer for a job in a workspace. The memory of the answer is
+-- what opening the workspace takes, or 0 if it is open already.
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.offer_in_workspace(w sandtrail.workers, INOUT o sandtrail.offers, p_tenant text, p_name text, p_job uuid, p_needs jsonb)
+LANGUAGE plpgsql AS $$
+DECLARE
+    s sandtrail.workspaces;
+    fixed text;
+BEGIN
+    o.answer := 'pass';
+    IF NOT pg_try_advisory_xact_lock(1398030341, hashtext(p_tenant || '/' || p_name))
+        OR EXISTS (SELECT FROM sandtrail.live WHERE tenant = p_tenant COLLATE "C" AND workspace = p_name AND job_id < p_job)
+        OR EXISTS (SELECT FROM sandtrail.live WHERE worker IS NOT NULL AND (tenant, workspace) IS NOT DISTINCT FROM (p_tenant, p_name))
+    THEN
+        RETURN;
+    END IF;
+    SELECT * INTO s FROM sandtrail.workspaces WHERE tenant = p_tenant COLLATE "C" AND name = p_name FOR UPDATE;
+    IF NOT FOUND THEN
+        IF (SELECT count(*) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) < o.max_workspaces THEN
+            o.answer := 'run';
+        END IF;
+        RETURN;
+    ELSIF s.state = 'open' AND s.worker <> w.id THEN
+        RETURN;
+    END IF;
+
+    o.answer := 'reject';
+    IF s.state <> 'open' THEN
+        o.reason := format('the workspace %s %s, and its files are gone; `enqueue workspace close %1$s` frees the name',
+            p_name, CASE s.state WHEN 'lost' THEN 'was lost' ELSE 'expired' END);
+        RETURN;
+    END IF;
+    -- Every image has bash, so a job that names no image and no other runtime takes the workspace's.
+    IF o.image_digest <> s.image_digest AND (p_needs->>'runtime' <> 'bash' OR p_needs ?| '{image,packages}')
+        AND NOT (p_needs->'runtime' = s.needs->'runtime' AND s.needs @> jsonb_strip_nulls(jsonb_build_object(
+            'image', p_needs->'image', 'packages', p_needs->'packages')))
+    THEN
+        o.reason := format('the workspace %s has the image of its first job (runtime %s), and this job asks for another', p_name, s.needs->>'runtime');
+        RETURN;
+    END IF;
+    FOREACH fixed IN ARRAY '{memory,disk,processes,cpus}'::text[] LOOP
+        IF p_needs->'limits'->fixed <> s.limits->fixed THEN
+            o.reason := format('the workspace %s has limits.%s %s, and this job asks for %s', p_name, fixed, s.limits->>fixed, p_needs->'limits'->>fixed);
+            RETURN;
+        END IF;
+        o.limits := jsonb_set(o.limits, ARRAY[fixed], s.limits->fixed);
+    END LOOP;
+    o.answer := 'run';
+    o.image_digest := s.image_digest;
+    o.memory := 0;
+END $$;
+-- +goose StatementEnd
+
+-- tend_workspaces expires a worker's idle workspaces, lets go of those whose box is gone, and returns the
+-- ones that it should still hold. One that is missing from p_held may have opened since that was listed,
+-- so it is given up only if it stays missing.
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.tend_workspaces(p_worker uuid, p_host text, p_held uuid[], p_dead uuid[], p_idle interval)
+RETURNS SETOF uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE sandtrail.workspaces s SET worker = NULL, state = CASE state WHEN 'open' THEN 'lost' ELSE state END
+    WHERE host = p_host AND worker = p_worker AND (id = ANY (p_dead) OR id <> ALL (p_held) AND used_at < now() - interval '30 seconds'
+        AND NOT EXISTS (SELECT FROM sandtrail.live l WHERE l.host = p_host AND l.worker = p_worker AND l.token = s.id));
+    DELETE FROM sandtrail.workspaces WHERE name IS NULL AND worker IS NULL;
+    UPDATE sandtrail.workspaces s SET state = 'expired'
+    WHERE host = p_host AND worker = p_worker AND state = 'open' AND used_at < now() - p_idle
+        AND NOT EXISTS (SELECT FROM sandtrail.live l WHERE l.tenant = s.tenant AND l.workspace = s.name);
+    RETURN QUERY SELECT id FROM sandtrail.workspaces WHERE host = p_host AND worker = p_worker AND state = 'open' AND name IS NOT NULL;
+END $$;
+-- +goose StatementEnd
+
+-- close_workspace cancels the workspace's jobs and frees its name. Its first row, with no job, says that there was one.
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.close_workspace(p_tenant text, p_name text, p_actor text)
+RETURNS TABLE (o_id uuid, o_batch uuid) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(1398030341, hashtext(p_tenant || '/' || p_name));
+    IF EXISTS (SELECT FROM sandtrail.workspaces WHERE tenant = p_tenant AND name = p_name) THEN
+        RETURN NEXT;
+        RETURN QUERY SELECT * FROM sandtrail.cancel(ARRAY(SELECT job_id FROM sandtrail.live WHERE tenant = p_tenant AND workspace = p_name), p_actor);
+        UPDATE sandtrail.workspaces SET name = NULL WHERE tenant = p_tenant AND name = p_name;
+    END IF;
+END $$;
 -- +goose StatementEnd

@@ -19,7 +19,7 @@ CREATE VIEW audit.executions AS
 SELECT e.job_id, e.attempt, j.tenant, j.actor, j.runtime,
     CASE WHEN x.job_id IS NOT NULL THEN 'lost' ELSE coalesce(r.status, 'running') END AS status,
     r.exit_code, r.signal, coalesce(x.reason, r.message) AS message, r.wall_ms, r.cpu_ms, r.memory_bytes,
-    j.code_sha256, j.spec_sha256, e.image_digest, e.backend, e.host, j.network_mode, e.limits, j.labels,
+    j.code_sha256, j.spec_sha256, e.image_digest, e.backend, e.enforcement, e.host, j.network_mode, e.limits, j.labels,
     j.submitted_at, e.started_at, coalesce(x.lost_at, r.finished_at) AS finished_at
 FROM sandtrail.executions e
 JOIN sandtrail.jobs j ON j.id = e.job_id

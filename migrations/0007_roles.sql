@@ -12,16 +12,18 @@ DECLARE
         sandtrail.leaves, sandtrail.checkpoints';
     results constant text := 'sandtrail.jobs, sandtrail.live, sandtrail.results, sandtrail.executions, sandtrail.events,
         sandtrail.chunks, sandtrail.files, sandtrail.blobs, audit.jobs';
-    fleet constant text := 'sandtrail.live, sandtrail.workers, sandtrail.offers, sandtrail.runtimes, sandtrail.tenants';
+    fleet constant text := 'sandtrail.live, sandtrail.workers, sandtrail.offers, sandtrail.runtimes, sandtrail.tenants,
+        sandtrail.workspaces, sandtrail.secret_keys';
     r record;
     f regprocedure;
 BEGIN
     REVOKE ALL ON ALL FUNCTIONS IN SCHEMA sandtrail FROM PUBLIC;
     FOR r IN SELECT * FROM (VALUES
-        ('sandtrail_producer', ARRAY[results, fleet], '{submit, cancel}'::name[]),
+        ('sandtrail_producer', ARRAY[results, fleet], '{submit, cancel, close_workspace}'::name[]),
         ('sandtrail_worker',
             ARRAY[fleet, 'sandtrail.jobs, sandtrail.events, sandtrail.unsealed, sandtrail.leaves, sandtrail.checkpoints'],
-            '{submit, heartbeat, offer, withdraw_offers, park, claim, report, reap, seal, add_checkpoint, record_restart}'),
+            '{submit, heartbeat, offer, withdraw_offers, park, claim, report, reap, seal, add_checkpoint, record_restart,
+              publish_secret_key, tend_workspaces}'),
         ('sandtrail_auditor', ARRAY[views], '{record_export}'),
         ('sandtrail_reader', ARRAY[views, results, fleet, 'audit.output_chunks, audit.contents, sandtrail.unsealed'], '{record_export}'),
         ('sandtrail_eraser', ARRAY[views], '{hold, remove}')

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the missing system packages, and makes sure that a Docker engine answers. Safe to repeat.
+# With the argument "basic" it leaves out what only the tests need.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -8,11 +9,16 @@ have() { command -v "$1" >/dev/null; }
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 engine_answers() { docker version >/dev/null 2>&1; }
 
+basic() { [ "$scope" = basic ]; }
+scope=${1:-}
+
 missing=()
 compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || have postgres || missing+=(postgresql)
 have psql || missing+=(postgresql-client)
 have redis-server || have valkey-server || missing+=(redis-server)
-have gcc || missing+=(gcc libc6-dev) # The race detector needs cgo.
+have bwrap || missing+=(bubblewrap)
+basic || have runsc || missing+=(runsc)
+basic || have gcc || missing+=(gcc libc6-dev) # The race detector needs cgo.
 engine_answers || have dockerd || missing+=(docker.io)
 # Debian 13 has the client in a package of its own.
 have docker || ! grep -qE '^VERSION_CODENAME=(trixie|forky|sid)' /etc/os-release || missing+=(docker-cli)
@@ -23,7 +29,7 @@ have mmdebstrap || missing+=(mmdebstrap)
 [ "$(id -u)" = 0 ] || engine_answers || have setfacl || missing+=(acl)
 # Each line names a program that some tests need, and its package.
 while read -r program package; do
-  have "$program" || missing+=("$package")
+  basic || have "$program" || missing+=("$package")
 done < <(cat "$(dirname "$0")"/../tests/*/packages.txt 2>/dev/null)
 
 if [ ${#missing[@]} -gt 0 ]; then
@@ -34,13 +40,13 @@ if [ ${#missing[@]} -gt 0 ]; then
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 fi
 
-engine_answers && exit 0
 if [ -n "${DOCKER_HOST:-}" ]; then
+  engine_answers && exit 0
   say "no Docker engine answers at DOCKER_HOST=$DOCKER_HOST; start it, or unset the variable"
   exit 1
 fi
 
-if ! as_root docker version >/dev/null 2>&1; then
+if ! engine_answers && ! as_root docker version >/dev/null 2>&1; then
   if [ -d /run/systemd/system ]; then
     say "starting the Docker service"
     as_root systemctl start docker
@@ -61,4 +67,13 @@ fi
 if ! engine_answers; then
   say "letting $(id -un) use the engine until it restarts, which is as good as root; to keep that, join the group docker"
   as_root setfacl --modify "user:$(id -un):rw" /var/run/docker.sock
+fi
+
+has_runsc() { docker info --format '{{range $name, $_ := .Runtimes}}{{println $name}}{{end}}' | grep -x sandtrail-runsc >/dev/null; }
+if ! basic && ! has_runsc; then
+  say "adding gVisor to /etc/docker/daemon.json as the runtime sandtrail-runsc, and reloading the engine; no container is restarted"
+  as_root runsc install --runtime sandtrail-runsc -- --network=none 2>/dev/null
+  as_root kill -HUP "$(as_root cat /var/run/docker.pid 2>/dev/null || systemctl show --property MainPID --value docker)"
+  for _ in $(seq 40); do has_runsc && break || sleep 0.25; done
+  has_runsc || { say "the engine did not take the runtime up; restart it"; exit 1; }
 fi

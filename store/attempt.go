@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -32,7 +33,12 @@ type Attempt struct {
 	Limits      job.Limits    `json:"limits"`
 	Waited      time.Duration `json:"waited"`
 	Trail       Trail         `json:"trail"`
+	// Workspace is the id of the job's workspace, if it has one. It is the Token of the attempt that opens it.
+	Workspace job.ID `json:"workspace"`
+	// Sealed holds the values of the job's secrets, which Unseal fills in.
+	Sealed []byte `json:"sealed"`
 
+	spec    []byte
 	token   job.ID
 	reports int
 }
@@ -44,6 +50,8 @@ type Report struct {
 	Security []job.SecurityEvent
 	Outcome  *job.Outcome
 	Loss     *Loss
+	// Files go with an Outcome.
+	Files map[string]string
 }
 
 // Empty reports whether there is nothing to store.
@@ -62,8 +70,33 @@ type reported struct {
 	Trail    Trail               `json:"trail"`
 	Chunks   []chunkHead         `json:"chunks,omitempty"`
 	Security []job.SecurityEvent `json:"security,omitempty"`
-	Outcome  *job.Outcome        `json:"outcome,omitempty"`
+	Files    []File              `json:"files,omitempty"`
+	Outcome  *ending             `json:"outcome,omitempty"`
 	Loss     *Loss               `json:"loss,omitempty"`
+}
+
+// ending is an Outcome as sandtrail.end_job reads it. Whatever else it has goes into the ledger in clear.
+type ending struct {
+	job.Outcome
+	Detail      string `json:"detail,omitempty"`
+	FilesSHA256 string `json:"files_sha256,omitempty"`
+}
+
+// detail is the part of an outcome that has no column.
+type detail struct {
+	SkippedFiles []job.SkippedFile `json:"skipped_files,omitempty"`
+	Files        int               `json:"files,omitempty"`
+}
+
+func newEnding(outcome job.Outcome, files []File) (*ending, error) {
+	e := &ending{Outcome: outcome, FilesSHA256: FilesDigest(files)}
+	e.Message, e.SkippedFiles = storable(outcome.Message), nil
+	if len(files)+len(outcome.SkippedFiles) == 0 {
+		return e, nil
+	}
+	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files)})
+	e.Detail = string(encoded)
+	return e, err
 }
 
 type chunkHead struct {
@@ -86,14 +119,20 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 		out.Trail.AddChunk(e)
 		out.Chunks, chunks = append(out.Chunks, chunkHead{e.Seq, e.Time, e.Phase, e.Stream}), append(chunks, e.Data)
 	}
+	outputs := blobs{}
 	if r.Outcome != nil {
-		out.Outcome = new(*r.Outcome)
-		out.Outcome.Message = storable(out.Outcome.Message)
+		for path, content := range r.Files {
+			out.Files = append(out.Files, outputs.add(roleOutput, path, content))
+		}
+		var err error
+		if out.Outcome, err = newEnding(*r.Outcome, out.Files); err != nil {
+			return err
+		}
 	}
 	if r.Loss != nil {
 		out.Loss = &Loss{storable(r.Loss.Reason), r.Loss.Spend}
 	}
-	hashes, contents := blobs{}.columns()
+	hashes, contents := outputs.columns()
 
 	var held bool
 	w := &write{
@@ -101,7 +140,7 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 		args: []any{a.ID, a.token, a.reports + 1, out, chunks, hashes, contents}, into: []any{&held},
 	}
 	var err error
-	if out.Trail.Bytes-a.Trail.Bytes > groupedBytes {
+	if out.Trail.Bytes-a.Trail.Bytes > groupedBytes || len(outputs) > 0 {
 		err = w.alone(ctx, s.pool)
 	} else {
 		err = s.group.commit(ctx, w)

@@ -28,6 +28,10 @@ type Offer struct {
 	Limits      job.Limits
 	// Memory is what each job counts against the host's budget.
 	Memory job.Size
+	// Enforcement says by what means the limits are held.
+	Enforcement string
+	// MaxWorkspaces is the most that the host may hold.
+	MaxWorkspaces int
 }
 
 // Claim asks for a worker's next job. After an error, pass the same Claim again: it will find a job
@@ -96,6 +100,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 			if err := json.Unmarshal(run, a); err != nil {
 				return Grant{}, fmt.Errorf("read a claim: %w", err)
 			}
+			a.spec = spec
 			a.Job, a.Unreadable = decodeSpec(spec, hashes, blobContent)
 			grant.Attempt = a
 		}
@@ -112,8 +117,8 @@ func (s *Store) offer(ctx context.Context, c *Claim, encoded string) error {
 			return err
 		}
 	}
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.offer($1, $2, $3, $4, $5, $6, $7)",
-		c.Worker, encoded, offer.Answer, offer.Reason, offer.ImageDigest, offer.Limits, int64(offer.Memory))
+	_, err := s.pool.Exec(ctx, "SELECT sandtrail.offer($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+		c.Worker, encoded, offer.Answer, offer.Reason, offer.ImageDigest, offer.Limits, int64(offer.Memory), offer.Enforcement, offer.MaxWorkspaces)
 	return err
 }
 

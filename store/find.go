@@ -64,7 +64,7 @@ func (s *Store) Cancel(ctx context.Context, actor string, ids []job.ID) ([]Chang
 func (s *Store) changes(ctx context.Context, sql string, args ...any) ([]Change, error) {
 	rows, _ := s.pool.Query(ctx, sql, args...)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c Change, err error) {
-		err = row.Scan(&c.ID, nullable{&c.Batch})
+		err = row.Scan(nullable{&c.ID}, nullable{&c.Batch})
 		return c, err
 	})
 }

@@ -132,7 +132,7 @@ func (s *Store) complete(ctx context.Context, r resultRow) (job.Result, error) {
 		return job.Result{}, fmt.Errorf("%w: %s", ErrNotFound, r.ID)
 	}
 	if r.detail != nil {
-		if err := json.Unmarshal(r.detail, &r.Outcome); err != nil {
+		if err := s.readDetail(ctx, &r.Result, r.detail); err != nil {
 			return job.Result{}, fmt.Errorf("read the outcome of %s: %w", r.ID, err)
 		}
 	}
@@ -153,10 +153,34 @@ func (s *Store) complete(ctx context.Context, r resultRow) (job.Result, error) {
 	}
 	r.Stdout, r.StdoutBase64 = r.excerpt(string(job.Stdout)).text()
 	r.Stderr, r.StderrBase64 = r.excerpt(string(job.Stderr)).text()
+	r.SetupOutput, _ = r.excerpt(string(job.PhaseSetup)).text()
+	r.CompileOutput, _ = r.excerpt(string(job.PhaseCompile)).text()
 	for _, e := range r.excerpts {
 		r.Truncated = r.Truncated || len(e.tail) > 0
 	}
 	return r.Result, nil
+}
+
+func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte) error {
+	var d detail
+	err := json.Unmarshal(encoded, &d)
+	if r.SkippedFiles = d.SkippedFiles; err != nil || d.Files == 0 {
+		return err
+	}
+	var (
+		path    string
+		content pgtype.DriverBytes
+		files   = map[string]string{}
+	)
+	rows, _ := s.pool.Query(ctx, `
+		SELECT path, (SELECT data FROM sandtrail.blobs WHERE tenant = (SELECT tenant FROM sandtrail.jobs WHERE id = $1) AND sha256 = f.sha256)
+		FROM sandtrail.files f WHERE job_id = $1 AND role = $2`, r.ID, roleOutput)
+	_, err = pgx.ForEachRow(rows, []any{&path, &content}, func() error {
+		files[path] = string(content)
+		return nil
+	})
+	r.Files, r.FilesBase64 = job.SplitFiles(files)
+	return err
 }
 
 // excerpt is a whole stream in head, or the two ends of a long one.

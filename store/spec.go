@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"unsafe"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -16,7 +17,7 @@ import (
 const specVersion = 1
 
 // spec is all that decides a run: the job without its bookkeeping, and with each content replaced by
-// its hash. spec_sha256 is the hash of this JSON, so the encoding of a given job must never change.
+// its hash, and its secrets by name only. spec_sha256 is the hash of this JSON, so the encoding of a given job must never change.
 type spec struct {
 	Version int     `json:"v"`
 	Job     job.Job `json:"job"`
@@ -29,14 +30,25 @@ type Needs struct {
 	// ImageDigest is set for a rerun, which must have the image of the original.
 	ImageDigest string     `json:"image_digest,omitempty"`
 	Limits      job.Limits `json:"limits,omitzero"`
+	Image       string     `json:"image,omitempty"`
+	Packages    []string   `json:"packages,omitempty"`
+	Workspace   string     `json:"workspace,omitempty"`
+	// Cmd and Setup say whether the job has them.
+	Cmd   bool `json:"cmd,omitempty"`
+	Setup bool `json:"setup,omitempty"`
+	// SecretKey is the public key to which its secrets are sealed.
+	SecretKey []byte `json:"secret_key,omitempty"`
 }
 
 // FileRole is the part that a file plays in a job.
 type FileRole string
 
 const (
-	roleCode  FileRole = "code"
-	roleStdin FileRole = "stdin"
+	roleCode   FileRole = "code"
+	roleStdin  FileRole = "stdin"
+	roleSetup  FileRole = "setup"
+	roleInput  FileRole = "input"
+	roleOutput FileRole = "output"
 )
 
 // File is a row of audit.files.
@@ -71,6 +83,15 @@ func mapContents(j job.Job, replace func(role FileRole, path, content string) st
 	if j.Stdin != "" {
 		j.Stdin = replace(roleStdin, "", j.Stdin)
 	}
+	if j.Setup != "" {
+		j.Setup = replace(roleSetup, "", j.Setup)
+	}
+	files := make(map[string]string, len(j.Files))
+	for name, content := range j.Files {
+		clean, _ := job.CleanPath(name)
+		files[clean] = replace(roleInput, clean, content)
+	}
+	j.Files = files
 	return j
 }
 
@@ -78,7 +99,10 @@ func mapContents(j job.Job, replace func(role FileRole, path, content string) st
 type blobs map[string][]byte
 
 func (b blobs) add(role FileRole, path, content string) File {
-	data := []byte(content)
+	data := unsafe.Slice(unsafe.StringData(content), len(content)) // Only read, and too large to copy.
+	if data == nil {
+		data = []byte{}
+	}
 	hash := hexSum(data)
 	b[hash] = data
 	return File{Role: role, Path: path, SHA256: hash, Size: int64(len(content))}
@@ -105,6 +129,10 @@ func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err er
 		return files[len(files)-1].SHA256
 	})
 	j.CodeSHA256, j.Key, j.Labels, j.Priority, j.Attempts = "", "", nil, "", 0
+	j.Secrets = maps.Clone(j.Secrets)
+	for name := range j.Secrets {
+		j.Secrets[name] = ""
+	}
 	if j.Isolation == job.Pooled {
 		j.Isolation = ""
 	}
@@ -113,6 +141,7 @@ func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err er
 }
 
 // decodeSpec puts a job together again. It checks each content, so what runs is what the record names.
+// The job takes the contents over, so they must not be changed afterwards.
 func decodeSpec(encoded []byte, hashes []string, contents [][]byte) (job.Job, error) {
 	var s spec
 	if err := json.Unmarshal(encoded, &s); err != nil {
@@ -127,7 +156,7 @@ func decodeSpec(encoded []byte, hashes []string, contents [][]byte) (job.Job, er
 		if hexSum(byHash[hash]) != hash {
 			err = fmt.Errorf("the stored %s %q does not have its recorded hash", role, path)
 		}
-		return string(byHash[hash])
+		return unsafe.String(unsafe.SliceData(byHash[hash]), len(byHash[hash]))
 	})
 	return j, err
 }

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -80,6 +81,8 @@ type submitted struct {
 	SpecSHA256  string             `json:"spec_sha256,omitempty"`
 	Files       []File             `json:"files,omitempty"`
 	FilesSHA256 string             `json:"files_sha256,omitempty"`
+	Workspace   string             `json:"workspace,omitempty"`
+	Secrets     []byte             `json:"secrets,omitempty"`
 	Rejection   *job.SecurityEvent `json:"rejection,omitempty"`
 }
 
@@ -108,7 +111,9 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		accepted []Accepted
 		next     = part{contents: blobs{}}
 		tx       pgx.Tx
+		db       querier = s.pool
 	)
+	secretKey := sync.OnceValues(func() ([]byte, error) { return newestSecretKey(ctx, db) })
 	for submission, err := range jobs {
 		if err != nil {
 			return nil, err
@@ -118,6 +123,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 				if tx, err = s.pool.Begin(ctx); err != nil {
 					return nil, err
 				}
+				db = tx
 				defer tx.Rollback(context.WithoutCancel(ctx)) //nolint:errcheck,gocritic // Runs once; harmless after Commit.
 			}
 			if accepted, err = next.send(ctx, tx, origin, accepted); err != nil {
@@ -126,7 +132,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 			next = part{contents: blobs{}}
 		}
 		position := len(accepted) + len(next.jobs)
-		if err := next.add(submission, position); err != nil {
+		if err := next.add(submission, position, secretKey); err != nil {
 			return nil, &SubmitError{position, err}
 		}
 	}
@@ -159,7 +165,7 @@ type part struct {
 	size     int64
 }
 
-func (p *part) add(s Submission, position int) error {
+func (p *part) add(s Submission, position int, secretKey func() ([]byte, error)) error {
 	j := s.Job
 	row := submitted{
 		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, NetworkMode: "none",
@@ -174,9 +180,21 @@ func (p *part) add(s Submission, position int) error {
 		return err
 	}
 	j.Runtime = cmp.Or(j.Runtime, "bash")
-	encoded, files, specErr := encodeSpec(j, p.contents)
-	needs, needsErr := json.Marshal(Needs{Version: specVersion, Runtime: j.Runtime, ImageDigest: s.ImageDigest, Limits: j.Limits})
-	if err := cmp.Or(specErr, needsErr); err != nil {
+	if row.Workspace = j.Workspace; j.Workspace != "" {
+		row.Attempts = cmp.Or(j.Attempts, 1)
+	}
+	encoded, files, err := encodeSpec(j, p.contents)
+	asks := Needs{
+		Version: specVersion, Runtime: j.Runtime, ImageDigest: s.ImageDigest, Limits: j.Limits, Image: j.Image,
+		Packages: j.Packages, Workspace: j.Workspace, Cmd: j.Cmd != "", Setup: j.Setup != "",
+	}
+	if err == nil && len(j.Secrets) > 0 {
+		if asks.SecretKey, err = secretKey(); err == nil {
+			row.Secrets, err = seal(asks.SecretKey, row.ID, encoded, j.Secrets)
+		}
+	}
+	needs, needsErr := json.Marshal(asks)
+	if err := cmp.Or(err, needsErr); err != nil {
 		return err
 	}
 	row.Runtime, row.Labels, row.Spec, row.Needs = j.Runtime, j.Labels, string(encoded), string(needs)
@@ -189,7 +207,7 @@ func (p *part) add(s Submission, position int) error {
 		row.Fingerprint = hexSum(fmt.Appendf(nil, "%s %q %t", row.SpecSHA256, j.Labels, row.Rejection != nil))
 	}
 	p.jobs = append(p.jobs, row)
-	p.size += int64(len(encoded))
+	p.size += int64(len(encoded) + len(row.Secrets))
 	for _, f := range files {
 		p.size += f.Size
 	}

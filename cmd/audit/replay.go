@@ -90,6 +90,8 @@ func rerunCommand() *cobra.Command {
 The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the job cannot be run again.`,
 		Annotations: cli.FailsWith(exitCannot),
 	}
+	var secrets map[string]string
+	cli.SecretFlag(command.Flags(), &secrets)
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
 		actor, err := audit.Actor(s.Actor)
@@ -101,7 +103,7 @@ The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the jo
 			return err
 		}
 		defer q.Close()
-		c, err := audit.Rerun(ctx, db, q, id, actor)
+		c, err := audit.Rerun(ctx, db, q, id, actor, secrets)
 		switch {
 		case err != nil:
 		case *asJSON:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,9 +22,10 @@ import (
 
 // jobFlags builds a job from a command line.
 type jobFlags struct {
-	flags     *pflag.FlagSet
-	job       job.Job
-	stdinFile string
+	flags                *pflag.FlagSet
+	job                  job.Job
+	stdinFile, setupFile string
+	dirs, files          []string
 }
 
 func addJobFlags(command *cobra.Command) *jobFlags {
@@ -39,6 +41,23 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.Var(cli.Pairs{Into: &j.Env}, "env", "a variable; can be repeated")
 	flags.StringVar(&j.Stdin, "stdin", "", "the program's standard input, as `text` (default what is piped in)")
 	flags.StringVar(&f.stdinFile, "stdin-file", "", "read the program's standard input from a `file`, or - for our own")
+	flags.StringArrayVar(&f.dirs, "files", nil, "copy a `folder`'s files into /sandbox, but for .git, node_modules and the like")
+	flags.StringArrayVar(&f.files, "file", nil, "copy one file in, as `LOCAL or PATH=LOCAL`; can be repeated")
+	flags.StringArrayVar(&j.Outputs, "output", nil, "bring back the files that match a `glob`; can be repeated")
+	flags.StringVar(&j.Workdir, "workdir", "", "working `folder`, under /sandbox")
+	flags.StringArrayVar(&j.Packages, "package", nil, "run on an image that holds this `package`; can be repeated")
+	flags.StringVar(&j.Setup, "setup", "", "a bash `script` to run before the code")
+	flags.StringVar(&f.setupFile, "setup-file", "", "read the setup script from a `file`")
+	flags.StringVar(&j.Image, "image", "", "an `image` in place of the runtime's")
+	cli.SecretFlag(flags, &j.Secrets)
+	flags.StringVar(&j.Workspace, "workspace", "", "`name` of a box whose files and background processes last")
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		// The job's fields are plural, and their flags are given once for each item.
+		if slices.Contains([]string{"args", "outputs", "packages", "secrets", "labels"}, name) {
+			name = strings.TrimSuffix(name, "s")
+		}
+		return pflag.NormalizedName(name)
+	})
 	addLimitFlags(flags, &j.Limits)
 	flags.StringVar((*string)(&j.Isolation), "isolation", "", "pooled, or fresh for a box that no other job uses")
 	flags.StringVar((*string)(&j.Priority), "priority", "", "high, normal or low")
@@ -46,6 +65,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.IntVar(&j.Attempts, "attempts", 0, "most runs to start when workers are lost; 1 never runs twice (default 3)")
 	flags.Var(cli.Pairs{Into: &j.Labels}, "label", "a label for the audit views; can be repeated")
 	command.MarkFlagsMutuallyExclusive("stdin", "stdin-file")
+	command.MarkFlagsMutuallyExclusive("setup", "setup-file")
 	cli.Choices(command, "runtime", slices.Sorted(maps.Keys(executor.BuiltinRuntimes()))...)
 	cli.Choices(command, "isolation", "pooled", "fresh")
 	cli.Choices(command, "priority", "high", "normal", "low")
@@ -82,6 +102,9 @@ func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (j
 		return j, errors.New("nothing to run: give a FILE, --code or --cmd")
 	}
 	j.Args = append(j.Args, args...)
+	if err := f.attach(&j); err != nil {
+		return j, err
+	}
 	if err := j.Validate(); err != nil || f.flags.Changed("stdin") {
 		return j, err
 	}
@@ -114,15 +137,19 @@ func readSource(j *job.Job, path string, runtimes map[string]executor.Runtime) (
 	if j.FileName == "" && slices.Contains(runtimes[j.Runtime].Extensions, extension) {
 		j.FileName = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + extension
 	}
-	switch {
-	case strings.HasPrefix(j.Code, "\xff\xfe") || strings.HasPrefix(j.Code, "\xfe\xff"):
-		return fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
-	case j.Runtime == "bash" && strings.HasPrefix(j.Code, "\uFEFF"):
-		return fmt.Errorf("%s starts with a byte order mark, which bash takes for a command; save it without", path)
-	case j.Runtime == "bash" && strings.Contains(j.Code, "\r\n") && strings.Count(j.Code, "\r\n") == strings.Count(j.Code, "\n"):
-		return fmt.Errorf("%s has Windows line endings (CRLF), which bash misreads; save it with LF", path)
+	return cli.CheckSource(path, j.Code, j.Runtime == "bash")
+}
+
+// attach reads the files that the flags name.
+func (f *jobFlags) attach(j *job.Job) (err error) {
+	if f.setupFile != "" {
+		j.Setup, err = readInput(f.setupFile)
+		if err = cmp.Or(err, cli.CheckSource(f.setupFile, j.Setup, true)); err != nil {
+			return err
+		}
 	}
-	return nil
+	j.Files, err = gather(f.dirs, f.files)
+	return err
 }
 
 // readInput reads a file, or standard input for "-", and gives up as soon as it is too large for a job.

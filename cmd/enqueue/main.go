@@ -25,7 +25,7 @@ running ` + "`worker dev`" + `. Data goes to standard output, and messages to st
 	flags.String("actor", "", "who is asking, for the record (default the user's name)")
 	settings.Bind(flags, "tenant", "tenant")
 	settings.Bind(flags, "actor", "actor")
-	root.AddCommand(runCommand(), batchCommand(), resultCommand(), logsCommand(), cancelCommand())
+	root.AddCommand(runCommand(), batchCommand(), resultCommand(), logsCommand(), cancelCommand(), workspaceCommand())
 	cli.Main(root)
 }
 

@@ -26,6 +26,7 @@ func resultCommand() *cobra.Command {
 	}
 	filter := addFilterFlags(command)
 	wait := command.Flags().Bool("wait", false, "wait until each job has ended")
+	out := command.Flags().String("out", "", "save one job's files in this `folder` instead")
 	command.Flags().Bool("json", true, "print JSON, as this command always does")
 	command.RunE = connected(func(ctx context.Context, c *client.Client, args []string) error {
 		ids, err := selectJobs(ctx, c, *filter, args)
@@ -35,7 +36,16 @@ func resultCommand() *cobra.Command {
 		if filter.Key != "" {
 			ids = ids[len(ids)-1:] // Earlier jobs gave the key up.
 		}
-		if *wait {
+		switch {
+		case *out != "" && len(ids) > 1:
+			return fmt.Errorf("--out takes one job, and %d match", len(ids))
+		case *out != "":
+			result, err := c.Wait(ctx, ids[0])
+			if err != nil {
+				return err
+			}
+			return save(*out, result)
+		case *wait:
 			return printJSON(c.WaitBatch(ctx, client.Batch{ID: cmp.Or(filter.Batch, ids[0]), Jobs: ids}))
 		}
 		return printJSON(c.Results(ctx, ids))

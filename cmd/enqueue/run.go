@@ -44,10 +44,15 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 	flags := addJobFlags(command)
 	asJSON := command.Flags().Bool("json", false, "print the result as JSON instead of the output")
 	detach := command.Flags().Bool("detach", false, "print the job's id and do not wait")
+	out := command.Flags().String("out", "", "save the job's outputs in this `folder`; without --output, all of /sandbox")
+	command.MarkFlagsMutuallyExclusive("out", "detach")
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, args []string) error {
 		j, err := flags.build(args, s.Runtimes)
 		if err != nil {
 			return err
+		}
+		if *out != "" && len(j.Outputs) == 0 {
+			j.Outputs = []string{"**"}
 		}
 		c, err := connect(ctx, s)
 		if err != nil {
@@ -70,6 +75,13 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 			if err := cli.JSONLines(os.Stdout).Encode(result); err != nil {
 				return err
 			}
+		}
+		if *out != "" {
+			if err := save(*out, result); err != nil {
+				return fmt.Errorf("job %s: %w", id, err)
+			}
+		} else if n := len(result.Files) + len(result.FilesBase64); n > 0 && !*asJSON {
+			cli.Say("enqueue: `enqueue result %s --out DIR` saves the job's %d files", id, n)
 		}
 		return exitFor(result)
 	})

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/sandtrail/sandtrail/executor/bubblewrap"
 	"github.com/sandtrail/sandtrail/executor/docker"
+	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/internal/worker"
 	"github.com/sandtrail/sandtrail/job"
@@ -24,12 +26,43 @@ func openBackend(s *settings.Settings, fleet, owner job.ID) (backend, error) {
 	if err != nil && s.Slots > 0 {
 		return nil, err
 	}
+	for i, m := range s.Mounts {
+		// Docker's sources are on the engine's host, which this process may not see.
+		if _, err := os.Stat(m.Source); err != nil && s.Backend == "bubblewrap" {
+			return nil, fmt.Errorf("setting mounts[%d]: %w", i, err)
+		}
+	}
 	switch s.Backend {
 	case "", "docker":
-		return docker.New(docker.Options{Guest: guest, Fleet: fleet.String(), Owner: owner.String()})
+		return docker.New(docker.Options{Guest: guest, Fleet: fleet.String(), Owner: owner.String(), Runtime: s.Docker.Runtime, Mounts: s.Mounts})
+	case "bubblewrap":
+		return bubblewrap.New(bubblewrap.Options{Guest: guest, Runtimes: s.Runtimes, Mounts: s.Mounts}), nil
 	default:
-		return nil, fmt.Errorf("setting backend: %q is not docker", s.Backend)
+		return nil, fmt.Errorf("setting backend: %q is neither docker nor bubblewrap", s.Backend)
 	}
+}
+
+// chooseBackend settles on bubblewrap if no backend was named and no Docker engine can be used.
+func chooseBackend(ctx context.Context, s *settings.Settings) {
+	if s.Backend != "" || s.Docker.Runtime != "" {
+		return
+	}
+	if err := withEngine(ctx, func(*docker.Backend) error { return nil }); err != nil {
+		cli.Say("Using bubblewrap, with this host's own programs: %v", err)
+		s.Backend = "bubblewrap"
+	}
+}
+
+func withEngine(ctx context.Context, action func(*docker.Backend) error) error {
+	engine, err := docker.New(docker.Options{})
+	if err != nil {
+		return err
+	}
+	defer engine.Close(ctx)
+	if err := engine.Check(ctx); err != nil {
+		return err
+	}
+	return action(engine)
 }
 
 // findGuest looks beside this program, unless the setting guest names the file.

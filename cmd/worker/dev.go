@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -27,7 +28,7 @@ With the default DIR, the other commands find the stack by themselves.`,
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
 		abort, stop := secondSignal(ctx)
 		defer stop()
-		if s.Slots > 0 {
+		if chooseBackend(ctx, s); s.Slots > 0 && s.Backend != "bubblewrap" {
 			if err := buildImages(ctx, s, []string{"bash", "python", "node"}, io.Discard); err != nil {
 				return err
 			}
@@ -60,7 +61,7 @@ func develop(drain, abort context.Context, s *settings.Settings, stack *devstack
 		}
 	}()
 	variables := map[string]string{"SANDTRAIL_DATABASE_URL": s.DatabaseURL, "SANDTRAIL_REDIS_URL": s.RedisURL}
-	if err := useDevLedger(s, stack.Dir, variables); err != nil {
+	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables)); err != nil {
 		return err
 	}
 	err := work(drain, abort, s, func() {

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -55,6 +54,9 @@ func doctorCommand() *cobra.Command {
 		} else {
 			found.note("postgres", "answers, commits durably and has the current schema", examinePostgres(ctx, s))
 			found.note("redis", "answers and evicts nothing", examineRedis(ctx, s))
+		}
+		if s.DatabaseURL == "" {
+			chooseBackend(ctx, s)
 		}
 		examineSandbox(ctx, s, &found)
 		err := cli.List(found, *asJSON, nil, func(f finding) []string {
@@ -108,14 +110,19 @@ func examineSandbox(ctx context.Context, s *settings.Settings, found *findings) 
 		return
 	}
 	defer backend.Close(context.WithoutCancel(ctx))
-	if err := backend.Check(ctx); !found.note("backend", backend.Describe(), err) {
+	if err := backend.Check(ctx); !found.note("backend", backend.Describe()+": "+backend.Enforcement(), err) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Runtimes)) {
 		image := s.Runtimes[name].Image
 		_, err := backend.Resolve(ctx, image)
-		if errors.Is(err, executor.ErrNoImage) {
+		switch missing := errors.Is(err, executor.ErrNoImage); {
+		case s.Backend != "bubblewrap" && missing:
 			err = fmt.Errorf("the image %s is missing; `worker images build` makes the standard ones", image)
+		case missing && name != "bash":
+			image, err = "not installed on this host, so its jobs wait for another", nil
+		case s.Backend == "bubblewrap":
+			image = "the host's own"
 		}
 		found.note("runtime "+name, image, err)
 	}
@@ -128,19 +135,9 @@ func examineSandbox(ctx context.Context, s *settings.Settings, found *findings) 
 func trial(ctx context.Context, backend executor.Backend, digest string) error {
 	boxes := executor.New(backend, executor.Options{Logger: slog.New(slog.DiscardHandler)})
 	defer boxes.Close()
-	until := time.Now().Add(time.Minute)
-	outcome, err := boxes.Run(ctx, executor.Task{
-		Plan:  executor.Plan{ImageDigest: digest, Limits: job.Limits{Memory: 32 * job.MiB}.WithDefaults(job.Limits{})},
-		Job:   job.Job{Cmd: "printf -v filler %200000000s x"},
-		Lease: func() time.Time { return until },
-	}, discard{})
+	outcome, err := boxes.Try(ctx, digest, job.Job{Cmd: "printf -v filler %200000000s x", Limits: job.Limits{Memory: 32 * job.MiB}})
 	if err == nil && outcome.Status != job.OutOfMemory {
 		return fmt.Errorf("a job far past its memory limit ended as %s (%s); check the host's cgroups", outcome.Status, outcome.Message)
 	}
 	return err
 }
-
-type discard struct{}
-
-func (discard) Output(job.Phase, job.Stream, []byte) {}
-func (discard) Security(job.SecurityEvent)           {}

@@ -1,59 +1,169 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/docker"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/imagebuild"
 	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
 )
 
 func imagesCommand() *cobra.Command {
-	command := &cobra.Command{Use: "images", Short: "Build the runtime images"}
-	build := &cobra.Command{
-		Use:       "build [RUNTIME...]",
-		Short:     "Build the images whose recipe has changed",
-		ValidArgs: imagebuild.Names(),
+	command := &cobra.Command{Use: "images", Short: "Build, list and prune this host's images"}
+	command.AddCommand(buildCommand(), listImagesCommand(), pruneCommand())
+	return command
+}
+
+func buildCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "build [RUNTIME...]",
+		Short: "Build the runtimes' images, or bake a new one from one of them",
+		Long: `Build the images of the named runtimes, or of all, unless their recipes are unchanged.
+
+With --tag, bake packages and scripts into a new image on top of one runtime's. A job can name it as its
+image; a job that asks for packages which it holds gets it unasked.`,
+		Example:   "  worker images build python --tag sandtrail/science --package numpy==2.2.0 --package pandas",
+		ValidArgs: slices.Sorted(maps.Keys(executor.BuiltinRuntimes())),
 	}
-	quiet := build.Flags().BoolP("quiet", "q", false, "hide the engine's progress")
-	build.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, names []string) error {
+	var bake imagebuild.Bake
+	flags := command.Flags()
+	quiet := flags.BoolP("quiet", "q", false, "hide the engine's progress")
+	flags.StringVar(&bake.Tag, "tag", "", "the new image's `name`")
+	flags.StringArrayVar(&bake.Contents.Packages, "package", nil, "a `package` for the runtime's installer; can be repeated")
+	script := flags.String("script", "", "a bash script `file` to run once, as root, while building")
+	setup := flags.String("setup", "", "a bash script `file` to run before each job's own setup")
+	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, runtimes []string) error {
 		var progress io.Writer = os.Stderr
 		if *quiet {
 			progress = io.Discard
 		}
-		if len(names) == 0 {
-			names = imagebuild.Names()
+		baking := bake.Tag != "" || len(bake.Contents.Packages) > 0 || *script != "" || *setup != ""
+		if baking && (bake.Tag == "" || len(runtimes) != 1) {
+			return errors.New("to bake an image, name one runtime and give --tag")
 		}
-		return buildImages(ctx, s, names, progress)
+		err := cmp.Or(readScript(*script, &bake.Script), readScript(*setup, &bake.Contents.Setup),
+			job.Job{Cmd: ":", Image: bake.Tag, Packages: bake.Contents.Packages}.Validate())
+		if err != nil {
+			return err
+		}
+		if len(runtimes) == 0 {
+			runtimes = slices.Sorted(maps.Keys(s.Runtimes))
+		}
+		if err := buildImages(ctx, s, runtimes, progress); err != nil || !baking {
+			return err
+		}
+		bake.Runtime, bake.Contents.Runtime = s.Runtimes[runtimes[0]], runtimes[0]
+		return withEngine(ctx, func(engine *docker.Backend) error { return builder(engine, s, progress).Bake(ctx, bake) })
 	})
-	command.AddCommand(build)
 	return command
 }
 
-func withBuilder(ctx context.Context, s *settings.Settings, progress io.Writer, action func(imagebuild.Builder) error) error {
-	engine, err := docker.New(docker.Options{})
-	if err != nil {
-		return err
+func readScript(path string, into *string) error {
+	if path == "" {
+		return nil
 	}
-	defer engine.Close(ctx)
-	if err := engine.Check(ctx); err != nil {
-		return err
-	}
-	return action(imagebuild.Builder{Engine: engine, Mirror: s.Images.Mirror, Messages: os.Stderr, Progress: progress})
+	text, err := os.ReadFile(path)
+	*into = string(text)
+	return cmp.Or(err, cli.CheckSource(path, *into, true))
 }
 
-func buildImages(ctx context.Context, s *settings.Settings, names []string, progress io.Writer) error {
-	return withBuilder(ctx, s, progress, func(builder imagebuild.Builder) error {
-		for _, name := range names {
-			if err := builder.Ensure(ctx, name); err != nil {
-				return err
+func builder(engine *docker.Backend, s *settings.Settings, progress io.Writer) imagebuild.Builder {
+	return imagebuild.Builder{
+		Engine: engine, Mirror: s.Images.Mirror, PipIndex: s.Images.PipIndex, NPMRegistry: s.Images.NPMRegistry,
+		Messages: os.Stderr, Progress: progress,
+	}
+}
+
+// buildImages leaves alone the images that are the operator's own.
+func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, progress io.Writer) error {
+	return withEngine(ctx, func(engine *docker.Backend) error {
+		for _, name := range runtimes {
+			runtime, defined := s.Runtimes[name]
+			if !defined {
+				return fmt.Errorf("there is no runtime %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
+			}
+			if recipe, ours := imagebuild.RecipeOf(runtime.Image); ours {
+				if err := builder(engine, s, progress).Ensure(ctx, recipe); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	})
+}
+
+func listImagesCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the images built for Sandtrail", Args: cobra.NoArgs}
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for each image")
+	command.RunE = cli.Run(func(ctx context.Context, _ *settings.Settings, _ []string) error {
+		return withEngine(ctx, func(engine *docker.Backend) error {
+			images, err := engine.Images(ctx)
+			if err != nil {
+				return err
+			}
+			return cli.List(images, *asJSON, []string{"NAME", "DIGEST", "SIZE", "BUILT", "PACKAGES"}, func(i executor.Image) []string {
+				return []string{
+					cmp.Or(strings.Join(i.Names, ", "), "(replaced)"), fmt.Sprintf("%.19s", i.Digest),
+					humanize.IBytes(uint64(i.Bytes)), i.Created.Format(time.DateOnly), strings.Join(i.Packages, " "),
+				}
+			})
+		})
+	})
+	return command
+}
+
+func pruneCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "prune [NAME...]",
+		Short: "Remove the named images, or those that newer builds have replaced",
+		Long: `Remove the named images, or else those that newer builds have replaced, and print what went.
+
+A job that ran on a removed image cannot be run again with ` + "`audit rerun`" + `. An image in use stays.`,
+	}
+	dryRun := command.Flags().Bool("dry-run", false, "only print what would go")
+	command.RunE = cli.Run(func(ctx context.Context, _ *settings.Settings, names []string) error {
+		return withEngine(ctx, func(engine *docker.Backend) error {
+			images, err := engine.Images(ctx)
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				digest, _ := engine.Resolve(ctx, name)
+				if !slices.ContainsFunc(images, func(i executor.Image) bool { return i.Digest == digest }) {
+					return fmt.Errorf("%s is not in `worker images list`", name)
+				}
+			}
+			if len(names) == 0 {
+				for _, image := range slices.DeleteFunc(images, func(i executor.Image) bool { return len(i.Names) > 0 }) {
+					names = append(names, image.Digest)
+				}
+			}
+			for _, name := range names {
+				var refusal error
+				if !*dryRun {
+					refusal = engine.RemoveImage(ctx, name)
+				}
+				if err = errors.Join(err, refusal); refusal == nil {
+					fmt.Println(name)
+				}
+			}
+			return err
+		})
+	})
+	return command
 }

@@ -21,7 +21,7 @@ var errNoLedgerKey = errors.New("name the key's file with --key or SANDTRAIL_LED
 
 func keysCommand() *cobra.Command {
 	command := &cobra.Command{Use: "keys", Short: "Make and rotate the fleet's keys"}
-	command.AddCommand(ledgerKeyCommand())
+	command.AddCommand(ledgerKeyCommand(), secretsKeyCommand())
 	return command
 }
 

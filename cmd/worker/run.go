@@ -46,14 +46,14 @@ func addWorkerFlags(command *cobra.Command) {
 	flags.Int("slots", 0, "most jobs that this host runs at once, shared by all its workers (default one for each core)")
 	flags.String("memory-budget", "", "most memory, by their limits, of the jobs that this host runs at once (default 80% of it)")
 	flags.String("host", "", "this host's `name` in the fleet (default its hostname)")
-	flags.String("backend", "", "what makes the boxes: docker")
+	flags.String("backend", "", "what makes the boxes: docker or bubblewrap (default docker; dev falls back on bubblewrap)")
 	flags.String("metrics-listen", "", "`address` for /metrics, /healthz and /readyz (default none)")
 	for flag, key := range map[string]string{
 		"slots": "slots", "memory-budget": "memory_budget", "host": "host", "backend": "backend", "metrics-listen": "metrics.listen",
 	} {
 		settings.Bind(flags, flag, key)
 	}
-	cli.Choices(command, "backend", "docker")
+	cli.Choices(command, "backend", "docker", "bubblewrap")
 }
 
 // secondSignal returns a context that ends at the second SIGINT or SIGTERM; the first ends ctx.
@@ -99,6 +99,11 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 	}
 	defer stopSealing()
 
+	secretKeys, err := publishSecretKeys(drain, s, db)
+	if err != nil {
+		return err
+	}
+
 	id := job.NewID()
 	backend, err := openBackend(s, fleet, id)
 	if err != nil {
@@ -118,7 +123,11 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 	}
 	w := worker.New(worker.Config{
 		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, usualBudget()),
-		Policy: worker.Policy{Runtimes: s.Runtimes, Ceilings: s.Ceilings}, RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease),
+		Policy: worker.Policy{
+			Runtimes: s.Runtimes, Ceilings: s.Ceilings, Images: s.Images.Allow, SecretKeys: secretKeys,
+			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
+		},
+		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease),
 		Pool: executor.Options{
 			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge),

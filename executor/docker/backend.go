@@ -33,6 +33,9 @@ type Options struct {
 	Fleet string
 	// Owner is unique to one worker process.
 	Owner string
+	// Runtime names the engine's OCI runtime, such as runsc. Empty means its default.
+	Runtime string
+	Mounts  []executor.Mount
 }
 
 // Backend implements executor.Backend on the engine that the DOCKER_* variables name, or the local one.
@@ -61,13 +64,31 @@ func New(options Options) (*Backend, error) {
 }
 
 // Describe implements executor.Backend.
-func (b *Backend) Describe() string { return "docker" }
+func (b *Backend) Describe() string { return strings.TrimSuffix("docker/"+b.options.Runtime, "/") }
+
+// Enforcement implements executor.Backend.
+func (b *Backend) Enforcement() string {
+	if b.hasOwnKernel() {
+		return "memory and processes by polling within a cgroup, cpus by cgroup; denied system calls are not recorded"
+	}
+	return "memory and cpus by cgroup, processes by rlimit"
+}
+
+func (b *Backend) hasOwnKernel() bool {
+	return strings.Contains(b.options.Runtime, "runsc") || strings.Contains(b.options.Runtime, "gvisor")
+}
+
+// SingleUse implements executor.Backend.
+func (b *Backend) SingleUse() bool { return false }
 
 // Check implements executor.Backend. An engine only warns of a limit that it cannot enforce, so this asks first.
 func (b *Backend) Check(ctx context.Context) error {
 	info, err := b.engine.Info(ctx)
 	if err != nil {
 		return fmt.Errorf("no Docker engine answers at %s; start it or run `make setup`: %w", b.engine.DaemonHost(), err)
+	}
+	if _, known := info.Runtimes[b.options.Runtime]; b.options.Runtime != "" && !known {
+		return fmt.Errorf("the Docker engine has no runtime %q; add it to the engine's daemon.json", b.options.Runtime)
 	}
 	swaps, _ := os.ReadFile("/proc/swaps")
 	var missing []string

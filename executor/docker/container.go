@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types"
@@ -24,6 +25,12 @@ const (
 	guestThreads = 32
 )
 
+// gVisor's kernel lives under them too, and takes several of the host's threads for each of the job's.
+const (
+	kernelMemory  = 96 * job.MiB
+	kernelThreads = 4
+)
+
 // Start implements executor.Backend.
 func (b *Backend) Start(ctx context.Context, shape executor.Shape) (executor.Box, error) {
 	if err := b.installGuest(ctx, shape.ImageDigest); err != nil {
@@ -34,7 +41,7 @@ func (b *Backend) Start(ctx context.Context, shape executor.Shape) (executor.Box
 		return nil, err
 	}
 	created, err := b.engine.ContainerCreate(ctx, &container.Config{
-		Image: shape.ImageDigest, Entrypoint: []string{guestDir + "/guest"}, User: "0:0", WorkingDir: "/",
+		Image: shape.ImageDigest, Entrypoint: []string{wire.GuestDir + "/guest"}, User: "0:0", WorkingDir: "/",
 		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
@@ -60,12 +67,19 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 		// Inodes cost memory that size does not count.
 		return fmt.Sprintf("rw,exec,nosuid,nodev,mode=%s,size=%d,nr_inodes=%d", mode, size, max(size/(4*job.KiB), 256))
 	}
-	memory := int64(shape.Memory + guestMemory)
+	filter, err := profile()
+	if err != nil {
+		return nil, err
+	}
+	memory, threads := int64(shape.Memory+guestMemory), shape.Processes+guestThreads
+	if b.hasOwnKernel() {
+		memory, threads = memory+int64(kernelMemory), threads*kernelThreads
+	}
 	host := &container.HostConfig{
 		NetworkMode: "none", DNS: []string{"127.0.0.1"}, DNSSearch: []string{"."}, ExtraHosts: []string{"sandbox:127.0.0.1"},
 		IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 		ReadonlyRootfs: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
-		SecurityOpt: []string{"no-new-privileges"},
+		SecurityOpt: []string{"no-new-privileges", "seccomp=" + string(filter)}, Runtime: b.options.Runtime,
 		// What the guest needs to become the job's user and clean up after it. The job keeps none.
 		CapDrop: []string{"ALL"}, CapAdd: []string{"SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER"},
 		Tmpfs: map[string]string{
@@ -78,13 +92,17 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 		},
 		Resources: container.Resources{
 			Memory: memory, MemorySwap: memory, NanoCPUs: int64(shape.CPUs * 1e9),
-			PidsLimit: new(int64(shape.Processes + guestThreads)),
+			PidsLimit: new(int64(threads)),
 		},
+	}
+	for _, m := range b.options.Mounts {
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,
+			BindOptions: &mount.BindOptions{NonRecursive: true}}) // A mount beneath it would stay writable.
 	}
 	// A VOLUME of the image would be a writable place with no limit and no clean-up.
 	if image.Config != nil {
 		for dir := range image.Config.Volumes {
-			if dir = path.Clean(dir); host.Tmpfs[dir] == "" && dir != "/etc" {
+			if dir = path.Clean(dir); host.Tmpfs[dir] == "" && !slices.ContainsFunc(host.Mounts, func(m mount.Mount) bool { return m.Target == dir }) {
 				host.Tmpfs[dir] = "ro"
 			}
 		}
@@ -100,7 +118,7 @@ type box struct {
 	attached types.HijackedResponse
 	stdout   *io.PipeReader
 	copied   chan struct{}
-	stderr   lastWords
+	stderr   wire.LastWords
 }
 
 func (c *box) start(ctx context.Context) (err error) {
@@ -151,13 +169,4 @@ func (c *box) Autopsy(ctx context.Context) (outOfMemory bool, cause string) {
 func (c *box) Remove(ctx context.Context) error {
 	defer c.backend.held.Delete(c.id)
 	return c.backend.removeContainer(ctx, c.id)
-}
-
-// lastWords keeps the start of what a dying guest wrote to stderr.
-type lastWords []byte
-
-func (w *lastWords) Write(p []byte) (int, error) {
-	const most = 300
-	*w = append(*w, p[:min(len(p), most-len(*w))]...)
-	return len(p), nil
 }

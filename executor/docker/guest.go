@@ -1,8 +1,6 @@
 package docker
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,15 +8,15 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
-)
 
-const guestDir = "/.sandtrail"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
 
 // guestMount is a volume of this worker's own. The guest is not baked into images, so that any image
 // serves; and it is not a bind mount, so that the worker can itself be in a container.
 func (b *Backend) guestMount(readOnly bool) mount.Mount {
 	return mount.Mount{
-		Type: mount.TypeVolume, Source: "sandtrail-guest-" + b.options.Owner, Target: guestDir, ReadOnly: readOnly,
+		Type: mount.TypeVolume, Source: "sandtrail-guest-" + b.options.Owner, Target: wire.GuestDir, ReadOnly: readOnly,
 		VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: b.labels()},
 	}
 }
@@ -34,11 +32,8 @@ func (b *Backend) installGuest(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	var archive bytes.Buffer
-	packer := tar.NewWriter(&archive)
-	err = packer.WriteHeader(&tar.Header{Name: "guest", Mode: 0o555, Size: int64(len(program))})
-	_, writeErr := packer.Write(program)
-	if err := errors.Join(err, writeErr, packer.Close()); err != nil {
+	archive, err := pack(map[string][]byte{"guest": program})
+	if err != nil {
 		return err
 	}
 	carrier, err := b.engine.ContainerCreate(ctx,
@@ -47,7 +42,7 @@ func (b *Backend) installGuest(ctx context.Context, image string) error {
 	if err != nil {
 		return fmt.Errorf("create a container: %w", err)
 	}
-	err = b.engine.CopyToContainer(ctx, carrier.ID, guestDir, &archive, container.CopyToContainerOptions{})
+	err = b.engine.CopyToContainer(ctx, carrier.ID, wire.GuestDir, archive, container.CopyToContainerOptions{})
 	b.installed = err == nil
 	return errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), carrier.ID))
 }

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/signal"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
@@ -15,6 +18,8 @@ const userName = "sandbox"
 // account is the user, and the group of the same number, that jobs run as.
 type account struct {
 	id int
+	// shared says that the box has only one user, which the guest is too.
+	shared bool
 	// env is the image's variables and the account's.
 	env []string
 }
@@ -23,10 +28,16 @@ type account struct {
 // them, for each user across all boxes. A random one needs no agreement between a host's workers.
 func openAccount() (account, error) {
 	least, most := usableIDs()
-	a := account{id: least + rand.N(most-least)}
+	a := account{id: least + rand.N(most-least), shared: os.Getuid() != 0}
 	a.env = append(os.Environ(), "HOME="+wire.Sandbox, "USER="+userName, "LOGNAME="+userName, "SHELL=/bin/bash")
 	if os.Getenv("LANG") == "" {
 		a.env = append(a.env, "LANG=C.UTF-8")
+	}
+	if a.shared {
+		// The job may now signal the guest, and must not read its memory or its stream to the worker.
+		a.id = os.Getuid()
+		signal.Notify(make(chan os.Signal, 1))
+		return a, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
 	err := errors.Join(
 		appendLine("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash", userName, a.id, a.id, wire.Sandbox)),

@@ -26,6 +26,7 @@ type guest struct {
 	account account
 	meter   meter
 	scratch *scratch
+	sentry  *sentry
 	forker  *forker
 }
 
@@ -70,7 +71,8 @@ func (g *guest) prepare() (err error) {
 	if g.account, err = openAccount(); err != nil {
 		return err
 	}
-	if g.meter, err = openMeter(); err != nil {
+	g.meter = openMeter()
+	if g.sentry, err = postSentry(g.out, g.account.shared); err != nil {
 		return err
 	}
 	if g.forker, err = newForker(); err != nil {
@@ -98,6 +100,14 @@ func (g *guest) listen(in *wire.Reader) error {
 				current = next
 				g.commands <- func() { g.out.Queue(wire.Encode(wire.KindExit, g.run(next))) }
 			}
+		case wire.KindGet:
+			var request wire.Get
+			if request, err = wire.Decode[wire.Get](frame); err == nil {
+				g.commands <- func() {
+					g.scratch.get(request, g.out)
+					g.done(nil)
+				}
+			}
 		case wire.KindReset:
 			g.commands <- func() { g.done(g.scratch.reset()) }
 		case wire.KindStdin:
@@ -119,10 +129,14 @@ func (g *guest) listen(in *wire.Reader) error {
 
 // work carries out commands in order. It alone starts, reaps and kills processes.
 func (g *guest) work() {
-	for command := range g.commands {
-		command()
-		if len(g.commands) == 0 {
-			_ = g.out.Flush() // A broken stream also ends listen.
+	for {
+		select {
+		case <-g.children:
+			new(usage).reap(unix.WNOHANG)
+		case command := <-g.commands:
+			if command(); len(g.commands) == 0 {
+				_ = g.out.Flush() // A broken stream also ends listen.
+			}
 		}
 	}
 }

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bytes"
-	"errors"
 	"strconv"
 	"time"
 
@@ -13,8 +12,11 @@ import (
 type meter interface {
 	// cpu is the processor time of everything but the guest.
 	cpu() time.Duration
-	// memoryKills counts the times that the box has passed its memory limit.
-	memoryKills() int64
+	// memoryKills counts the times that the box has passed its memory limit. With a limit of 0 it only
+	// reports the count.
+	memoryKills(limit int64) int64
+	// interval is the longest that a running program may go without a call of memoryKills.
+	interval() time.Duration
 }
 
 // cgroupMeter also sees processes that nobody waited for, which rusage does not.
@@ -24,7 +26,7 @@ type cgroupMeter struct {
 	usageUnit     time.Duration
 }
 
-func openMeter() (meter, error) {
+func openMeter() meter {
 	const root = "/sys/fs/cgroup/"
 	for _, layout := range []struct {
 		usage, usageKey, events string
@@ -36,10 +38,10 @@ func openMeter() (meter, error) {
 		usage, usageErr := openLive(root + layout.usage)
 		events, eventsErr := openLive(root + layout.events)
 		if usageErr == nil && eventsErr == nil {
-			return cgroupMeter{usage, events, layout.usageKey, layout.unit}, nil
+			return cgroupMeter{usage, events, layout.usageKey, layout.unit}
 		}
 	}
-	return nil, errors.New("the box's cgroup is not readable, so CPU time and memory cannot be measured")
+	return new(pollMeter)
 }
 
 func (m cgroupMeter) cpu() time.Duration {
@@ -49,7 +51,9 @@ func (m cgroupMeter) cpu() time.Duration {
 	return time.Duration(m.usage.number(m.usageKey))*m.usageUnit - time.Duration(own.Nano())
 }
 
-func (m cgroupMeter) memoryKills() int64 { return m.events.number("oom_kill ") }
+func (m cgroupMeter) memoryKills(int64) int64 { return m.events.number("oom_kill ") }
+
+func (m cgroupMeter) interval() time.Duration { return 100 * time.Millisecond }
 
 // liveFile is a small file of the kernel's, kept open because it is read for every job.
 type liveFile int
@@ -68,6 +72,7 @@ func (f liveFile) read(into []byte) []byte {
 func (f liveFile) number(key string) int64 {
 	var buffer [1024]byte
 	_, rest, _ := bytes.Cut(f.read(buffer[:]), []byte(key))
+	rest = bytes.TrimLeft(rest, " ")
 	if end := bytes.IndexAny(rest, " \n"); end >= 0 {
 		rest = rest[:end]
 	}

@@ -14,9 +14,6 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
-// longestNap bounds how late the guest notices a memory kill.
-const longestNap = 100 * time.Millisecond
-
 // program is one Exec, from the frame that asks for it to its Exit.
 type program struct {
 	wire.Exec
@@ -52,12 +49,14 @@ func (g *guest) leaseLeft(p *program) time.Duration {
 	return time.Duration(p.lease.Load()) - time.Since(g.born)
 }
 
-// run returns once the program and all that it started are dead, and their output is queued.
+// run returns once the program has ended and its output is queued. Unless it may keep them, all that it
+// started is dead too.
 func (g *guest) run(p *program) wire.Exit {
-	if err := cmp.Or(g.scratch.fault, g.scratch.makeDir(p.Dir)); errors.Is(err, unix.ENOSPC) {
-		return wire.Exit{Cause: wire.CauseDisk}
-	} else if err != nil {
-		return wire.Exit{Fault: err.Error()}
+	if err := cmp.Or(g.scratch.fault, g.scratch.makeDir(p.Dir)); err != nil {
+		if g.scratch.fault = nil; errors.Is(err, unix.ENOSPC) {
+			return wire.Exit{Cause: wire.CauseDisk}
+		}
+		return wire.Exit{Cause: wire.CauseFiles, Fault: err.Error()}
 	}
 	if g.leaseLeft(p) <= 0 {
 		return wire.Exit{Cause: wire.CauseLease}
@@ -66,7 +65,11 @@ func (g *guest) run(p *program) wire.Exit {
 	if err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
-	before := reading{time.Now(), g.meter.cpu(), g.meter.memoryKills()}
+	before := reading{cpu: g.meter.cpu(), memoryKills: g.meter.memoryKills(0)}
+	if p.Keep && new(usage).reap(unix.WNOHANG) {
+		before.elders = listProcesses()
+	}
+	before.time = time.Now()
 	pid, err := g.spawn(p.Exec, streams.far)
 	streams.start()
 	if err != nil {
@@ -76,9 +79,14 @@ func (g *guest) run(p *program) wire.Exit {
 
 	spent := &usage{main: pid}
 	exit := wire.Exit{Cause: g.watch(p, spent, before), Wall: time.Since(before.time)}
-	killAll(spent)
-	exit.CPU, exit.Memory = max(spent.cpu, g.meter.cpu()-before.cpu), spent.peak
+	if !p.Keep {
+		killAll(spent)
+	} else if exit.Cause != "" {
+		killNewcomers(spent, before.elders)
+	}
+	exit.CPU, exit.Memory = g.cpuSince(before, spent), spent.peak
 	overflowed := streams.finish()
+	g.sentry.settle()
 	if err := g.forker.fault(); err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
@@ -88,9 +96,10 @@ func (g *guest) run(p *program) wire.Exit {
 		exit.Code = spent.status.ExitStatus()
 	}
 	// A program can pass a limit and end before the guest looks.
+	_, polled := g.meter.(*pollMeter)
 	switch {
 	case exit.Cause == wire.CauseKill || exit.Cause == wire.CauseLease:
-	case g.meter.memoryKills() > before.memoryKills:
+	case g.meter.memoryKills(p.Memory) > before.memoryKills, polled && exit.Memory > p.Memory:
 		exit.Cause = wire.CauseMemory
 	case exit.Cause != "":
 	case overflowed:
@@ -105,6 +114,16 @@ type reading struct {
 	time        time.Time
 	cpu         time.Duration
 	memoryKills int64
+	// elders are the processes that earlier programs left running.
+	elders []process
+}
+
+// cpuSince is the program's CPU time. The box's total will not do if it has other processes too.
+func (g *guest) cpuSince(before reading, spent *usage) time.Duration {
+	if len(before.elders) == 0 {
+		return max(spent.cpu, g.meter.cpu()-before.cpu)
+	}
+	return spent.cpu + cpuOf(newcomers(before.elders))
 }
 
 // watch waits for the main process to end, or for a cause to stop it.
@@ -112,7 +131,7 @@ func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 	// The job can undo its affinity, so its CPU time can grow at the pace of every core.
 	nap := func(cpuLeft time.Duration) time.Duration {
 		soonest := max(cpuLeft/time.Duration(runtime.NumCPU()), 2*time.Millisecond)
-		return min(longestNap, soonest, p.Wall-time.Since(before.time), g.leaseLeft(p))
+		return min(g.meter.interval(), soonest, p.Wall-time.Since(before.time), g.leaseLeft(p))
 	}
 	timer := time.NewTimer(nap(p.CPU))
 	defer timer.Stop()
@@ -126,13 +145,13 @@ func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 			}
 		case <-timer.C:
 			spent.reap(unix.WNOHANG)
-			cpuLeft := p.CPU - (g.meter.cpu() - before.cpu)
+			cpuLeft := p.CPU - g.cpuSince(before, spent)
 			switch {
 			case spent.ended:
 				return ""
 			case g.leaseLeft(p) <= 0:
 				return wire.CauseLease
-			case g.meter.memoryKills() > before.memoryKills:
+			case g.meter.memoryKills(p.Memory) > before.memoryKills:
 				return wire.CauseMemory
 			case time.Since(before.time) >= p.Wall:
 				return wire.CauseWall

@@ -33,6 +33,10 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 	for target, fd := range stdio {
 		f.add("connect a standard stream", unix.SYS_DUP3, uintptr(fd), uintptr(target))
 	}
+	if g.account.shared {
+		own, _ := readProcess(1)
+		request.Processes += own.threads
+	}
 	f.limit("limit processes", unix.RLIMIT_NPROC, uint64(request.Processes))
 	f.limit("limit open files", unix.RLIMIT_NOFILE, openFiles)
 	f.limit("turn off core dumps", unix.RLIMIT_CORE, 0)
@@ -46,10 +50,11 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 		}
 		f.try(unix.SYS_SCHED_SETAFFINITY, 0, unsafe.Sizeof(cores), place(f, cores))
 	}
-	id := uintptr(g.account.id)
-	f.add("drop groups", unix.SYS_SETGROUPS, 0, 0)
-	f.add("change group", unix.SYS_SETRESGID, id, id, id)
-	f.add("change user", unix.SYS_SETRESUID, id, id, id)
+	if id := uintptr(g.account.id); !g.account.shared {
+		f.add("drop groups", unix.SYS_SETGROUPS, 0, 0)
+		f.add("change group", unix.SYS_SETRESGID, id, id, id)
+		f.add("change user", unix.SYS_SETRESUID, id, id, id)
+	}
 	f.add("enter the working directory", unix.SYS_CHDIR, f.text(path.Join(wire.Sandbox, request.Dir)))
 	f.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, place(f, uint64(0)), 0, sigsetSize)
 	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(g.account.environment(request.Env)))

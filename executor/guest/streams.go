@@ -1,8 +1,8 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -42,8 +42,11 @@ func openStreams(p *program, user account, out *wire.Writer) (*streams, error) {
 		if i == 0 {
 			near, far = far, near
 		}
-		// A program can open /dev/stdout only if it owns the pipe.
-		if err := errors.Join(unix.Fchown(far, user.id, user.id), unix.SetNonblock(near, true)); err != nil {
+		// A program can open /dev/stdout only if it owns the pipe, or where gVisor refuses that, may use it.
+		if unix.Fchown(far, user.id, user.id) != nil {
+			_ = unix.Fchmod(far, 0o666)
+		}
+		if err := unix.SetNonblock(near, true); err != nil {
 			return nil, fmt.Errorf("prepare a pipe: %w", err)
 		}
 		s.near[i], s.far[i] = os.NewFile(uintptr(near), "pipe"), far
@@ -64,10 +67,10 @@ func (s *streams) start() {
 // finish forwards what is already in the pipes without waiting for them to close, and reports
 // whether the output passed its limit.
 func (s *streams) finish() (overflowed bool) {
-	close(s.finished)
 	for _, pipe := range s.near {
 		_ = pipe.SetDeadline(time.Unix(1, 0))
 	}
+	close(s.finished)
 	s.pumps.Wait()
 	return s.written.Load() > s.program.Output
 }
@@ -96,19 +99,15 @@ func (s *streams) feed(pipe *os.File) {
 }
 
 func (s *streams) pump(pipe *os.File, kind wire.Kind) {
-	defer pipe.Close()
+	defer s.release(pipe)
 	buffer, _ := pumpBuffers.Get().(*[wire.MaxData]byte)
 	defer pumpBuffers.Put(buffer)
 	for {
-		n, err := pipe.Read(buffer[:])
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err := pipe.Read(buffer[:]); err != nil || !s.forward(kind, buffer[:n]) {
 			break
 		}
-		if err != nil || !s.forward(kind, buffer[:n]) {
-			<-s.finished // Closing the pipe now would kill the program with SIGPIPE.
-			return
-		}
 	}
+	<-s.finished // Closing the pipe sooner would kill the program with SIGPIPE.
 	_ = pipe.SetDeadline(time.Time{})
 	for left := unread(pipe); left > 0; {
 		n, err := pipe.Read(buffer[:min(left, len(buffer))])
@@ -117,6 +116,18 @@ func (s *streams) pump(pipe *os.File, kind wire.Kind) {
 		}
 		left -= n
 	}
+}
+
+// release closes an output pipe. Processes that are kept may go on writing to it, unheard.
+func (s *streams) release(pipe *os.File) {
+	if !s.program.Keep {
+		_ = pipe.Close()
+		return
+	}
+	go func() {
+		defer pipe.Close()
+		_, _ = io.Copy(io.Discard, pipe)
+	}()
 }
 
 func unread(pipe *os.File) (n int) {

@@ -1,7 +1,11 @@
 package audit
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -18,7 +22,20 @@ func refuseResult(original job.Result) error {
 }
 
 // prepare turns a stored job into the one to submit, or says what it lacks for that.
-func prepare(stored job.Job) (job.Job, error) {
+func prepare(stored job.Job, secrets map[string]string) (job.Job, error) {
+	if stored.Workspace != "" {
+		return stored, errors.New("it ran in a workspace, whose files and processes are not on the record")
+	}
+	var missing []string
+	for _, name := range slices.Sorted(maps.Keys(stored.Secrets)) {
+		value, given := secrets[name]
+		if stored.Secrets[name] = value; !given {
+			missing = append(missing, "--secret "+name)
+		}
+	}
+	if len(missing) > 0 {
+		return stored, fmt.Errorf("its secrets were not kept; give %s", strings.Join(missing, " "))
+	}
 	// Someone is waiting for this one, though the original may have been part of a batch.
 	stored.Priority = job.Normal
 	return stored, stored.Validate()

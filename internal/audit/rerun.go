@@ -32,13 +32,13 @@ type Comparison struct {
 
 // Rerun runs a stored job again on its image, as a new job of its tenant, and compares the outcomes.
 // If it gives up waiting, it cancels the new job.
-func Rerun(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string) (Comparison, error) {
+func Rerun(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string, secrets map[string]string) (Comparison, error) {
 	original, err := Result(ctx, db, id)
 	if err != nil {
 		return Comparison{}, err
 	}
 	c := Comparison{Original: id, ImageDigest: original.ImageDigest}
-	if c.Rerun, err = submitAgain(ctx, db, q, original, actor); err != nil {
+	if c.Rerun, err = submitAgain(ctx, db, q, original, actor, secrets); err != nil {
 		return c, fmt.Errorf("job %s cannot be run again: %w", id, err)
 	}
 	again, err := await(ctx, db, c.Rerun)
@@ -57,13 +57,13 @@ func Rerun(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, acto
 	return c, err
 }
 
-func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original job.Result, actor string) (job.ID, error) {
+func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original job.Result, actor string, secrets map[string]string) (job.ID, error) {
 	if err := refuseResult(original); err != nil {
 		return job.ID{}, err
 	}
 	j, tenant, err := db.Stored(ctx, original.ID)
 	if err == nil {
-		j, err = prepare(j)
+		j, err = prepare(j, secrets)
 	}
 	if err != nil {
 		return job.ID{}, err

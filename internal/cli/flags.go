@@ -3,9 +3,12 @@ package cli
 import (
 	"encoding"
 	"errors"
+	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // Pairs is a flag of NAME=VALUE that can be repeated. Unlike pflag's own, it leaves commas and quotes alone.
@@ -46,4 +49,32 @@ func (t Text) Type() string { return t.Kind }
 // Choices has the shell complete a flag's values.
 func Choices(command *cobra.Command, flag string, values ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// SecretFlag adds --secret. It never fails on a value, since pflag would quote that in its message.
+func SecretFlag(flags *pflag.FlagSet, into *map[string]string) {
+	flags.Func("secret", "a secret variable, as `NAME[=VALUE]`; NAME alone takes our own, and keeps it out of ps", func(entry string) error {
+		if !strings.Contains(entry, "=") {
+			value, set := os.LookupEnv(entry)
+			if !set {
+				return errors.New("there is no such variable here")
+			}
+			entry += "=" + value
+		}
+		return Pairs{into}.Set(entry)
+	})
+}
+
+// CheckSource names what would make a file fail in a way that hides the cause. It changes nothing, since
+// the record hashes the exact bytes.
+func CheckSource(path, text string, bash bool) error {
+	switch {
+	case strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff"):
+		return fmt.Errorf("%s is UTF-16; save it as UTF-8", path)
+	case bash && strings.HasPrefix(text, "\uFEFF"):
+		return fmt.Errorf("%s starts with a byte order mark, which bash takes for a command; save it without", path)
+	case bash && strings.Contains(text, "\r\n") && strings.Count(text, "\r\n") == strings.Count(text, "\n"):
+		return fmt.Errorf("%s has Windows line endings (CRLF), which bash misreads; save it with LF", path)
+	}
+	return nil
 }

@@ -3,13 +3,16 @@ package imagebuild
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -29,6 +32,8 @@ type Builder struct {
 	Engine *docker.Backend
 	// Mirror is the Debian mirror for a base that cannot be pulled. Empty means mmdebstrap's own choice.
 	Mirror string
+	// PipIndex and NPMRegistry, if empty, are the installers' usual variables, or else their defaults.
+	PipIndex, NPMRegistry string
 	// Messages gets a line for each step, and Progress the engine's full output.
 	Messages, Progress io.Writer
 }
@@ -43,9 +48,15 @@ func Names() []string {
 	return names
 }
 
+// RecipeOf returns the name of the recipe that makes an image, if one does.
+func RecipeOf(image string) (string, bool) {
+	name, ours := strings.CutPrefix(image, prefix)
+	return name, ours && slices.Contains(Names(), name)
+}
+
 // Ensure builds the named recipe, and those beneath it, unless their hashes are unchanged.
 func (b Builder) Ensure(ctx context.Context, name string) error {
-	recipe, base, hash, err := read(name)
+	dockerfile, base, hash, err := read(name)
 	if err != nil {
 		return err
 	}
@@ -60,10 +71,7 @@ func (b Builder) Ensure(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return b.build(ctx, docker.Build{
-		Tag: prefix + name, Context: recipe,
-		Args: map[string]string{"BASE": base}, Labels: map[string]string{recipeLabel: hash},
-	})
+	return b.build(ctx, prefix+name, base, map[string][]byte{"Dockerfile": dockerfile}, map[string]string{recipeLabel: hash})
 }
 
 // Current reports whether the engine has the image of the recipe as it is now.
@@ -79,7 +87,14 @@ func (b Builder) Current(ctx context.Context, name string) (bool, error) {
 	return labels[recipeLabel] == hash, err
 }
 
-func (b Builder) build(ctx context.Context, build docker.Build) error {
+func (b Builder) build(ctx context.Context, tag, base string, files map[string][]byte, labels map[string]string) error {
+	files[hostCA] = hostCertificates()
+	build := docker.Build{Tag: tag, Files: files, Labels: labels, Args: map[string]string{"BASE": base}}
+	for name, address := range map[string]string{"PIP_INDEX_URL": b.PipIndex, "NPM_CONFIG_REGISTRY": b.NPMRegistry} {
+		if address = cmp.Or(address, os.Getenv(name)); address != "" {
+			build.Args[name] = address
+		}
+	}
 	fmt.Fprintf(b.Messages, "building %s\n", build.Tag)
 	var log bytes.Buffer
 	if err := b.Engine.Build(ctx, build, io.MultiWriter(&log, b.Progress)); err != nil {
@@ -89,8 +104,8 @@ func (b Builder) build(ctx context.Context, build docker.Build) error {
 }
 
 // read returns a recipe, its base, and a hash that covers the recipes beneath it too.
-func read(name string) (recipe fs.FS, base, hash string, err error) {
-	dockerfile, err := fs.ReadFile(images.Recipes, name+"/Dockerfile")
+func read(name string) (dockerfile []byte, base, hash string, err error) {
+	dockerfile, err = fs.ReadFile(images.Recipes, name+"/Dockerfile")
 	if err != nil {
 		return nil, "", "", fmt.Errorf("there is no recipe %q; there are %s", name, strings.Join(Names(), ", "))
 	}
@@ -100,6 +115,5 @@ func read(name string) (recipe fs.FS, base, hash string, err error) {
 			return nil, "", "", err
 		}
 	}
-	recipe, err = fs.Sub(images.Recipes, name)
-	return recipe, base, fmt.Sprintf("%x", sha256.Sum256(append(dockerfile, hash...))), err
+	return dockerfile, base, fmt.Sprintf("%x", sha256.Sum256(slices.Concat(dockerfile, []byte(hash)))), nil
 }

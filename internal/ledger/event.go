@@ -88,6 +88,7 @@ type event struct {
 
 	Host        value `json:"host"`
 	Backend     value `json:"backend"`
+	Enforcement value `json:"enforcement"`
 	ImageDigest value `json:"image_digest"`
 	Limits      value `json:"limits"`
 

@@ -102,6 +102,7 @@ var views = []view{
 		"finished_at":  func(s *story, e *event) value { return timeOf(s.endOf(e)) },
 		"image_digest": func(_ *story, e *event) value { return e.ImageDigest },
 		"backend":      func(_ *story, e *event) value { return e.Backend },
+		"enforcement":  func(_ *story, e *event) value { return e.Enforcement },
 		"host":         func(_ *story, e *event) value { return e.Host },
 		"limits":       func(_ *story, e *event) value { return e.Limits },
 		"started_at":   func(_ *story, e *event) value { return timeOf(e) },

@@ -46,8 +46,22 @@ type Settings struct {
 		Checkpoints string `json:"checkpoints"`
 	} `json:"ledger"`
 	Images struct {
-		Mirror string `json:"mirror"`
+		Allow       []string `json:"allow"`
+		Mirror      string   `json:"mirror"`
+		PipIndex    string   `json:"pip_index"`
+		NPMRegistry string   `json:"npm_registry"`
 	} `json:"images"`
+	Docker struct {
+		Runtime string `json:"runtime"`
+	} `json:"docker"`
+	Mounts  []executor.Mount `json:"mounts"`
+	Secrets struct {
+		Key string `json:"key"`
+	} `json:"secrets"`
+	Workspaces struct {
+		Max         int          `json:"max"`
+		IdleTimeout job.Duration `json:"idle_timeout"`
+	} `json:"workspaces"`
 	Metrics struct {
 		Listen string `json:"listen"`
 	} `json:"metrics"`
@@ -67,6 +81,7 @@ func defaults() Settings {
 	}
 	s.Host, _ = os.Hostname()
 	s.Log.Format = "text"
+	s.Workspaces.Max, s.Workspaces.IdleTimeout = 16, job.Duration(30*time.Minute)
 	return s
 }
 
@@ -74,7 +89,17 @@ func (s *Settings) check() error {
 	if s.Pool.Warm == nil {
 		s.Pool.Warm = []string{"bash", "python", "node"}
 	}
+	if s.Images.Allow == nil {
+		s.Images.Allow = []string{"sandtrail/*"}
+	}
+	for i, m := range s.Mounts {
+		if err := m.Validate(); err != nil {
+			return fmt.Errorf("mounts[%d]: %w", i, err)
+		}
+	}
 	switch {
+	case s.Workspaces.Max < 0:
+		return errors.New("workspaces.max: must not be negative")
 	case s.Slots < 0:
 		return errors.New("slots: must not be negative")
 	case s.Pool.Size < 0:

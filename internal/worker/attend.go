@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,14 @@ type running struct {
 	kill context.CancelCauseFunc
 }
 
+// sink keeps a job's files for the report of its end.
+type sink struct {
+	*recorder
+	files map[string]string
+}
+
+func (s sink) File(path, content string) { s.files[path] = content }
+
 // attend runs a claimed attempt and closes it in the store.
 func (w *Worker) attend(life lifetimes, a *store.Attempt) {
 	ctx, kill := context.WithCancelCause(life.work)
@@ -33,7 +42,9 @@ func (w *Worker) attend(life lifetimes, a *store.Attempt) {
 	began := time.Now()
 
 	recorder := newRecorder(life.records, w, a, kill)
-	last := w.execute(ctx, a, recorder)
+	collected := sink{recorder, map[string]string{}}
+	last := w.execute(ctx, a, collected)
+	last.Files = collected.files
 	err := recorder.close(last)
 	if store.Permanent(err) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
@@ -66,19 +77,29 @@ func (w *Worker) track(id job.ID, r *running) (forget func()) {
 }
 
 // execute returns the report that closes an attempt.
-func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink *recorder) store.Report {
+func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) store.Report {
 	failed := func(err error) store.Report {
 		return store.Report{Outcome: &job.Outcome{Status: job.Error, Message: err.Error()}}
 	}
 	lost := func(reason string, spend bool) store.Report {
 		return store.Report{Loss: &store.Loss{Reason: reason, Spend: spend}}
 	}
-	if a.Unreadable != nil {
-		return failed(a.Unreadable)
+	if err := cmp.Or(a.Unreadable, a.Unseal(w.Policy.SecretKeys)); err != nil {
+		return failed(err)
 	}
 	task := executor.Task{
-		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, Limits: a.Limits},
+		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.setupOf(a.ImageDigest), Limits: a.Limits},
 		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.of(a),
+	}
+	if !a.Workspace.IsZero() {
+		held := w.enterWorkspace(a)
+		if held == nil {
+			return failed(executor.ErrWorkspaceLost)
+		}
+		defer held.busy.Unlock()
+		if task.Workspace = &held.Workspace; a.Workspace != a.Token() {
+			task.ImageSetup = "" // It ran when the workspace opened.
+		}
 	}
 	// What is not the job's doing spends no attempt, unless the job must never run twice.
 	once := a.Attempts == 1
@@ -91,6 +112,8 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink *recorder) 
 		case errors.Is(context.Cause(ctx), errCancelled):
 			outcome.Status, outcome.Message = job.Cancelled, errCancelled.Error()
 			return store.Report{Outcome: &outcome}
+		case errors.Is(err, executor.ErrWorkspaceLost):
+			return failed(err)
 		case ctx.Err() != nil:
 			return lost(fmt.Sprintf("the worker on %s handed the job back", w.Host), started && once)
 		case errors.Is(err, executor.ErrLease):

@@ -106,6 +106,8 @@ func (w *Worker) adopt(ctx context.Context, d *queue.Delivery) (job.ID, error) {
 		refuse(err)
 	} else if d.Malformed != nil {
 		refuse(d.Malformed)
+	} else if len(d.Job.Secrets) > 0 {
+		refuse(errors.New("secrets: Redis would hold them in clear; submit with enqueue or the Go client"))
 	}
 	var accepted []store.Accepted
 	err := w.persist(ctx, func(ctx context.Context) (err error) {

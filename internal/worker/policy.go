@@ -3,12 +3,12 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/job"
@@ -20,6 +20,13 @@ type Policy struct {
 	Runtimes map[string]executor.Runtime
 	// Ceilings has every field set.
 	Ceilings job.Limits
+	// Images holds the patterns of the images that a job may name.
+	Images []string
+	// MaxWorkspaces bounds the host, and one expires after WorkspaceIdle without a job.
+	MaxWorkspaces int
+	WorkspaceIdle time.Duration
+	// SecretKeys open the secrets of jobs, newest first.
+	SecretKeys []store.SecretKey
 }
 
 // limits fills in a job's defaults. A limit that the job asked for may not pass its ceiling, but a
@@ -47,36 +54,52 @@ func under[T cmp.Ordered](name string, value, ceiling T) error {
 	return nil
 }
 
+func pass(format string, args ...any) store.Offer {
+	return store.Offer{Answer: store.Pass, Reason: fmt.Sprintf(format, args...)}
+}
+
+func reject(format string, args ...any) store.Offer {
+	return store.Offer{Answer: store.Reject, Reason: fmt.Sprintf(format, args...)}
+}
+
 // decide answers a class of jobs. What the policy forbids is rejected; what only this host cannot do is passed.
 func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, error) {
-	pass := func(format string, args ...any) (store.Offer, error) {
-		return store.Offer{Answer: store.Pass, Reason: fmt.Sprintf(format, args...)}, nil
-	}
 	rt, defined := w.Policy.Runtimes[needs.Runtime]
 	if !defined {
-		if known, err := w.Store.KnowsRuntime(ctx, needs.Runtime); err != nil {
-			return store.Offer{}, err
-		} else if known {
-			return pass("it has no runtime %s", needs.Runtime)
+		if known, err := w.Store.KnowsRuntime(ctx, needs.Runtime); err != nil || known {
+			return pass("it has no runtime %s", needs.Runtime), err
 		}
-		names := strings.Join(slices.Sorted(maps.Keys(w.Policy.Runtimes)), ", ")
-		return store.Offer{Answer: store.Reject, Reason: fmt.Sprintf("there is no runtime %q; there are %s", needs.Runtime, names)}, nil
+		return reject("there is no runtime %q; there are %s", needs.Runtime, strings.Join(slices.Sorted(maps.Keys(w.Policy.Runtimes)), ", ")), nil
 	}
-	limits, err := w.Policy.limits(needs.Limits, rt.Limits)
+	limits, refusal := w.Policy.limits(needs.Limits, rt.Limits)
+	memory := footprint(rt, needs, limits)
 	switch {
-	case err != nil:
-		return store.Offer{Answer: store.Reject, Reason: err.Error()}, nil //nolint:nilerr // The refusal is the answer.
-	case limits.Memory > w.Memory:
-		return pass("the job needs %v of memory and the host's budget is %v", limits.Memory, w.Memory)
+	case refusal != nil:
+		return reject("%v", refusal), nil
+	case needs.Image != "" && !w.Policy.allowsImage(needs.Image):
+		return reject("the operator's images.allow does not cover the image %s", needs.Image), nil
+	case memory > w.Memory:
+		return pass("the job needs %v of memory and the host's budget is %v", memory, w.Memory), nil
 	case limits.CPUs > float64(runtime.NumCPU()):
-		return pass("the job needs %v cpus and the host has %d", limits.CPUs, runtime.NumCPU())
+		return pass("the job needs %v cpus and the host has %d", limits.CPUs, runtime.NumCPU()), nil
+	case needs.Workspace != "" && w.Policy.MaxWorkspaces == 0:
+		return pass("it holds no workspaces"), nil
+	case needs.SecretKey != nil && !slices.ContainsFunc(w.Policy.SecretKeys, func(k store.SecretKey) bool { return k.Opens(needs.SecretKey) }):
+		return pass("it lacks the key to the job's secrets; give it secrets.key"), nil
 	}
-	image := cmp.Or(needs.ImageDigest, rt.Image)
-	digest, err := w.images.resolve(ctx, image)
-	if errors.Is(err, executor.ErrNoImage) {
-		return pass("it lacks the image %s; `worker images build` makes the standard ones", image)
-	} else if err != nil {
-		return pass("%v", err)
+	offer := w.chooseImage(ctx, rt, needs)
+	offer.Limits, offer.Memory, offer.Enforcement, offer.MaxWorkspaces = limits, memory, w.Backend.Enforcement(), w.Policy.MaxWorkspaces
+	return offer, nil
+}
+
+// footprint is the most memory that a job's boxes may hold at once.
+func footprint(rt executor.Runtime, needs store.Needs, limits job.Limits) job.Size {
+	compiler := rt.CompileLimits.WithDefaults(job.Limits{}).Memory
+	switch {
+	case len(rt.Compile) == 0 || needs.Cmd || needs.Workspace != "":
+		return limits.Memory
+	case needs.Setup || needs.Image != "" || len(needs.Packages) > 0: // A setup script keeps the job's box while it compiles.
+		return limits.Memory + compiler
 	}
-	return store.Offer{Answer: store.Run, ImageDigest: digest, Limits: limits, Memory: limits.Memory}, nil
+	return max(limits.Memory, compiler)
 }

@@ -21,7 +21,7 @@ const (
 	orderedPieces = 64
 )
 
-// recorder stores what an attempt produces, while it runs. It implements executor.Sink.
+// recorder stores what an attempt produces, while it runs.
 type recorder struct {
 	ctx     context.Context //nolint:containedctx // The Sink's methods take none.
 	worker  *Worker
@@ -117,7 +117,7 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 
 	r.mu.Lock()
 	report, err := r.pending, r.err
-	report.Outcome, report.Loss = end.Outcome, end.Loss
+	report.Outcome, report.Loss, report.Files = end.Outcome, end.Loss, end.Files
 	if r.timer != nil {
 		r.timer.Stop()
 	}

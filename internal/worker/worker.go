@@ -64,8 +64,11 @@ type Worker struct {
 	// lastOutage is when the backend last went away, if it has.
 	lastOutage atomic.Pointer[time.Time]
 
-	mu      sync.Mutex
-	running map[job.ID]*running
+	mu         sync.Mutex
+	running    map[job.ID]*running
+	workspaces map[job.ID]*workspace
+	// setups has the setup script, or "", of each image that has been offered.
+	setups map[string]string
 }
 
 // New returns a Worker that does nothing until Run.
@@ -74,6 +77,7 @@ func New(config Config) *Worker {
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
 		lease: newLease(), desk: newDesk(config.Slots), running: map[job.ID]*running{},
+		workspaces: map[job.ID]*workspace{}, setups: map[string]string{},
 	}
 	w.metrics = newMetrics(w)
 	return w
@@ -100,6 +104,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	var err error
 	if w.Slots > 0 {
 		chores.Go(func() { w.tendHost(upkeep) })
+		chores.Go(func() { w.keepWorkspaces(upkeep) })
 		chores.Go(func() { w.watchEngine(upkeep) })
 		err = w.dispatch(drain, lifetimes{abort, records}, ready)
 	} else {

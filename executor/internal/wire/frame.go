@@ -56,7 +56,8 @@ const (
 	KindStderr                    // raw bytes
 	KindStdinAck                  // no payload
 	KindExit                      // Exit
-	KindFile                      // File, followed by its content in KindData frames
+	KindDenied                    // Denied
+	KindFile                      // File, followed by its content in KindData frames and an empty one
 	KindSkipped                   // Skipped
 	KindDone                      // Done
 )
@@ -72,7 +73,7 @@ type Frame struct {
 
 // Message is the set of JSON payloads.
 type Message interface {
-	Hello | File | Exec | Get | Lease | Exit | Skipped | Done
+	Hello | File | Exec | Get | Lease | Exit | Denied | Skipped | Done
 }
 
 // Encode makes a frame with a JSON payload.
@@ -151,4 +152,13 @@ func (w *Writer) Flush() error {
 func (w *Writer) Send(frame Frame) error {
 	w.Queue(frame)
 	return w.Flush()
+}
+
+// LastWords keeps the start of what a dying guest wrote to its standard error.
+type LastWords []byte
+
+func (w *LastWords) Write(p []byte) (int, error) {
+	const most = 300
+	*w = append(*w, p[:min(len(p), most-len(*w))]...)
+	return len(p), nil
 }

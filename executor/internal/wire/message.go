@@ -5,6 +5,25 @@ import "time"
 // Sandbox is the job's own folder, and its home.
 const Sandbox = "/sandbox"
 
+// GuestDir holds the guest program.
+const GuestDir = "/.sandtrail"
+
+// Watched names the system calls that no honest job makes. The guest denies and reports them; clone
+// and unshare only when they ask for a namespace.
+var Watched = []string{
+	"mount", "umount2", "pivot_root", "chroot", "move_mount", "open_tree", "fsopen", "fsmount", "fsconfig", "fspick", "mount_setattr",
+	"ptrace", "process_vm_readv", "process_vm_writev", "open_by_handle_at",
+	"init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "bpf",
+	"reboot", "swapon", "swapoff", "acct", "add_key", "request_key", "keyctl",
+	"setns", "unshare", "clone",
+}
+
+// Denied reports further tries of a Watched call.
+type Denied struct {
+	Syscall string
+	Count   int64
+}
+
 // Hello says that the box is ready.
 type Hello struct {
 	Version int
@@ -37,6 +56,10 @@ type Exec struct {
 	Wall, CPU time.Duration
 	Output    int64
 	Processes int
+	// Memory is the limit where the box has no cgroup to hold it.
+	Memory int64
+	// Keep spares the processes that were there before, and if the program ends by itself, those it leaves.
+	Keep bool `json:",omitempty"`
 	// Stack, if set, replaces the usual stack limit.
 	Stack int64 `json:",omitempty"`
 	Cores []int
@@ -52,7 +75,8 @@ const (
 	CauseCPU    Cause = "cpu"
 	CauseMemory Cause = "memory"
 	CauseOutput Cause = "output"
-	CauseDisk   Cause = "disk" // the files that were put did not fit, so nothing ran
+	CauseDisk   Cause = "disk"  // the files that were put did not fit, so nothing ran
+	CauseFiles  Cause = "files" // something in the box was in their way, so nothing ran
 	CauseKill   Cause = "kill"
 	CauseLease  Cause = "lease"
 )
@@ -71,8 +95,10 @@ type Exit struct {
 // Get asks for the regular files under Sandbox that match any glob.
 type Get struct {
 	Globs []string
-	Bytes int64
-	Files int
+	// Except is a prefix of the paths to pass over.
+	Except string `json:",omitempty"`
+	Bytes  int64
+	Files  int
 }
 
 // Skipped names a match that Get left out.

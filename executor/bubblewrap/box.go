@@ -1,0 +1,160 @@
+package bubblewrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// hostPaths are what a box sees of the host. Of /etc that is only what programs need in order to start.
+var hostPaths = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
+	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/java*", "/etc/python3*",
+	"/etc/protocols", "/etc/services", "/etc/os-release",
+}
+
+var madeFiles = map[string]string{
+	"/etc/passwd": "root:x:0:0::/:/bin/false\nsandbox:x:1000:1000::" + wire.Sandbox + ":/bin/bash\n",
+	"/etc/group":  "root:x:0:\nsandbox:x:1000:\n",
+	"/etc/hosts":  "127.0.0.1 localhost sandbox\n::1 localhost\n",
+}
+
+// invocation gathers bwrap's arguments, and the open files that they name.
+type invocation struct {
+	args  []string
+	files []*os.File
+}
+
+func (v *invocation) add(args ...string) { v.args = append(v.args, args...) }
+
+// pass returns the descriptor that a file will have in bwrap.
+func (v *invocation) pass(file *os.File) string {
+	v.files = append(v.files, file)
+	return strconv.Itoa(2 + len(v.files))
+}
+
+func (v *invocation) close() {
+	for _, file := range v.files {
+		_ = file.Close()
+	}
+}
+
+func (b *Backend) describe(v *invocation, shape executor.Shape) error {
+	v.add("--unshare-all", "--unshare-user", "--disable-userns", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox",
+		"--as-pid-1", "--die-with-parent", "--new-session", "--clearenv", "--setenv", "PATH", searchPath, "--chdir", "/",
+		"--proc", "/proc", "--dev", "/dev")
+	for _, pattern := range hostPaths {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			if target, err := os.Readlink(path); err == nil && filepath.Dir(path) == "/" {
+				v.add("--symlink", target, path)
+			} else {
+				v.add("--ro-bind-try", path, path)
+			}
+		}
+	}
+	for dir, size := range map[string]job.Size{wire.Sandbox: shape.Disk, "/tmp": shape.Disk / 4, "/dev/shm": shape.Disk / 4} {
+		v.add("--size", strconv.FormatInt(int64(size), 10), "--tmpfs", dir)
+	}
+	for _, m := range b.options.Mounts {
+		v.add(map[bool]string{false: "--ro-bind", true: "--bind"}[m.Writable], m.Source, m.Target)
+	}
+	for path, content := range madeFiles {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		v.add("--perms", "0444", "--file", v.pass(reader), path)
+		if _, err := writer.WriteString(content); errors.Join(err, writer.Close()) != nil {
+			return fmt.Errorf("make %s: %w", path, err)
+		}
+	}
+	// The guest is copied from an open file, since the box's user may not reach its folder.
+	guest, err := os.Open(b.options.Guest)
+	if err != nil {
+		return err
+	}
+	v.add("--perms", "0555", "--file", v.pass(guest), wire.GuestDir+"/guest", "--remount-ro", "/dev", "--remount-ro", "/", wire.GuestDir+"/guest")
+	return nil
+}
+
+// Start implements executor.Backend.
+func (b *Backend) Start(_ context.Context, shape executor.Shape) (executor.Box, error) {
+	var v invocation
+	defer v.close()
+	if err := b.describe(&v, shape); err != nil {
+		return nil, err
+	}
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	theirs := os.NewFile(uintptr(ends[1]), "worker")
+	defer theirs.Close()
+	c := &box{File: os.NewFile(uintptr(ends[0]), "guest"), exited: make(chan struct{})}
+	c.command = exec.Command("bwrap", v.args...) //nolint:noctx // Remove ends it.
+	c.command.Stdin, c.command.Stdout, c.command.Stderr, c.command.ExtraFiles = theirs, theirs, &c.stderr, v.files
+	// In a group of its own, Ctrl-C does not reach a job that the worker is letting finish.
+	c.command.Env, c.command.Dir, c.command.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setpgid: true}
+	if os.Geteuid() == 0 {
+		// Root would be exempt from the process limit, and own the host's files.
+		id := 1<<30 + rand.Uint32N(1<<29)
+		c.command.SysProcAttr.Credential = &syscall.Credential{Uid: id, Gid: id}
+	}
+	started := make(chan error)
+	go func() {
+		defer close(c.exited)
+		runtime.LockOSThread() // --die-with-parent watches the thread that forked.
+		defer runtime.UnlockOSThread()
+		err := c.command.Start()
+		if started <- err; err == nil {
+			_ = c.command.Wait()
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, errors.Join(fmt.Errorf("start bwrap: %w", err), c.Close())
+	}
+	return c, nil
+}
+
+type box struct {
+	*os.File
+	command *exec.Cmd
+	stderr  wire.LastWords
+	exited  chan struct{}
+}
+
+func (c *box) Autopsy(ctx context.Context) (outOfMemory bool, cause string) {
+	select {
+	case <-c.exited:
+		return false, strings.TrimSpace(fmt.Sprintf("%v %s", c.command.ProcessState, c.stderr))
+	case <-ctx.Done():
+		return false, "the guest does not answer"
+	}
+}
+
+// Remove gives the guest a moment to end by itself, since bwrap then waits until all in the box is dead.
+func (c *box) Remove(ctx context.Context) error {
+	defer time.AfterFunc(time.Second, func() { _ = c.command.Process.Kill() }).Stop()
+	select {
+	case <-c.exited:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,25 @@
+package docker
+
+import (
+	"encoding/json"
+	"slices"
+	"sync"
+
+	"github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
+
+// profile is the engine's default, except that it lets the watched calls through to the guest's filter.
+// The engine's refusal would outrank that filter, and nothing would be recorded. No job starts unless
+// the guest has installed it, so the two together allow nothing that the default does not.
+var profile = sync.OnceValues(func() ([]byte, error) {
+	p := seccomp.DefaultProfile()
+	for _, rule := range p.Syscalls {
+		rule.Names = slices.DeleteFunc(rule.Names, func(name string) bool { return slices.Contains(wire.Watched, name) })
+	}
+	p.Syscalls = slices.DeleteFunc(p.Syscalls, func(rule *seccomp.Syscall) bool { return len(rule.Names) == 0 })
+	p.Syscalls = append(p.Syscalls, &seccomp.Syscall{LinuxSyscall: specs.LinuxSyscall{Names: wire.Watched, Action: specs.ActAllow}})
+	return json.Marshal(p)
+})

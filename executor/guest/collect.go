@@ -1,0 +1,119 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+)
+
+const longestPath = 1024
+
+// collection is one Get under way.
+type collection struct {
+	wire.Get
+	root    *os.Root
+	out     *wire.Writer
+	matched map[string]bool
+}
+
+// get sends the regular files that match. It follows no link, and opens nothing else.
+func (s *scratch) get(request wire.Get, out *wire.Writer) {
+	_ = os.Chmod(wire.Sandbox, 0o755)
+	c := &collection{Get: request, root: s.sandbox, out: out, matched: map[string]bool{}}
+	c.walk(".")
+	for _, glob := range c.Globs {
+		if !c.matched[glob] {
+			c.skip(glob, "nothing matches")
+		}
+	}
+}
+
+func (c *collection) walk(dir string) {
+	entries, err := fs.ReadDir(c.root.FS(), dir)
+	if err != nil {
+		c.skip(dir, "the folder cannot be read")
+	}
+	for _, entry := range entries {
+		name := strings.TrimPrefix(dir+"/"+entry.Name(), "./")
+		switch {
+		case c.Except != "" && strings.HasPrefix(name, c.Except):
+		case entry.IsDir() && !c.leadsOn(name), !entry.IsDir() && !c.matches(name):
+		case len(name) > longestPath:
+			c.skip(name[:longestPath], "the path is too long")
+		case !utf8.ValidString(name):
+			c.skip(name, "the name is not UTF-8")
+		case entry.IsDir():
+			c.walk(name)
+		case entry.Type()&fs.ModeSymlink != 0:
+			c.skip(name, "it is a symbolic link")
+		case !entry.Type().IsRegular():
+			c.skip(name, "it is not a regular file")
+		default:
+			if err := c.send(name); err != nil {
+				c.skip(name, err.Error())
+			}
+		}
+	}
+}
+
+// leadsOn reports whether a match could lie under dir.
+func (c *collection) leadsOn(dir string) bool {
+	for _, glob := range c.Globs {
+		base, _ := doublestar.SplitPattern(glob)
+		if base == "." || strings.HasPrefix(dir+"/", base+"/") || strings.HasPrefix(base, dir+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// matches takes a plain name of a folder to mean all that is in it.
+func (c *collection) matches(name string) (found bool) {
+	for _, glob := range c.Globs {
+		if glob == "." || name == glob || strings.HasPrefix(name, glob+"/") || doublestar.MatchUnvalidated(glob, name) {
+			c.matched[glob], found = true, true
+		}
+	}
+	return found
+}
+
+func (c *collection) send(name string) error {
+	// A background process may have swapped the file for a pipe since it was listed.
+	file, err := c.root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return errors.New("it cannot be read")
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	switch {
+	case err != nil || !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case c.Files == 0:
+		return errors.New("it is past the limit on the number of files")
+	case info.Size() > c.Bytes:
+		return fmt.Errorf("its %d bytes are past the limit on the files' total size", info.Size())
+	}
+	c.Files, c.Bytes = c.Files-1, c.Bytes-info.Size()
+	c.out.Queue(wire.Encode(wire.KindFile, wire.File{Path: name, Size: info.Size(), Executable: info.Mode()&0o100 != 0}))
+	buffer, _ := pumpBuffers.Get().(*[wire.MaxData]byte)
+	defer pumpBuffers.Put(buffer)
+	for content := io.LimitReader(file, info.Size()); ; {
+		n, _ := content.Read(buffer[:])
+		if c.out.Queue(wire.Frame{Kind: wire.KindData, Payload: buffer[:n]}); n == 0 {
+			return nil
+		}
+	}
+}
+
+func (c *collection) skip(name, reason string) {
+	c.out.Queue(wire.Encode(wire.KindSkipped, wire.Skipped{Path: name, Reason: reason}))
+}

@@ -1,0 +1,10 @@
+ARG BASE=sandtrail/node
+FROM $BASE AS fetch
+ARG NPM_CONFIG_REGISTRY
+COPY host-ca.pem /
+RUN NODE_EXTRA_CA_CERTS=/host-ca.pem npm install --global --prefix /fetched bun@1.5.0 \
+ && cp "$(find /fetched -type f -size +20M \( -name bun -o -name bun.exe \) | grep -v musl | sort | head -n 1)" /bun \
+ && /bun --version
+
+FROM sandtrail/bash
+COPY --from=fetch /bun /usr/local/bin/

@@ -1,0 +1,6 @@
+ARG BASE=sandtrail/bash
+FROM $BASE
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+      gcc g++ libc6-dev make \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb

@@ -1,0 +1,87 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// allowsImage matches a name with or without its tag.
+func (p Policy) allowsImage(name string) bool {
+	untagged := name
+	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") && !strings.Contains(name, "@") {
+		untagged = name[:colon]
+	}
+	return slices.ContainsFunc(p.Images, func(pattern string) bool {
+		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern, untagged)
+	})
+}
+
+// chooseImage offers the image that the job names, or its runtime's, or one baked with its packages.
+func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs store.Needs) store.Offer {
+	name := cmp.Or(needs.ImageDigest, needs.Image, rt.Image)
+	digest, err := w.images.resolve(ctx, name)
+	if errors.Is(err, executor.ErrNoImage) {
+		return pass("it lacks the image %s; `worker images build` makes the standard ones", name)
+	} else if err != nil {
+		return pass("%v", err)
+	}
+	w.mu.Lock()
+	_, seen := w.setups[digest]
+	w.mu.Unlock()
+	if seen && len(needs.Packages) == 0 {
+		return store.Offer{Answer: store.Run, ImageDigest: digest}
+	}
+
+	baked, err := w.Backend.Images(ctx)
+	if err != nil {
+		return pass("%v", err)
+	}
+	chosen := executor.Image{Digest: digest}
+	if at := slices.IndexFunc(baked, func(i executor.Image) bool { return i.Digest == digest }); at >= 0 {
+		chosen = baked[at]
+	}
+	if !holds(chosen, needs.Packages) {
+		baked = slices.DeleteFunc(baked, func(i executor.Image) bool {
+			return name != rt.Image || i.Runtime != needs.Runtime || len(i.Names) == 0 || !holds(i, needs.Packages)
+		})
+		if len(baked) == 0 {
+			return reject("no image for the job holds its packages; `worker images build %s --tag NAME --package %s` makes one",
+				needs.Runtime, strings.Join(needs.Packages, " --package "))
+		}
+		// The one with the fewest surprises.
+		chosen = slices.MinFunc(baked, func(a, b executor.Image) int {
+			return cmp.Or(cmp.Compare(len(a.Setup), len(b.Setup)), cmp.Compare(len(a.Packages), len(b.Packages)))
+		})
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.setups[chosen.Digest] = chosen.Setup
+	return store.Offer{Answer: store.Run, ImageDigest: chosen.Digest}
+}
+
+// holds takes a bare name to be met by any version of the package.
+func holds(image executor.Image, packages []string) bool {
+	for _, wanted := range packages {
+		if !slices.ContainsFunc(image.Packages, func(has string) bool {
+			version, same := strings.CutPrefix(strings.ToLower(has), strings.ToLower(wanted))
+			return same && (version == "" || strings.ContainsAny(version[:1], "=<>!~@["))
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *Worker) setupOf(digest string) string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.setups[digest]
+}

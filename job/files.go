@@ -1,0 +1,109 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// MaxFiles bounds the number of a job's files, and of those that it brings back.
+const MaxFiles = 10000
+
+const (
+	maxPath    = 1024
+	maxOutputs = 100
+	// reserved starts the names in /sandbox that Sandtrail keeps for itself.
+	reserved = ".sandtrail"
+)
+
+// CleanPath returns a path under /sandbox in its shortest relative form, or says why it is not one.
+func CleanPath(name string) (string, error) {
+	if name == "/sandbox" {
+		return ".", nil
+	}
+	name = strings.TrimPrefix(name, "/sandbox/")
+	clean := path.Clean(name)
+	switch {
+	case validateText("", name, maxPath) != nil:
+		return "", fmt.Errorf("must be UTF-8 of at most %d bytes, with no NUL", maxPath)
+	case name == "" || !fs.ValidPath(clean) || slices.Contains(strings.Split(name, "/"), ".."):
+		return "", errors.New("must be a path inside /sandbox")
+	case strings.HasPrefix(clean, reserved):
+		return "", fmt.Errorf("names that start with %s are reserved", reserved)
+	case slices.ContainsFunc(strings.Split(clean, "/"), func(part string) bool { return len(part) > maxName }):
+		return "", fmt.Errorf("has a part longer than %d bytes", maxName)
+	}
+	return clean, nil
+}
+
+func (j Job) validateFiles() error {
+	if len(j.Files) > MaxFiles {
+		return invalid("files", "there are %d; the limit is %d", len(j.Files), MaxFiles)
+	}
+	contents := make(map[string]string, len(j.Files))
+	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
+		clean, err := CleanPath(name)
+		_, repeated := contents[clean]
+		switch {
+		case err != nil:
+			return invalid("files", "%.200q %v", name, err)
+		case clean == "." || strings.HasSuffix(name, "/"):
+			return invalid("files", "%.200q names a folder, not a file", name)
+		case strings.Contains(name, `\`):
+			return invalid("files", `%.200q has a backslash; folders are parted with /`, name)
+		case repeated:
+			return invalid("files", "%.200q is given twice", clean)
+		}
+		contents[clean] = j.Files[name]
+	}
+	if j.FileName != "" {
+		if content, both := contents[j.FileName]; both && content != j.Code {
+			return invalid("file_name", "%q is in files too, with another content", j.FileName)
+		}
+		contents[j.FileName] = j.Code
+	}
+	for name := range contents {
+		if file := fileAt(contents, path.Dir(name)); file != "" {
+			return invalid("files", "%.200q cannot be both a file and the folder of %.200q", file, name)
+		}
+	}
+	if j.Workdir != "" {
+		dir, err := CleanPath(j.Workdir)
+		if err != nil {
+			return invalid("workdir", "%.200q %v", j.Workdir, err)
+		} else if file := fileAt(contents, dir); file != "" {
+			return invalid("workdir", "%.200q is a file", file)
+		}
+	}
+	return j.validateOutputs()
+}
+
+// fileAt returns the file that stands where dir or a folder above it should be, if one does.
+func fileAt(files map[string]string, dir string) string {
+	for ; dir != "."; dir = path.Dir(dir) {
+		if _, taken := files[dir]; taken {
+			return dir
+		}
+	}
+	return ""
+}
+
+func (j Job) validateOutputs() error {
+	if len(j.Outputs) > maxOutputs {
+		return invalid("outputs", "there are %d; the limit is %d", len(j.Outputs), maxOutputs)
+	}
+	for _, glob := range j.Outputs {
+		if _, err := CleanPath(glob); err != nil {
+			return invalid("outputs", "%.200q %v", glob, err)
+		} else if !doublestar.ValidatePattern(glob) {
+			return invalid("outputs", "%.200q is not a valid glob", glob)
+		}
+	}
+	return nil
+}
