@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,6 +85,9 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 		}
 		outside = append(outside, found...)
 	}
+	// Little is live at any time, so by default the collector would run all the while.
+	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(128 << 20)
 	report, err := ledger.Verify(ctx, db.DB(), trust, outside)
 	if err != nil && report.ProblemCount == 0 {
 		return err

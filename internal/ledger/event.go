@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -56,12 +57,15 @@ func boolean(b bool) value { return text(strconv.FormatBool(b)[:1]) }
 func timestamp(t time.Time) value { return text(t.UTC().Format("2006-01-02 15:04:05.999999-07")) }
 
 func (v *value) UnmarshalJSON(data []byte) error {
-	if data[0] != '"' {
-		*v = text(string(data))
-		return nil
+	switch v.set = true; {
+	case data[0] != '"':
+		v.text = string(data)
+	case bytes.IndexByte(data, '\\') < 0:
+		v.text = string(data[1 : len(data)-1])
+	default:
+		return json.Unmarshal(data, &v.text)
 	}
-	v.set = true
-	return json.Unmarshal(data, &v.text)
+	return nil
 }
 
 func (v value) String() string {
