@@ -21,6 +21,7 @@ demo: setup ## Run a few jobs on a private stack and show their audit rows
 	@scripts/demo.sh
 
 test: setup ## Run all tests, with the race detector, on real Postgres, Redis and Docker
+	docker build --quiet --network host --tag example/ruby examples/ruby
 	CGO_ENABLED=1 go test -race -count=1 -timeout 18m ./...
 
 lint: $(LINTER) ## Run go vet and golangci-lint

@@ -24,9 +24,11 @@ func TestConformance(t *testing.T) {
 	for backend, open := range backends {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, open(t), executor.Options{})
-			for _, name := range slices.Sorted(maps.Keys(conformance)) {
-				t.Run(name, func(t *testing.T) { conformance[name](t, r) })
+			r := newRig(t, open(t, mounts(t)...), executor.Options{})
+			for _, cases := range []map[string]func(*testing.T, rig){conformance, sandboxConformance} {
+				for _, name := range slices.Sorted(maps.Keys(cases)) {
+					t.Run(name, func(t *testing.T) { cases[name](t, r) })
+				}
 			}
 		})
 	}
@@ -119,7 +121,7 @@ var conformance = map[string]func(*testing.T, rig){
 		}
 	},
 	"process limit": func(t *testing.T, r rig) {
-		r.run(t, limited(python(`
+		got := r.run(t, limited(python(`
 import os, time
 n = 1
 try:
@@ -128,7 +130,11 @@ try:
             time.sleep(1000)
         n += 1
 except BlockingIOError:
-    print(8 <= n <= 12)`), job.Limits{Processes: 12})).want(t, job.Succeeded, "True\n")
+    print(8 <= n <= 12)`), job.Limits{Processes: 12}))
+		// Where the kernel will not refuse a fork, the job is stopped instead.
+		if got.Limit != job.LimitProcesses || !strings.Contains(r.backend.Enforcement(), "processes by polling") {
+			got.want(t, job.Succeeded, "True\n")
+		}
 	},
 	"a fork bomb ends with its job": func(t *testing.T, r rig) {
 		got := r.run(t, limited(job.Job{Cmd: `exec 2> /dev/null; b() { b | b & }; b; while :; do :; done`}, job.Limits{Wall: job.Duration(time.Second)}))

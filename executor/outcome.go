@@ -47,6 +47,9 @@ func judge(exit wire.Exit, limits job.Limits) job.Outcome {
 		passed(job.OutOfMemory, job.LimitMemory, "memory", limits.Memory)
 	case wire.CauseOutput:
 		passed(job.OutputLimit, job.LimitOutput, "output", limits.Output)
+	case wire.CauseProcesses:
+		o.Status, o.Limit = job.Failed, job.LimitProcesses
+		o.Message = fmt.Sprintf("the program passed its limit of %d processes", limits.Processes)
 	case wire.CauseKill:
 		o.Status, o.Message = job.Cancelled, "the job was cancelled"
 	default:

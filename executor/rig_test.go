@@ -19,6 +19,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
+func TestMain(m *testing.M) { testenv.Main(m) }
+
 // slow stretches time limits, for a machine under emulation.
 var slow = func() time.Duration {
 	factor, _ := strconv.Atoi(os.Getenv("SANDTRAIL_TEST_SLOW"))

@@ -32,12 +32,13 @@ type Limit string
 
 // The limits that end a job.
 const (
-	LimitWall   Limit = "wall"
-	LimitCPU    Limit = "cpu"
-	LimitSetup  Limit = "setup"
-	LimitMemory Limit = "memory"
-	LimitOutput Limit = "output"
-	LimitDisk   Limit = "disk"
+	LimitWall      Limit = "wall"
+	LimitCPU       Limit = "cpu"
+	LimitSetup     Limit = "setup"
+	LimitMemory    Limit = "memory"
+	LimitOutput    Limit = "output"
+	LimitProcesses Limit = "processes"
+	LimitDisk      Limit = "disk"
 )
 
 // WithDefaults fills each zero field from base, or else with Sandtrail's default.

@@ -63,7 +63,8 @@ func (s *Store) Status(ctx context.Context) (Status, error) {
 					coalesce(min(slots) FILTER (WHERE slots > 0 AND lease_until > now()), 0) AS slots,
 					coalesce(min(memory) FILTER (WHERE slots > 0 AND lease_until > now()), 0) AS memory_budget_bytes,
 					(SELECT count(*) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL) AS running,
-					(SELECT coalesce(sum(memory), 0) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL) AS memory_used_bytes,
+					(SELECT coalesce(sum(memory), 0) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL)
+						+ (SELECT coalesce(sum(memory), 0) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) AS memory_used_bytes,
 					json_agg(json_build_object('id', id, 'backend', backend, 'version', version, 'slots', slots,
 						'started_at', to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
 						'alive', lease_until > now(), 'pause', pause) ORDER BY id) AS workers

@@ -27,9 +27,10 @@ type Wait struct {
 // class is the queued jobs of one tenant and priority that ask the same of a worker.
 type class struct {
 	Wait
-	cap     *int
-	running int
-	offers  map[job.ID]Offer
+	cap         *int
+	running     int
+	inWorkspace bool
+	offers      map[job.ID]Offer
 }
 
 // Waiting says why each queued job is not running on one of the hosts, highest priority first.
@@ -39,12 +40,13 @@ func (s *Store) Waiting(ctx context.Context, hosts []Host) ([]Wait, error) {
 			(SELECT max_running FROM sandtrail.tenants WHERE name IN (c.tenant COLLATE "default", '*') ORDER BY name = '*' LIMIT 1),
 			(SELECT count(*) FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant),
 			(SELECT json_object_agg(worker, json_build_object('Answer', answer, 'Reason', reason, 'Memory', nullif(memory, 0) || 'B'))
-				FROM sandtrail.offers WHERE class = c.class)
+				FROM sandtrail.offers WHERE class = c.class),
+			needs::json->>'workspace' IS NOT NULL
 		FROM (SELECT tenant, rank, class, needs, count(*) AS jobs, min(job_id::text COLLATE "C") AS first
 			FROM sandtrail.live WHERE worker IS NULL GROUP BY tenant, rank, class, needs) AS c
 		ORDER BY rank, first`)
 	classes, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c class, err error) {
-		err = row.Scan(&c.Tenant, &c.Priority, &c.Runtime, &c.Jobs, &c.Oldest, &c.Age, &c.cap, &c.running, &c.offers)
+		err = row.Scan(&c.Tenant, &c.Priority, &c.Runtime, &c.Jobs, &c.Oldest, &c.Age, &c.cap, &c.running, &c.offers, &c.inWorkspace)
 		return c, err
 	})
 	if err != nil {
@@ -102,6 +104,8 @@ func (c class) obstacle(h Host, w WorkerState) string {
 		return w.Pause
 	case offer.Answer == Pass:
 		return offer.Reason
+	case c.inWorkspace:
+		return "the job waits for its turn in its workspace, or for room to open it"
 	case int64(offer.Memory) > h.Memory:
 		return fmt.Sprintf("the job needs %v of memory and the host's budget is %v", offer.Memory, job.Size(h.Memory))
 	case h.Running >= h.Slots:

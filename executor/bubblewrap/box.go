@@ -100,10 +100,11 @@ func (b *Backend) Start(_ context.Context, shape executor.Shape) (executor.Box, 
 	if err := b.describe(&v, shape); err != nil {
 		return nil, err
 	}
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
+	_ = syscall.SetNonblock(ends[0], true) // So that Close interrupts Read. The guest sets its own end's mode.
 	theirs := os.NewFile(uintptr(ends[1]), "worker")
 	defer theirs.Close()
 	c := &box{File: os.NewFile(uintptr(ends[0]), "guest"), exited: make(chan struct{})}

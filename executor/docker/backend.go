@@ -78,8 +78,9 @@ func (b *Backend) hasOwnKernel() bool {
 	return strings.Contains(b.options.Runtime, "runsc") || strings.Contains(b.options.Runtime, "gvisor")
 }
 
-// SingleUse implements executor.Backend.
-func (b *Backend) SingleUse() bool { return false }
+// SingleUse implements executor.Backend. gVisor does not show the IPC objects and sockets that a job
+// leaves, so a clean-up could not be checked.
+func (b *Backend) SingleUse() bool { return b.hasOwnKernel() }
 
 // Check implements executor.Backend. An engine only warns of a limit that it cannot enforce, so this asks first.
 func (b *Backend) Check(ctx context.Context) error {

@@ -28,7 +28,7 @@ const (
 // gVisor's kernel lives under them too, and takes several of the host's threads for each of the job's.
 const (
 	kernelMemory  = 96 * job.MiB
-	kernelThreads = 4
+	kernelThreads = 12
 )
 
 // Start implements executor.Backend.

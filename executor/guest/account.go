@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -89,4 +90,20 @@ func (a account) environment(extra []string) []string {
 		}
 	}
 	return all
+}
+
+// pipe makes one that belongs to the job's user, who could otherwise not open /dev/stdout.
+func (a account) pipe() (ends [2]int, err error) {
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil || unix.Fchown(ends[0], a.id, a.id) == nil {
+		return ends, err
+	}
+	// gVisor will not give a pipe away, so this thread becomes the user for a moment.
+	_, _ = unix.Close(ends[0]), unix.Close(ends[1])
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	const unchanged = ^uintptr(0)
+	_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(a.id), unchanged)
+	defer unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged) //nolint:errcheck // The saved id is 0, so it cannot fail.
+	err = unix.Pipe2(ends[:], unix.O_CLOEXEC)
+	return ends, err
 }

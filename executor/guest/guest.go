@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -68,6 +69,16 @@ func Serve() error {
 }
 
 func (g *guest) prepare() (err error) {
+	// Whatever started the guest may have left descriptors open, and no job may inherit them.
+	inherited, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	for _, entry := range inherited {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			unix.CloseOnExec(fd)
+		}
+	}
 	if g.account, err = openAccount(); err != nil {
 		return err
 	}

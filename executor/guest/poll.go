@@ -14,7 +14,10 @@ const inodeCost = 1024
 
 // pollMeter serves where the box has no cgroup of its own. The kernel then kills nothing, so passing
 // the limit at a reading counts as the kill, and the guest carries it out.
-type pollMeter struct{ kills int64 }
+type pollMeter struct {
+	kills   int64
+	threads int
+}
 
 func (m *pollMeter) interval() time.Duration { return 10 * time.Millisecond }
 
@@ -36,8 +39,9 @@ func (m *pollMeter) memoryKills(limit int64) int64 {
 		}
 	}
 	processes := listProcesses()
+	m.threads = 0
 	for _, p := range processes {
-		resident += p.resident
+		resident, m.threads = resident+p.resident, m.threads+p.threads
 	}
 	if files+resident <= limit {
 		return m.kills

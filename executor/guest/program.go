@@ -153,6 +153,8 @@ func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 				return wire.CauseLease
 			case g.meter.memoryKills(p.Memory) > before.memoryKills:
 				return wire.CauseMemory
+			case g.crowded(p):
+				return wire.CauseProcesses
 			case time.Since(before.time) >= p.Wall:
 				return wire.CauseWall
 			case cpuLeft <= 0:
@@ -161,6 +163,12 @@ func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 			timer.Reset(nap(cpuLeft))
 		}
 	}
+}
+
+// crowded stands in for RLIMIT_NPROC, which gVisor may ignore. It goes by the meter's last reading.
+func (g *guest) crowded(p *program) bool {
+	polled, ok := g.meter.(*pollMeter)
+	return ok && !g.account.shared && polled.threads > p.Processes
 }
 
 func signalName(signal unix.Signal) string {

@@ -34,17 +34,13 @@ type streams struct {
 func openStreams(p *program, user account, out *wire.Writer) (*streams, error) {
 	s := &streams{program: p, out: out, finished: make(chan struct{})}
 	for i := range s.near {
-		var ends [2]int
-		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		ends, err := user.pipe()
+		if err != nil {
 			return nil, fmt.Errorf("make a pipe: %w", err)
 		}
 		near, far := ends[0], ends[1]
 		if i == 0 {
 			near, far = far, near
-		}
-		// A program can open /dev/stdout only if it owns the pipe, or where gVisor refuses that, may use it.
-		if unix.Fchown(far, user.id, user.id) != nil {
-			_ = unix.Fchmod(far, 0o666)
 		}
 		if err := unix.SetNonblock(near, true); err != nil {
 			return nil, fmt.Errorf("prepare a pipe: %w", err)

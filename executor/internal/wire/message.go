@@ -71,14 +71,15 @@ type Cause string
 
 // The causes.
 const (
-	CauseWall   Cause = "wall"
-	CauseCPU    Cause = "cpu"
-	CauseMemory Cause = "memory"
-	CauseOutput Cause = "output"
-	CauseDisk   Cause = "disk"  // the files that were put did not fit, so nothing ran
-	CauseFiles  Cause = "files" // something in the box was in their way, so nothing ran
-	CauseKill   Cause = "kill"
-	CauseLease  Cause = "lease"
+	CauseWall      Cause = "wall"
+	CauseCPU       Cause = "cpu"
+	CauseMemory    Cause = "memory"
+	CauseProcesses Cause = "processes"
+	CauseOutput    Cause = "output"
+	CauseDisk      Cause = "disk"  // the files that were put did not fit, so nothing ran
+	CauseFiles     Cause = "files" // something in the box was in their way, so nothing ran
+	CauseKill      Cause = "kill"
+	CauseLease     Cause = "lease"
 )
 
 // Exit reports a program's end. By then all its output has been sent.

@@ -1,0 +1,2 @@
+FROM sandtrail/bash
+RUN apt-get update && apt-get install --yes --no-install-recommends ruby

@@ -1,0 +1,6 @@
+runtimes:
+  ruby:
+    image: example/ruby
+    file_name: main.rb
+    extensions: [.rb]
+    run: [ruby, "{file}"]
