@@ -66,8 +66,9 @@ var conformance = map[string]func(*testing.T, rig){
 	"an ordinary, powerless account": func(t *testing.T, r rig) {
 		r.run(t, job.Job{Cmd: `set -e; whoami; [ $(id -u) != 0 ]; pwd > /dev/stdout; touch ~/a /tmp/a /dev/shm/a; nproc
 			for path in /a /usr/a /etc/a /etc/passwd /dev/a /var/tmp/a; do if (: >> $path) 2> /dev/null; then echo wrote $path; fi; done
-			cp /bin/true mine; ./mine; grep CapEff /proc/self/status; ls /proc/self/fd | wc -l; grep -c : /proc/net/dev`,
-		}).want(t, job.Succeeded, "sandbox\n/sandbox\n1\nCapEff:\t0000000000000000\n4\n1\n")
+			cp /bin/true mine; ./mine; grep CapEff /proc/self/status; for fd in {3..20}; do if (: <&$fd) 2> /dev/null; then echo has $fd; fi; done
+			 grep -c : /proc/net/dev`,
+		}).want(t, job.Succeeded, "sandbox\n/sandbox\n1\nCapEff:\t0000000000000000\n1\n")
 	},
 	"wall limit": func(t *testing.T, r rig) {
 		limit := slow * time.Second
@@ -137,10 +138,14 @@ except BlockingIOError:
 		}
 	},
 	"a fork bomb ends with its job": func(t *testing.T, r rig) {
-		got := r.run(t, limited(job.Job{Cmd: `exec 2> /dev/null; b() { b | b & }; b; while :; do :; done`}, job.Limits{Wall: job.Duration(time.Second)}))
-		if got.Status != job.TimedOut && got.Status != job.Failed {
-			t.Errorf("got %+v", got.Outcome)
+		bomb := limited(job.Job{Cmd: `exec 2> /dev/null; b() { b | b & }; b; while :; do :; done`}, job.Limits{Wall: job.Duration(time.Second), Processes: 16})
+		outcome, err := r.Run(t.Context(), r.task(t, bomb), new(transcript))
+		// Where the kernel will not refuse a fork, the bomb can starve the guest, and then the box is destroyed.
+		lost := err != nil && strings.Contains(r.backend.Enforcement(), "processes by polling")
+		if outcome.Status != job.TimedOut && outcome.Status != job.Failed && !lost {
+			t.Errorf("got %+v, %v", outcome, err)
 		}
+		r.run(t, job.Job{Cmd: "echo next", Limits: job.Limits{Processes: 16}}).want(t, job.Succeeded, "next\n")
 	},
 	"signalling every process harms nothing": func(t *testing.T, r rig) {
 		r.run(t, job.Job{Cmd: `for s in $(seq 64); do kill -$s -1 1 2> /dev/null; done; echo alive`}).want(t, job.Succeeded, "alive\n")

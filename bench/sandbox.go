@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+func init() {
+	scenarios = append(scenarios,
+		scenario{"files", withStack(largeFile)}, scenario{"masking", masking}, scenario{"workspace", withStack(workspace)})
+}
+
+func largeFile(ctx context.Context, s *stack) error {
+	if _, err := s.batch(ctx, bashTrue.job, 1); err != nil {
+		return err
+	}
+	var times []time.Duration
+	for range rounds {
+		// New, incompressible bytes each way, so that nothing is found stored already.
+		content := make([]byte, 20*job.MiB)
+		_, _ = rand.Read(content)
+		began := time.Now()
+		result, err := s.client.Run(ctx, job.Job{Cmd: "echo | cat - in > out", Files: map[string]string{"in": string(content)}, Outputs: []string{"out"}})
+		if err := errors.Join(err, succeeded(result)); err != nil {
+			return err
+		} else if len(result.FilesBase64["out"]) != len(content)+1 {
+			return errors.New("the file did not come back whole")
+		}
+		times = append(times, time.Since(began))
+	}
+	peak, err := s.peakMemory()
+	report("20 MiB in and 20 MiB out", "%.2f s, worker's peak %.0f MiB", median(times).Seconds(), peak)
+	return err
+}
+
+func masking(ctx context.Context) error {
+	text, err := output(ctx, "go", "test", "./executor", "-run", "^$", "-bench", "^BenchmarkMasking$")
+	rate := regexp.MustCompile(`[\d.]+ MB/s`).FindString(text)
+	if rate == "" {
+		return errors.Join(err, fmt.Errorf("no rate in %q", text))
+	}
+	report("masking four secrets in text", "%s", rate)
+	return nil
+}
+
+// workspace takes the two kinds of job in turns, so that a slow spell of the machine falls on both.
+func workspace(ctx context.Context, s *stack) error {
+	kept := bashTrue
+	kept.job.Workspace = "bench"
+	var times [2][]time.Duration
+	for range 300 {
+		for i, p := range []program{bashTrue, kept} {
+			took, err := s.timer(ctx, p, 1, 1)
+			if err != nil {
+				return err
+			}
+			times[i] = append(times[i], took)
+		}
+	}
+	report("one job: pooled, in a workspace", "%.2f ms, %.2f ms", milliseconds(median(times[0])), milliseconds(median(times[1])))
+	return nil
+}
