@@ -25,7 +25,7 @@ func (b *Backend) AwaitOutage(ctx context.Context) {
 	for {
 		select {
 		case <-messages:
-		case <-ended:
+		case <-ended: //nolint:errcheck // Whatever ended it, the engine is gone.
 			return
 		}
 	}

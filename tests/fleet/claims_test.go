@@ -127,7 +127,7 @@ func TestALoweredBudgetHoldsUpNoOtherJob(t *testing.T) {
 // A claim can reach Postgres after its worker has given up on it.
 func TestAnAttemptThatItsWorkerNeverHeardOfIsLost(t *testing.T) {
 	t.Parallel()
-	r := fault.NewRig(t)
+	r := fault.NewRig(t, patient)
 	w := r.Join("a", "2")
 	accepted, err := r.Store.Submit(t.Context(), store.Origin{Tenant: "default", Actor: "tester"},
 		func(yield func(store.Submission, error) bool) {

@@ -125,7 +125,11 @@ type status struct {
 func awaitReason(r *fault.Rig, reason string) (s status) {
 	r.T.Helper()
 	var waits []store.Wait
-	r.T.Cleanup(func() { r.T.Logf("waiting: %+v", waits) })
+	r.T.Cleanup(func() {
+		if r.T.Failed() {
+			r.T.Logf("waiting: %+v", waits)
+		}
+	})
 	testenv.Await(r.T, "the reason "+reason, func() bool {
 		now, err := r.Store.Status(r.T.Context())
 		testenv.Must(r.T, err)

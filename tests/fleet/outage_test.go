@@ -108,7 +108,7 @@ func postgresCrashes(t *testing.T) {
 	r.Store.DB().Reset()
 
 	awaitHistory(r, running.ID, "a:lost a:running")
-	wantAttemptsLeft(r, running.ID, 2)
+	wantNoneSpent(r, running.ID)
 	running.up().cancel()
 	wantEchoes(r, queued)
 	fault.CheckRecord(t, r.Store)
@@ -177,7 +177,7 @@ func dockerGoesAway(t *testing.T) {
 	awaitReason(r, "a: the worker's backend does not answer")
 	link.Mend()
 	running.up()
-	wantAttemptsLeft(r, running.ID, 2)
+	wantNoneSpent(r, running.ID)
 	running.cancel()
 	wantHistory(r, running.ID, "a:lost a:cancelled")
 	testenv.Await(t, "the old box's removal", func() bool { return len(r.Boxes()) <= 1 })
@@ -194,14 +194,14 @@ func dockerIsBackAtOnce(t *testing.T) {
 	time.Sleep(time.Second)
 	link.Mend()
 	awaitHistory(r, running.ID, "a:lost")
-	wantAttemptsLeft(r, running.ID, 2)
+	wantNoneSpent(r, running.ID)
 	running.up().cancel()
 }
 
-func wantAttemptsLeft(r *fault.Rig, id job.ID, want int) {
+func wantNoneSpent(r *fault.Rig, id job.ID) {
 	r.T.Helper()
-	if left := testenv.Query[int](r.T, r.Store, "SELECT attempts_left FROM sandtrail.live WHERE job_id = $1", id); left != want {
-		r.T.Errorf("the job has %d attempts left, want %d", left, want)
+	if spent := testenv.Query[int](r.T, r.Store, "SELECT attempts - attempts_left FROM sandtrail.live, sandtrail.jobs WHERE job_id = id AND id = $1", id); spent != 0 {
+		r.T.Errorf("the job has spent %d attempts", spent)
 	}
 }
 
@@ -259,7 +259,7 @@ func TestStopping(t *testing.T) {
 	}
 	wantHistory(r, again.ID, "a:lost")
 	wantHistory(r, queued[0], "")
-	wantAttemptsLeft(r, again.ID, 2)
+	wantNoneSpent(r, again.ID)
 	if result := r.Result(once.ID); result.Status != job.Error {
 		t.Errorf("the job of one attempt is %s", result.Status)
 	}
