@@ -48,15 +48,22 @@ services:
       context: .
       dockerfile: deploy/Dockerfile
       args: [GO_IMAGE, BASE, VERSION]
-    command: [sh, -ec, 'worker migrate; [ -e "$$SANDTRAIL_LEDGER_KEY" ] || worker keys ledger create']
+    command:
+      - sh
+      - -ec
+      - |
+        worker migrate
+        [ -e "$$SANDTRAIL_LEDGER_KEY" ] || worker keys ledger create
+        [ -e "$$SANDTRAIL_SECRETS_KEY" ] || worker keys secrets create
     environment:
       SANDTRAIL_DATABASE_URL: postgres://sandtrail@postgres/sandtrail?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD:?}
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
-      SANDTRAIL_LEDGER_KEY: /ledger/ledger.key
-      SANDTRAIL_LEDGER_PUBLIC_KEY: /ledger/ledger.key.pub
+      SANDTRAIL_LEDGER_KEY: /keys/ledger.key
+      SANDTRAIL_LEDGER_PUBLIC_KEY: /keys/ledger.key.pub
       SANDTRAIL_LEDGER_CHECKPOINTS: /checkpoints
-    volumes: ["ledger:/ledger", "checkpoints:/checkpoints"]
+      SANDTRAIL_SECRETS_KEY: /keys/secrets.key
+    volumes: ["keys:/keys", "checkpoints:/checkpoints"]
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -88,13 +95,14 @@ services:
       SANDTRAIL_DATABASE_URL: postgres://worker@postgres/sandtrail?sslmode=disable
       PGPASSWORD: ${WORKER_PASSWORD:?}
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
-      SANDTRAIL_LEDGER_KEY: /ledger/ledger.key
+      SANDTRAIL_LEDGER_KEY: /keys/ledger.key
       SANDTRAIL_LEDGER_CHECKPOINTS: /checkpoints
+      SANDTRAIL_SECRETS_KEY: /keys/secrets.key
       # All of the containers use one engine, so they are one host and share its limits.
       SANDTRAIL_HOST: ${SANDTRAIL_HOST:-compose}
       SANDTRAIL_SLOTS: ${SANDTRAIL_SLOTS:-}
       SANDTRAIL_MEMORY_BUDGET: ${SANDTRAIL_MEMORY_BUDGET:-}
-    volumes: [*engine, "ledger:/ledger:ro", "checkpoints:/checkpoints"]
+    volumes: [*engine, "keys:/keys:ro", "checkpoints:/checkpoints"]
     healthcheck:
       <<: *health
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9464/readyz"]
@@ -137,7 +145,7 @@ services:
 volumes:
   postgres:
   redis:
-  ledger:
+  keys:
   checkpoints:
   prometheus:
   grafana:
