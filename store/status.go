@@ -24,6 +24,7 @@ type Host struct {
 	// Slots and Memory are the limits that hold. They are zero if no live worker runs jobs.
 	Slots      int           `json:"slots"`
 	Running    int           `json:"running"`
+	Workspaces int           `json:"workspaces"`
 	Memory     int64         `json:"memory_budget_bytes"`
 	MemoryUsed int64         `json:"memory_used_bytes"`
 	Workers    []WorkerState `json:"workers"`
@@ -63,8 +64,9 @@ func (s *Store) Status(ctx context.Context) (Status, error) {
 					coalesce(min(slots) FILTER (WHERE slots > 0 AND lease_until > now()), 0) AS slots,
 					coalesce(min(memory) FILTER (WHERE slots > 0 AND lease_until > now()), 0) AS memory_budget_bytes,
 					(SELECT count(*) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL) AS running,
-					(SELECT coalesce(sum(memory), 0) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL)
-						+ (SELECT coalesce(sum(memory), 0) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) AS memory_used_bytes,
+					(SELECT count(*) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) AS workspaces,
+					(SELECT coalesce(sum(memory), 0) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL) +
+					(SELECT coalesce(sum(memory), 0) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) AS memory_used_bytes,
 					json_agg(json_build_object('id', id, 'backend', backend, 'version', version, 'slots', slots,
 						'started_at', to_char(started_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"'),
 						'alive', lease_until > now(), 'pause', pause) ORDER BY id) AS workers

@@ -27,10 +27,12 @@ type Wait struct {
 // class is the queued jobs of one tenant and priority that ask the same of a worker.
 type class struct {
 	Wait
-	cap         *int
-	running     int
-	inWorkspace bool
-	offers      map[job.ID]Offer
+	cap     *int
+	running int
+	offers  map[job.ID]Offer
+	// For jobs in a workspace: the worker that holds it, if it is open, and whether another job runs in it.
+	inWorkspace, busy bool
+	holder            job.ID
 }
 
 // Waiting says why each queued job is not running on one of the hosts, highest priority first.
@@ -39,14 +41,18 @@ func (s *Store) Waiting(ctx context.Context, hosts []Host) ([]Wait, error) {
 		SELECT tenant, ('{high,normal,low}'::text[])[rank + 1], coalesce(needs::json->>'runtime', ''), jobs, first::uuid, `+oldestAge+`,
 			(SELECT max_running FROM sandtrail.tenants WHERE name IN (c.tenant COLLATE "default", '*') ORDER BY name = '*' LIMIT 1),
 			(SELECT count(*) FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant),
-			(SELECT json_object_agg(worker, json_build_object('Answer', answer, 'Reason', reason, 'Memory', nullif(memory, 0) || 'B'))
+			(SELECT json_object_agg(worker, json_build_object('Answer', answer, 'Reason', reason, 'Memory', nullif(memory, 0) || 'B',
+					'MaxWorkspaces', max_workspaces))
 				FROM sandtrail.offers WHERE class = c.class),
-			needs::json->>'workspace' IS NOT NULL
-		FROM (SELECT tenant, rank, class, needs, count(*) AS jobs, min(job_id::text COLLATE "C") AS first
-			FROM sandtrail.live WHERE worker IS NULL GROUP BY tenant, rank, class, needs) AS c
+			workspace IS NOT NULL,
+			EXISTS (SELECT FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant AND workspace = c.workspace),
+			(SELECT worker FROM sandtrail.workspaces WHERE tenant = c.tenant AND name = c.workspace)
+		FROM (SELECT tenant, rank, class, needs, workspace, count(*) AS jobs, min(job_id::text COLLATE "C") AS first
+			FROM sandtrail.live WHERE worker IS NULL GROUP BY tenant, rank, class, needs, workspace) AS c
 		ORDER BY rank, first`)
 	classes, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c class, err error) {
-		err = row.Scan(&c.Tenant, &c.Priority, &c.Runtime, &c.Jobs, &c.Oldest, &c.Age, &c.cap, &c.running, &c.offers, &c.inWorkspace)
+		err = row.Scan(&c.Tenant, &c.Priority, &c.Runtime, &c.Jobs, &c.Oldest, &c.Age, &c.cap, &c.running, &c.offers,
+			&c.inWorkspace, &c.busy, nullable{&c.holder})
 		return c, err
 	})
 	if err != nil {
@@ -69,10 +75,13 @@ func (c class) explain(hosts []Host) string {
 	if c.cap != nil && c.running >= *c.cap {
 		return fmt.Sprintf("the tenant is at its cap of %d running", *c.cap)
 	}
+	if c.busy {
+		return "another job is running in its workspace"
+	}
 	hostsByObstacle := map[string][]string{}
 	for _, h := range hosts {
 		for _, w := range h.Workers {
-			if !w.Alive || w.Slots == 0 {
+			if !w.Alive || w.Slots == 0 || (!c.holder.IsZero() && c.holder != w.ID) {
 				continue
 			}
 			obstacle := c.obstacle(h, w)
@@ -99,13 +108,17 @@ func (c class) explain(hosts []Host) string {
 
 // obstacle follows sandtrail.choose, but names what will last before what will pass.
 func (c class) obstacle(h Host, w WorkerState) string {
-	switch offer := c.offers[w.ID]; {
+	offer, opens := c.offers[w.ID], c.inWorkspace && c.holder.IsZero()
+	if c.inWorkspace && !opens {
+		offer.Memory = 0 // The workspace has it already.
+	}
+	switch {
 	case w.Pause != "":
 		return w.Pause
 	case offer.Answer == Pass:
 		return offer.Reason
-	case c.inWorkspace:
-		return "the job waits for its turn in its workspace, or for room to open it"
+	case opens && offer.Answer == Run && h.Workspaces >= offer.MaxWorkspaces:
+		return "it holds as many workspaces as it may"
 	case int64(offer.Memory) > h.Memory:
 		return fmt.Sprintf("the job needs %v of memory and the host's budget is %v", offer.Memory, job.Size(h.Memory))
 	case h.Running >= h.Slots:

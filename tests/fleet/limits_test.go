@@ -153,3 +153,17 @@ func TestPriorities(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusCountsWorkspaces(t *testing.T) {
+	t.Parallel()
+	r := fault.NewRig(t, patient)
+	r.Join("a", "2", "SANDTRAIL_WORKSPACES_MAX=1")
+	first := sleep(r, job.Job{Workspace: "one"}).up()
+	r.Submit(job.Job{Cmd: ":", Workspace: "one"})
+	r.Submit(job.Job{Cmd: ":", Workspace: "two"})
+	awaitReason(r, "another job is running in its workspace")
+	if h := awaitReason(r, "a: it holds as many workspaces as it may").Hosts[0]; h.Workspaces != 1 || h.MemoryUsed != int64(512*job.MiB) {
+		t.Errorf("the host is %+v", h)
+	}
+	first.cancel()
+}
