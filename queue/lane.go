@@ -26,8 +26,11 @@ type lane struct {
 	empty    chan struct{}
 }
 
+// newLane is ready until a try shows otherwise, or a lower queue whose watch answered sooner would go first.
 func newLane(priority job.Priority) *lane {
-	return &lane{priority: priority, empty: make(chan struct{}, 1)}
+	l := &lane{priority: priority, empty: make(chan struct{}, 1)}
+	l.ready.Store(true)
+	return l
 }
 
 func (l *lane) exhausted() {
