@@ -128,6 +128,8 @@ func (r *run) checkResults(processes map[string][]string) {
 	if recorded := testenv.Query[int](r.t, r.Store, "SELECT count(*) FROM audit.jobs"); recorded != len(r.expected) {
 		r.t.Errorf("%d jobs were accepted and %d recorded", len(r.expected), recorded)
 	}
+	r.t.Log("losses:", testenv.Query[string](r.t, r.Store, `SELECT string_agg(format(E'\n%s  %s', n, reason), '' ORDER BY n DESC)
+		FROM (SELECT left(message, 100) AS reason, count(*) AS n FROM audit.executions WHERE status = 'lost' GROUP BY 1) AS reasons`))
 	r.t.Logf("ends: %v; attempts lost: %d; errors of jobs that allow several attempts: %d", statuses, r.losses(),
 		testenv.Query[int](r.t, r.Store, "SELECT count(*) FROM sandtrail.results JOIN sandtrail.jobs ON id = job_id WHERE status = 'error' AND attempts > 1"))
 }
