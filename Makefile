@@ -3,7 +3,7 @@ LDFLAGS := -s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$(VERSIO
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 
-.PHONY: help build setup demo test lint bench clean
+.PHONY: help build setup demo test lint linter bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -33,6 +33,8 @@ bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already runn
 
 clean: ## Remove what was built in this folder
 	rm -rf bin dist .tools
+
+linter: $(LINTER)
 
 $(LINTER):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
