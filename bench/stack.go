@@ -22,7 +22,7 @@ import (
 type stack struct {
 	dir    string
 	worker *exec.Cmd
-	exited chan error
+	exited chan struct{}
 	// env holds the variables that reach the stack.
 	env    map[string]string
 	client *client.Client
@@ -38,13 +38,16 @@ func startStack(ctx context.Context) (*stack, error) {
 		return nil, err
 	}
 	defer output.Close()
-	s := &stack{dir: dir, exited: make(chan error, 1)}
+	s := &stack{dir: dir, exited: make(chan struct{})}
 	s.worker = exec.Command("bin/worker", "dev", "--dir", filepath.Join(dir, "stack"), "--slots", strconv.Itoa(atOnce)) //nolint:noctx // stop ends it.
 	s.worker.Stderr = output
 	if err := s.worker.Start(); err != nil {
 		return nil, err
 	}
-	go func() { s.exited <- s.worker.Wait() }()
+	go func() {
+		defer close(s.exited)
+		_ = s.worker.Wait()
+	}()
 	for s.env == nil {
 		select {
 		case <-s.exited:
