@@ -12,8 +12,8 @@ import (
 const (
 	// pollInterval bounds the cost of a lost wake-up.
 	pollInterval = 500 * time.Millisecond
-	// batchPace lets a busy batch's results gather, so that they are read a page at a time.
-	batchPace = 20 * time.Millisecond
+	// batchPace lets a large batch's results gather, since a read costs the database as much as several jobs.
+	batchPace = 200 * time.Millisecond
 	// outage is how long a wait goes on while the fleet does not answer.
 	outage = time.Minute
 )
@@ -39,9 +39,7 @@ func (c *Client) WaitBatch(ctx context.Context, batch Batch) iter.Seq2[job.Resul
 					return true, nil
 				}
 			}
-			if len(left) > 1 {
-				time.Sleep(batchPace)
-			}
+			time.Sleep(min(batchPace, time.Duration(len(left)/2)*time.Millisecond))
 			return len(left) == 0, nil
 		})
 		if err != nil {

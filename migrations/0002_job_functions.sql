@@ -107,7 +107,8 @@ END $$;
 -- +goose StatementBegin
 CREATE FUNCTION sandtrail.submit(p_tenant text, p_actor text, p_batch uuid, p_jobs jsonb, p_hashes text[], p_blobs bytea[])
 RETURNS TABLE (o_id uuid, o_queued boolean) LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     j record;
     l sandtrail.live;
@@ -175,7 +176,8 @@ END $$;
 -- +goose StatementBegin
 CREATE FUNCTION sandtrail.cancel(p_jobs uuid[], p_actor text)
 RETURNS TABLE (o_id uuid, o_batch uuid) LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     l sandtrail.live;
 BEGIN
@@ -199,7 +201,8 @@ END $$;
 -- +goose StatementBegin
 CREATE FUNCTION sandtrail.report(p_job uuid, p_token uuid, p_number integer, p_report jsonb, p_chunks bytea[], p_hashes text[], p_blobs bytea[])
 RETURNS boolean LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     l sandtrail.live;
     v_outcome jsonb := p_report->'outcome';

@@ -52,6 +52,8 @@ type Report struct {
 	Loss     *Loss
 	// Files go with an Outcome.
 	Files map[string]string
+	// InLine, if set, may be called, at each try, once a Claim would reach the database after this report.
+	InLine func()
 }
 
 // Empty reports whether there is nothing to store.
@@ -137,7 +139,7 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 	var held bool
 	w := &write{
 		sql:  "SELECT sandtrail.report($1, $2, $3, $4, $5, $6, $7)",
-		args: []any{a.ID, a.token, a.reports + 1, out, chunks, hashes, contents}, into: []any{&held},
+		args: []any{a.ID, a.token, a.reports + 1, out, chunks, hashes, contents}, into: []any{&held}, queued: r.InLine,
 	}
 	var err error
 	if out.Trail.Bytes-a.Trail.Bytes > groupedBytes || len(outputs) > 0 {

@@ -25,6 +25,8 @@ type write struct {
 	sql        string
 	args, into []any
 	err        error
+	// queued, if set, is called once the write has its place, so that any later one follows it.
+	queued func()
 	// done receives false once the write is settled, or true if its caller is to send the next group.
 	done chan bool
 }
@@ -41,6 +43,9 @@ func (g *group) commit(ctx context.Context, w *write) error {
 	wait := g.busy
 	g.busy = true
 	g.mu.Unlock()
+	if w.queued != nil {
+		w.queued()
+	}
 	if !wait || <-w.done {
 		g.send(ctx)
 	}

@@ -31,8 +31,8 @@ type sink struct {
 
 func (s sink) File(path, content string) { s.files[path] = content }
 
-// attend runs a claimed attempt and closes it in the store.
-func (w *Worker) attend(life lifetimes, a *store.Attempt) {
+// attend runs a claimed attempt and closes it in the store. It may call vacate while that commits.
+func (w *Worker) attend(life lifetimes, a *store.Attempt, vacate func()) {
 	ctx, kill := context.WithCancelCause(life.work)
 	defer kill(nil)
 	defer w.track(a.ID, &running{kill})()
@@ -44,7 +44,7 @@ func (w *Worker) attend(life lifetimes, a *store.Attempt) {
 	recorder := newRecorder(life.records, w, a, kill)
 	collected := sink{recorder, map[string]string{}}
 	last := w.execute(ctx, a, collected)
-	last.Files = collected.files
+	last.Files, last.InLine = collected.files, vacate
 	err := recorder.close(last)
 	if store.Permanent(err) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}

@@ -79,12 +79,14 @@ func (w *Worker) fill(life lifetimes, t turn, delivery *queue.Delivery) {
 		defer waking.Wait()
 		waking.Go(func() { w.Queue.Wake(life.records, queue.Parked) })
 	}
+	// The next task is fetched while the result commits. Postgres frees the slot before it sees that claim.
+	vacate := sync.OnceFunc(func() { w.desk.leave(grant.Attempt != nil) })
 	if grant.Attempt != nil {
 		w.awaitLease(life.work)
-		w.attend(life, grant.Attempt)
+		w.attend(life, grant.Attempt, vacate)
 	}
 	w.lease.uncover(claim.Token)
-	w.desk.leave(grant.Attempt != nil)
+	vacate()
 
 	if grant.Attempt != nil {
 		w.announce(life.records, store.Change{ID: grant.Attempt.ID, Batch: grant.Attempt.Batch})

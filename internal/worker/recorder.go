@@ -117,7 +117,7 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 
 	r.mu.Lock()
 	report, err := r.pending, r.err
-	report.Outcome, report.Loss, report.Files = end.Outcome, end.Loss, end.Files
+	report.Outcome, report.Loss, report.Files, report.InLine = end.Outcome, end.Loss, end.Files, end.InLine
 	if r.timer != nil {
 		r.timer.Stop()
 	}
