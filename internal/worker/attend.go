@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -43,7 +44,11 @@ func (w *Worker) attend(life lifetimes, a *store.Attempt, vacate func()) {
 
 	recorder := newRecorder(life.records, w, a, kill)
 	collected := sink{recorder, map[string]string{}}
+	collectIfLarge(a.Job.Files)
 	last := w.execute(ctx, a, collected)
+	a.Job = job.Job{}
+	collectIfLarge(collected.files)
+	defer collectIfLarge(collected.files)
 	last.Files, last.InLine = collected.files, vacate
 	err := recorder.close(last)
 	if store.Permanent(err) {
@@ -60,6 +65,18 @@ func (w *Worker) attend(life lifetimes, a *store.Attempt, vacate func()) {
 	default:
 		log.Info("job ended", "status", last.Outcome.Status)
 		w.metrics.ended(last.Outcome.Status, time.Since(began))
+	}
+}
+
+// collectIfLarge frees the copies that large files leave on their way to and from Postgres. Left to itself,
+// the collector would let the heap double first.
+func collectIfLarge(files map[string]string) {
+	var size job.Size
+	for _, content := range files {
+		size += job.Size(len(content))
+	}
+	if size > 4*job.MiB {
+		runtime.GC()
 	}
 }
 
