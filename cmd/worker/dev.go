@@ -61,6 +61,9 @@ func develop(drain, abort context.Context, s *settings.Settings, stack *devstack
 		}
 	}()
 	variables := map[string]string{"SANDTRAIL_DATABASE_URL": s.DatabaseURL, "SANDTRAIL_REDIS_URL": s.RedisURL}
+	if s.Backend != "" {
+		variables["SANDTRAIL_BACKEND"] = s.Backend
+	}
 	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables)); err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -76,7 +76,7 @@ func collectIfLarge(files map[string]string) {
 		size += job.Size(len(content))
 	}
 	if size > 4*job.MiB {
-		runtime.GC()
+		debug.FreeOSMemory()
 	}
 }
 

@@ -183,6 +183,7 @@ func TestDevUsesBubblewrapWhenNoEngineAnswers(t *testing.T) {
 	dev := shell.Start("worker", "dev")
 	dev.AwaitStderr("Using bubblewrap")
 	dev.AwaitStderr("Ready")
+	shell.OK("worker", "doctor")
 	got := results(t, shell.OK("enqueue", "run", "--json", "-r", "c", "-e", `int main() { return !!__builtin_printf("%s", "") || getenv("WORKER_CANARY"); }`,
 		"--setup", "sed -i '1i #include <stdlib.h>' main.c"))[0]
 	if shown := shell.OK("audit", "show", "--json", got.ID.String()); !strings.Contains(shown, "by polling") {
