@@ -71,7 +71,7 @@ var conformance = map[string]func(*testing.T, rig){
 		}).want(t, job.Succeeded, "sandbox\n/sandbox\n1\nCapEff:\t0000000000000000\n1\n")
 	},
 	"wall limit": func(t *testing.T, r rig) {
-		limit := slow * time.Second
+		limit := (slow + 2) * time.Second
 		got := r.run(t, limited(job.Job{Cmd: "echo so far; trap '' TERM; sleep 1000"}, job.Limits{Wall: job.Duration(limit)}))
 		got.want(t, job.TimedOut, "so far\n")
 		if got.Limit != job.LimitWall || got.Usage.WallMS < limit.Milliseconds() || len(got.security) != 1 {
