@@ -122,19 +122,25 @@ var conformance = map[string]func(*testing.T, rig){
 		}
 	},
 	"process limit": func(t *testing.T, r rig) {
-		got := r.run(t, limited(python(`
+		const forks = `
 import os, time
 n = 1
-try:
-    while n < 100:
+for _ in range(30):
+    try:
         if os.fork() == 0:
             time.sleep(1000)
         n += 1
-except BlockingIOError:
-    print(8 <= n <= 12)`), job.Limits{Processes: 12}))
-		// Where the kernel will not refuse a fork, the job is stopped instead.
-		if got.Limit != job.LimitProcesses || !strings.Contains(r.backend.Enforcement(), "processes by polling") {
-			got.want(t, job.Succeeded, "True\n")
+    except BlockingIOError:
+        pass
+`
+		limits := job.Limits{Processes: 12}
+		if !strings.Contains(r.backend.Enforcement(), "processes by polling") {
+			r.run(t, limited(python(forks+"print(8 <= n <= 12)"), limits)).want(t, job.Succeeded, "True\n")
+			return
+		}
+		// Where the kernel may let a fork through, a job that is past the limit is stopped instead.
+		if got := r.run(t, limited(python(forks+"if n > 12: time.sleep(1000)\nprint('held')"), limits)); got.Limit != job.LimitProcesses {
+			got.want(t, job.Succeeded, "held\n")
 		}
 	},
 	"a fork bomb ends with its job": func(t *testing.T, r rig) {
