@@ -30,9 +30,11 @@ linters:
     depguard:
       rules:
         vocabulary:
+          list-mode: lax
           files: ["${base-path}/job/**", "${base-path}/netguard/**", "${base-path}/migrations/**", "${base-path}/images/**", "!$test"]
+          allow: [github.com/sandtrail/sandtrail/internal/hostrule]
           deny:
-            - { pkg: github.com/sandtrail/sandtrail, desc: this package imports nothing of ours }
+            - { pkg: github.com/sandtrail/sandtrail, desc: this package imports only the syntax of host rules }
         queue:
           list-mode: lax
           files: ["${base-path}/queue/**", "!$test"]

@@ -6,11 +6,13 @@ package job
 type Job struct {
 	// Runtime names the interpreter and its image. It defaults to bash when Cmd is set.
 	Runtime string `json:"runtime,omitempty"`
-	// Code is the program's source. It is what runs, even if empty, unless Cmd is set.
+	// Code is the program's source. It is what runs, even if empty, unless Cmd or CodeURL is set.
 	Code string `json:"-"`
+	// CodeURL is where a worker fetches the code, if the operator allows its host.
+	CodeURL string `json:"code_url,omitempty"`
 	// Cmd is a bash command, run in the runtime's image.
 	Cmd string `json:"cmd,omitempty"`
-	// CodeSHA256, if set, is the hex hash that Code or Cmd must have. A mismatch ends as Rejected.
+	// CodeSHA256, if set, is the hex hash that the code or Cmd must have. A mismatch ends as Rejected.
 	CodeSHA256 string `json:"code_sha256,omitempty"`
 	// FileName is the name under which Code is saved. It defaults to the runtime's.
 	FileName string `json:"file_name,omitempty"`
@@ -26,7 +28,7 @@ type Job struct {
 	Outputs []string `json:"outputs,omitempty"`
 	// Workdir is the working directory, under /sandbox. It is made if missing.
 	Workdir string `json:"workdir,omitempty"`
-	// Packages are for the runtime's installer. The job runs on an image that holds them all.
+	// Packages are for the runtime's installer. They come from an image that holds them all, or are installed.
 	Packages []string `json:"packages,omitempty"`
 	// Setup is a bash script that runs before the code, with the same variables and secrets.
 	Setup string `json:"setup,omitempty"`
@@ -34,6 +36,9 @@ type Job struct {
 	Image string `json:"image,omitempty"`
 	// Secrets are variables whose values are never stored in clear, and are masked in all that is.
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Credentials names those of the operator's that the job may use. Each gives it a local base URL in a variable.
+	Credentials []string `json:"credentials,omitempty"`
+	Network     Network  `json:"network,omitzero"`
 	// Workspace names a box of the tenant's whose files and background processes last between jobs.
 	Workspace string `json:"workspace,omitempty"`
 
@@ -44,10 +49,12 @@ type Job struct {
 	// Key makes submitting idempotent within a tenant.
 	Key string `json:"key,omitempty"`
 	// Attempts is the most runs to start when workers are lost. 1 never runs twice. It defaults to 3,
-	// or to 1 in a workspace.
+	// or to 1 with a network, credentials or a workspace.
 	Attempts int `json:"attempts,omitempty"`
 	// Labels are searchable in the audit views.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Webhook is a URL that is told when the job ends.
+	Webhook string `json:"webhook,omitempty"`
 }
 
 // Isolation says whether a job may share a box with earlier and later jobs of its tenant.

@@ -28,7 +28,7 @@ type jobJSON struct {
 // MarshalJSON implements json.Marshaler.
 func (j Job) MarshalJSON() ([]byte, error) {
 	out := jobJSON{jobFields: jobFields(j)}
-	if j.Cmd == "" || j.Code != "" {
+	if j.Cmd+j.CodeURL == "" || j.Code != "" {
 		if utf8.ValidString(j.Code) {
 			out.Code = &j.Code
 		} else {
@@ -79,8 +79,8 @@ func (j *Job) UnmarshalJSON(data []byte) error {
 		return invalid("code_base64", "give code or code_base64, not both")
 	case given["stdin"] && given["stdin_base64"]:
 		return invalid("stdin_base64", "give stdin or stdin_base64, not both")
-	case !given["code"] && !given["code_base64"] && in.Cmd == "":
-		return invalid("code", "give code, or a cmd that is not empty")
+	case !given["code"] && !given["code_base64"] && in.Cmd+in.CodeURL == "":
+		return invalid("code", "give code, a code_url, or a cmd that is not empty")
 	}
 	*j = Job(in.jobFields)
 	j.Code, j.Stdin = string(in.CodeBase64), in.Stdin+string(in.StdinBase64)
@@ -99,6 +99,7 @@ func (j *Job) UnmarshalJSON(data []byte) error {
 	j.Runtime = strings.ToLower(j.Runtime)
 	j.Isolation = Isolation(strings.ToLower(string(j.Isolation)))
 	j.Priority = Priority(strings.ToLower(string(j.Priority)))
+	j.Network.Mode = NetworkMode(strings.ToLower(string(j.Network.Mode)))
 	return j.Validate()
 }
 
@@ -189,7 +190,7 @@ func describe(t reflect.Type) string {
 // fieldsOf maps each struct of a job to its fields' indexes by JSON name.
 var fieldsOf = func() map[reflect.Type]map[string][]int {
 	all := map[reflect.Type]map[string][]int{}
-	for _, t := range []reflect.Type{reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits]()} {
+	for _, t := range []reflect.Type{reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network]()} {
 		all[t] = map[string][]int{}
 		for _, field := range reflect.VisibleFields(t) {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {

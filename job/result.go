@@ -106,6 +106,7 @@ const (
 	CodeHashMismatch SecurityEventType = "code_hash_mismatch"
 	PolicyRejected   SecurityEventType = "policy_rejected"
 	SyscallDenied    SecurityEventType = "syscall_denied"
+	NetworkDenied    SecurityEventType = "network_denied"
 	SecretMasked     SecurityEventType = "secret_masked"
 )
 
@@ -117,6 +118,9 @@ type SecurityEvent struct {
 	Limit   Limit  `json:"limit,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	Syscall string `json:"syscall,omitempty"`
+	// Destination is a host's name. Port is missing if the name itself was refused.
+	Destination string `json:"destination,omitempty"`
+	Port        int    `json:"port,omitempty"`
 	// Secret is a secret's name.
 	Secret string `json:"secret,omitempty"`
 	// Count is how many repeats the event stands for, where they are folded.

@@ -60,6 +60,7 @@ func (j Job) Validate() error {
 		j.validateArguments(),
 		j.validateFiles(),
 		j.validatePreparation(),
+		j.validateNetwork(),
 		j.Limits.validate(),
 		oneOf("isolation", j.Isolation, Pooled, Fresh),
 		oneOf("priority", j.Priority, High, Normal, Low),
@@ -77,6 +78,8 @@ func (j Job) validateSource() error {
 	switch {
 	case j.Code != "" && j.Cmd != "":
 		return invalid("cmd", "give code or cmd, not both")
+	case j.CodeURL != "" && j.Code+j.Cmd != "":
+		return invalid("code_url", "give only one of code, cmd and code_url")
 	case j.Runtime == "" && j.Cmd == "":
 		return invalid("runtime", "is required with code, such as python, node or bash")
 	case j.Runtime != "" && !runtimeName.MatchString(j.Runtime):

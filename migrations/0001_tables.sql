@@ -64,6 +64,8 @@ CREATE TABLE sandtrail.executions (
     enforcement text NOT NULL,
     image_digest text NOT NULL,
     limits jsonb NOT NULL,
+    -- Set in a workspace, whose network is that of its first job.
+    network_mode text,
     PRIMARY KEY (job_id, attempt)
 );
 CREATE INDEX executions_by_time ON sandtrail.executions (started_at);
@@ -107,6 +109,37 @@ CREATE TABLE sandtrail.chunks (
     data bytea NOT NULL,
     PRIMARY KEY (job_id, seq)
 );
+
+-- A row is written when a connection opens, and completed when it closes.
+CREATE TABLE sandtrail.connections (
+    job_id uuid,
+    attempt integer,
+    number integer,
+    destination text COLLATE "C" NOT NULL,
+    port integer,
+    address text,
+    decision text NOT NULL,
+    reason text NOT NULL,
+    credential text,
+    count bigint NOT NULL,
+    bytes_in bigint NOT NULL,
+    bytes_out bigint NOT NULL,
+    opened_at timestamptz NOT NULL,
+    closed_at timestamptz,
+    PRIMARY KEY (job_id, attempt, number)
+);
+-- Reversed, so that it also finds all names under a domain.
+CREATE INDEX connections_by_destination ON sandtrail.connections (reverse(destination));
+CREATE INDEX connections_by_address ON sandtrail.connections (address);
+
+CREATE TABLE sandtrail.packages (
+    job_id uuid,
+    attempt integer,
+    name text,
+    version text,
+    PRIMARY KEY (job_id, attempt, name, version)
+);
+CREATE INDEX packages_by_name ON sandtrail.packages (name);
 
 -- +goose StatementBegin
 DO $$ BEGIN

@@ -221,6 +221,19 @@ BEGIN
     IF p_report ? 'security' THEN
         PERFORM sandtrail.record_security(p_job, l.attempt, event) FROM jsonb_array_elements(p_report->'security') AS event;
     END IF;
+    IF p_report ? 'network' THEN
+        INSERT INTO sandtrail.connections SELECT p_job, l.attempt, c.* FROM jsonb_to_recordset(p_report->'network') AS c(
+            number integer, destination text, port integer, address text, decision text, reason text, credential text,
+            count bigint, bytes_in bigint, bytes_out bigint, opened_at timestamptz, closed_at timestamptz)
+        ON CONFLICT (job_id, attempt, number) DO UPDATE SET (address, decision, reason, count, bytes_in, bytes_out, closed_at) = (
+            excluded.address, excluded.decision, excluded.reason, excluded.count, excluded.bytes_in, excluded.bytes_out, excluded.closed_at);
+        PERFORM sandtrail.record('network', p_job, l.attempt, clock_timestamp(), '{}', jsonb_build_object('connections', p_report->'network'));
+    END IF;
+    IF p_report ? 'packages' THEN
+        INSERT INTO sandtrail.packages SELECT p_job, l.attempt, p.* FROM jsonb_to_recordset(p_report->'packages') AS p(name text, version text)
+        ON CONFLICT DO NOTHING;
+        PERFORM sandtrail.record('installed', p_job, l.attempt, clock_timestamp(), '{}', jsonb_build_object('packages', p_report->'packages'));
+    END IF;
     IF p_report ? 'files' THEN
         PERFORM sandtrail.put_blobs(l.tenant, p_hashes, p_blobs);
         INSERT INTO sandtrail.files SELECT p_job, f.* FROM jsonb_to_recordset(p_report->'files') AS f(size bigint, role text, path text, sha256 text);
@@ -235,5 +248,28 @@ BEGIN
         PERFORM sandtrail.end_job(l, v_outcome);
     END IF;
     RETURN true;
+END $$;
+-- +goose StatementEnd
+
+-- keep_code stores what a code_url gave, unless the job has its code already, and returns the job's code.
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.keep_code(p_job uuid, p_token uuid, p_file jsonb, p_files_sha256 text, p_code bytea,
+    OUT o_held boolean, OUT o_hash text, OUT o_code bytea)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+DECLARE
+    l sandtrail.live;
+BEGIN
+    SELECT * INTO l FROM sandtrail.live WHERE job_id = p_job AND token = p_token FOR UPDATE;
+    o_held := FOUND;
+    SELECT code_sha256 INTO o_hash FROM sandtrail.jobs WHERE id = l.job_id;
+    IF o_held AND o_hash IS NULL AND p_code IS NOT NULL THEN
+        o_hash := p_file->>'sha256';
+        PERFORM sandtrail.put_blobs(l.tenant, ARRAY[o_hash], ARRAY[p_code]);
+        INSERT INTO sandtrail.files VALUES (p_job, (p_file->>'size')::bigint, 'code', p_file->>'path', o_hash);
+        UPDATE sandtrail.jobs SET code_sha256 = o_hash WHERE id = p_job;
+        PERFORM sandtrail.record('fetched', p_job, l.attempt, clock_timestamp(), '{}',
+            jsonb_build_object('code_sha256', o_hash, 'files_sha256', p_files_sha256));
+    END IF;
+    SELECT data INTO o_code FROM sandtrail.blobs WHERE tenant = l.tenant COLLATE "default" AND sha256 = o_hash;
 END $$;
 -- +goose StatementEnd

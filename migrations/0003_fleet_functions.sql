@@ -77,15 +77,19 @@ CREATE FUNCTION sandtrail.start(l sandtrail.live, w sandtrail.workers, o sandtra
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_at timestamptz := clock_timestamp();
+    v_network text;
 BEGIN
+    IF l.workspace IS NOT NULL THEN
+        SELECT coalesce(needs->'network'->>'mode', 'none') INTO v_network FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace;
+    END IF;
     WITH taken AS (
         UPDATE sandtrail.live SET worker = w.id, host = w.host, memory = o.memory, token = p_token, parked = false,
             attempt = l.attempt + 1, reports = 0
         WHERE job_id = l.job_id)
-    INSERT INTO sandtrail.executions VALUES (l.job_id, v_at, l.attempt + 1, w.host, w.backend, o.enforcement, o.image_digest, o.limits);
+    INSERT INTO sandtrail.executions VALUES (l.job_id, v_at, l.attempt + 1, w.host, w.backend, o.enforcement, o.image_digest, o.limits, v_network);
     PERFORM sandtrail.record('started', l.job_id, l.attempt + 1, v_at,
         jsonb_build_object('host', w.host, 'backend', w.backend, 'enforcement', o.enforcement,
-            'image_digest', o.image_digest, 'limits', o.limits), NULL);
+            'image_digest', o.image_digest, 'limits', o.limits, 'network_mode', v_network), NULL);
 END $$;
 -- +goose StatementEnd
 
@@ -220,11 +224,12 @@ BEGIN
     IF o_answer = 'started' THEN
         SELECT jsonb_build_object('tenant', l.tenant, 'attempt', l.attempt, 'attempts', j.attempts, 'priority', j.priority,
                 'trail', l.trail, 'image_digest', e.image_digest, 'limits', e.limits, 'sealed', encode(l.secrets, 'base64'),
-                'workspace', (SELECT id FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace),
+                'workspace', s.id, 'network', s.needs->'network',
                 'waited', (extract(epoch FROM e.started_at - j.submitted_at) * 1e9)::bigint),
             j.spec, b.hashes, b.blobs
         INTO o_run, o_spec, o_hashes, o_blobs
-        FROM sandtrail.live l, sandtrail.jobs j, sandtrail.executions e, LATERAL (
+        FROM sandtrail.live l LEFT JOIN sandtrail.workspaces s ON l.workspace IS NOT NULL AND s.tenant = l.tenant AND s.name = l.workspace,
+            sandtrail.jobs j, sandtrail.executions e, LATERAL (
             SELECT array_agg(f.sha256) AS hashes,
                 array_agg((SELECT data FROM sandtrail.blobs WHERE tenant = j.tenant AND sha256 = f.sha256)) AS blobs
             FROM sandtrail.files f WHERE f.job_id = o_job) AS b
@@ -310,11 +315,16 @@ BEGIN
         RETURN;
     END IF;
     -- Every image has bash, so a job that names no image and no other runtime takes the workspace's.
-    IF o.image_digest <> s.image_digest AND (p_needs->>'runtime' <> 'bash' OR p_needs ?| '{image,packages}')
+    IF (p_needs ? 'packages' OR o.image_digest <> s.image_digest AND (p_needs->>'runtime' <> 'bash' OR p_needs ? 'image'))
         AND NOT (p_needs->'runtime' = s.needs->'runtime' AND s.needs @> jsonb_strip_nulls(jsonb_build_object(
             'image', p_needs->'image', 'packages', p_needs->'packages')))
     THEN
-        o.reason := format('the workspace %s has the image of its first job (runtime %s), and this job asks for another', p_name, s.needs->>'runtime');
+        o.reason := format('the workspace %s has the image of its first job (runtime %s), with its packages, and this job asks for another',
+            p_name, s.needs->>'runtime');
+        RETURN;
+    END IF;
+    IF p_needs->'network' <> coalesce(s.needs->'network', '{"mode": "none"}') THEN
+        o.reason := format('the workspace %s has the network of its first job, and this job asks for another', p_name);
         RETURN;
     END IF;
     FOREACH fixed IN ARRAY '{memory,disk,processes,cpus}'::text[] LOOP

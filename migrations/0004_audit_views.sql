@@ -19,7 +19,8 @@ CREATE VIEW audit.executions AS
 SELECT e.job_id, e.attempt, j.tenant, j.actor, j.runtime,
     CASE WHEN x.job_id IS NOT NULL THEN 'lost' ELSE coalesce(r.status, 'running') END AS status,
     r.exit_code, r.signal, coalesce(x.reason, r.message) AS message, r.wall_ms, r.cpu_ms, r.memory_bytes,
-    j.code_sha256, j.spec_sha256, e.image_digest, e.backend, e.enforcement, e.host, j.network_mode, e.limits, j.labels,
+    j.code_sha256, j.spec_sha256, e.image_digest, e.backend, e.enforcement, e.host,
+    coalesce(e.network_mode, j.network_mode) AS network_mode, e.limits, j.labels,
     j.submitted_at, e.started_at, coalesce(x.lost_at, r.finished_at) AS finished_at
 FROM sandtrail.executions e
 JOIN sandtrail.jobs j ON j.id = e.job_id
@@ -33,6 +34,13 @@ CREATE VIEW audit.security_events AS
 SELECT e.job_id, e.attempt, e.type, convert_from(e.private, 'UTF8')::jsonb->'detail' AS detail, e.occurred_at, e.id AS event_id
 FROM sandtrail.events e
 WHERE e.kind = 'security' AND EXISTS (SELECT FROM sandtrail.jobs j WHERE j.id = e.job_id);
+
+CREATE VIEW audit.network_log AS
+SELECT job_id, attempt, number, destination, port, address, decision, reason, credential, count, bytes_in, bytes_out, opened_at, closed_at
+FROM sandtrail.connections;
+
+CREATE VIEW audit.packages AS
+SELECT job_id, attempt, name, version FROM sandtrail.packages;
 
 CREATE VIEW audit.files AS
 SELECT job_id, role, path, sha256, size FROM sandtrail.files;

@@ -36,6 +36,8 @@ BEGIN
         SELECT true FROM sandtrail.files f
         WHERE f.sha256 = b.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = p_tenant LIMIT 1) IS NULL;
     DELETE FROM sandtrail.chunks WHERE job_id = ANY (p_jobs);
+    DELETE FROM sandtrail.connections WHERE job_id = ANY (p_jobs);
+    DELETE FROM sandtrail.packages WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.keys WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.jobs SET actor = NULL, database_role = NULL, key = NULL, runtime = NULL, labels = '{}',
         code_sha256 = NULL, spec_sha256 = NULL, spec = NULL

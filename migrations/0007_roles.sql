@@ -9,7 +9,7 @@ CREATE FUNCTION sandtrail.grant_roles()
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     views constant text := 'audit.jobs, audit.executions, audit.security_events, audit.files, audit.code, audit.events,
-        sandtrail.leaves, sandtrail.checkpoints';
+        audit.network_log, audit.packages, sandtrail.leaves, sandtrail.checkpoints';
     results constant text := 'sandtrail.jobs, sandtrail.live, sandtrail.results, sandtrail.executions, sandtrail.events,
         sandtrail.chunks, sandtrail.files, sandtrail.blobs, audit.jobs';
     fleet constant text := 'sandtrail.live, sandtrail.workers, sandtrail.offers, sandtrail.runtimes, sandtrail.tenants,
@@ -23,7 +23,7 @@ BEGIN
         ('sandtrail_worker',
             ARRAY[fleet, 'sandtrail.jobs, sandtrail.events, sandtrail.unsealed, sandtrail.leaves, sandtrail.checkpoints'],
             '{submit, heartbeat, offer, withdraw_offers, park, claim, report, reap, seal, add_checkpoint, record_restart,
-              publish_secret_key, tend_workspaces}'),
+              keep_code, publish_secret_key, tend_workspaces}'),
         ('sandtrail_auditor', ARRAY[views], '{record_export}'),
         ('sandtrail_reader', ARRAY[views, results, fleet, 'audit.output_chunks, audit.contents, sandtrail.unsealed'], '{record_export}'),
         ('sandtrail_eraser', ARRAY[views], '{hold, remove}')

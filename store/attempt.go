@@ -35,6 +35,8 @@ type Attempt struct {
 	Trail       Trail         `json:"trail"`
 	// Workspace is the id of the job's workspace, if it has one. It is the Token of the attempt that opens it.
 	Workspace job.ID `json:"workspace"`
+	// Network is the workspace's, for a job in one.
+	Network job.Network `json:"network"`
 	// Sealed holds the values of the job's secrets, which Unseal fills in.
 	Sealed []byte `json:"sealed"`
 
@@ -48,6 +50,8 @@ type Report struct {
 	// Output is given its Seq and Attempt when it is stored.
 	Output   []job.Event
 	Security []job.SecurityEvent
+	Network  []Connection
+	Packages []Package
 	Outcome  *job.Outcome
 	Loss     *Loss
 	// Files go with an Outcome.
@@ -58,7 +62,7 @@ type Report struct {
 
 // Empty reports whether there is nothing to store.
 func (r Report) Empty() bool {
-	return len(r.Output)+len(r.Security) == 0 && r.Outcome == nil && r.Loss == nil
+	return len(r.Output)+len(r.Security)+len(r.Network)+len(r.Packages) == 0 && r.Outcome == nil && r.Loss == nil
 }
 
 // Loss closes an attempt without an outcome. The job runs again unless this spends its last attempt.
@@ -72,6 +76,8 @@ type reported struct {
 	Trail    Trail               `json:"trail"`
 	Chunks   []chunkHead         `json:"chunks,omitempty"`
 	Security []job.SecurityEvent `json:"security,omitempty"`
+	Network  []Connection        `json:"network,omitempty"`
+	Packages []Package           `json:"packages,omitempty"`
 	Files    []File              `json:"files,omitempty"`
 	Outcome  *ending             `json:"outcome,omitempty"`
 	Loss     *Loss               `json:"loss,omitempty"`
@@ -111,7 +117,7 @@ type chunkHead struct {
 // Report commits r. After an error other than ErrFenced, send the same report again: it counts once.
 // ctx must have a deadline.
 func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
-	out := reported{Trail: a.Trail, Security: r.Security}
+	out := reported{Trail: a.Trail, Security: r.Security, Network: latest(r.Network), Packages: r.Packages}
 	var chunks [][]byte
 	for _, e := range r.Output {
 		e.Seq, e.Attempt, e.Time = out.Trail.Chunks+1, a.Number, e.Time.Truncate(time.Microsecond)

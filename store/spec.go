@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -36,8 +37,27 @@ type Needs struct {
 	// Cmd and Setup say whether the job has them.
 	Cmd   bool `json:"cmd,omitempty"`
 	Setup bool `json:"setup,omitempty"`
+	// Fetch says that it has a code_url, and Pinned that it has a code_sha256 for that.
+	Fetch   bool        `json:"fetch,omitempty"`
+	Pinned  bool        `json:"pinned,omitempty"`
+	Network job.Network `json:"network,omitzero"`
+	// Tenant is set along with Credentials, whose use depends on it.
+	Credentials []string `json:"credentials,omitempty"`
+	Tenant      string   `json:"tenant,omitempty"`
 	// SecretKey is the public key to which its secrets are sealed.
 	SecretKey []byte `json:"secret_key,omitempty"`
+}
+
+func needsOf(j job.Job, tenant string) Needs {
+	needs := Needs{
+		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
+		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
+		Network: j.Network, Credentials: j.Credentials,
+	}
+	if len(j.Credentials) > 0 {
+		needs.Tenant = tenant
+	}
+	return needs
 }
 
 // FileRole is the part that a file plays in a job.
@@ -77,7 +97,7 @@ func FilesDigest(files []File) string {
 func mapContents(j job.Job, replace func(role FileRole, path, content string) string) job.Job {
 	if j.Cmd != "" {
 		j.Cmd = replace(roleCode, "", j.Cmd)
-	} else {
+	} else if j.CodeURL == "" {
 		j.Code = replace(roleCode, j.FileName, j.Code)
 	}
 	if j.Stdin != "" {
@@ -122,13 +142,19 @@ func hexSum(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// encodeSpec moves a job's contents into contents. The first file is the code.
+// encodeSpec moves a job's contents into contents. The first file is the code, unless that is still to be fetched.
 func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err error) {
 	j = mapContents(j, func(role FileRole, path, content string) string {
 		files = append(files, contents.add(role, path, content))
 		return files[len(files)-1].SHA256
 	})
-	j.CodeSHA256, j.Key, j.Labels, j.Priority, j.Attempts = "", "", nil, "", 0
+	j.Key, j.Labels, j.Priority, j.Attempts, j.Webhook = "", nil, "", 0, ""
+	if j.CodeSHA256 = strings.ToLower(j.CodeSHA256); j.CodeURL == "" {
+		j.CodeSHA256 = ""
+	}
+	if !j.Network.Open() && j.Workspace == "" {
+		j.Network = job.Network{}
+	}
 	j.Secrets = maps.Clone(j.Secrets)
 	for name := range j.Secrets {
 		j.Secrets[name] = ""

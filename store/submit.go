@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
@@ -71,7 +70,7 @@ type submitted struct {
 	Key         string             `json:"key,omitempty"`
 	Fingerprint string             `json:"fingerprint"`
 	Runtime     string             `json:"runtime,omitempty"`
-	NetworkMode string             `json:"network_mode"`
+	NetworkMode job.NetworkMode    `json:"network_mode"`
 	Priority    job.Priority       `json:"priority"`
 	Attempts    int                `json:"attempts"`
 	Labels      map[string]string  `json:"labels,omitempty"`
@@ -132,7 +131,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 			next = part{contents: blobs{}}
 		}
 		position := len(accepted) + len(next.jobs)
-		if err := next.add(submission, position, secretKey); err != nil {
+		if err := next.add(submission, origin.Tenant, position, secretKey); err != nil {
 			return nil, &SubmitError{position, err}
 		}
 	}
@@ -165,10 +164,10 @@ type part struct {
 	size     int64
 }
 
-func (p *part) add(s Submission, position int, secretKey func() ([]byte, error)) error {
+func (p *part) add(s Submission, tenant string, position int, secretKey func() ([]byte, error)) error {
 	j := s.Job
 	row := submitted{
-		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, NetworkMode: "none",
+		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, NetworkMode: job.NetworkNone,
 		Priority: cmp.Or(j.Priority, job.Normal), Attempts: cmp.Or(j.Attempts, 3),
 	}
 	if s.Refusal != "" {
@@ -180,14 +179,13 @@ func (p *part) add(s Submission, position int, secretKey func() ([]byte, error))
 		return err
 	}
 	j.Runtime = cmp.Or(j.Runtime, "bash")
-	if row.Workspace = j.Workspace; j.Workspace != "" {
+	row.Workspace, row.NetworkMode = j.Workspace, cmp.Or(j.Network.Mode, job.NetworkNone)
+	if j.Workspace != "" || j.Network.Open() || len(j.Credentials) > 0 {
 		row.Attempts = cmp.Or(j.Attempts, 1)
 	}
 	encoded, files, err := encodeSpec(j, p.contents)
-	asks := Needs{
-		Version: specVersion, Runtime: j.Runtime, ImageDigest: s.ImageDigest, Limits: j.Limits, Image: j.Image,
-		Packages: j.Packages, Workspace: j.Workspace, Cmd: j.Cmd != "", Setup: j.Setup != "",
-	}
+	asks := needsOf(j, tenant)
+	asks.ImageDigest = s.ImageDigest
 	if err == nil && len(j.Secrets) > 0 {
 		if asks.SecretKey, err = secretKey(); err == nil {
 			row.Secrets, err = seal(asks.SecretKey, row.ID, encoded, j.Secrets)
@@ -198,10 +196,9 @@ func (p *part) add(s Submission, position int, secretKey func() ([]byte, error))
 		return err
 	}
 	row.Runtime, row.Labels, row.Spec, row.Needs = j.Runtime, j.Labels, string(encoded), string(needs)
-	row.CodeSHA256, row.SpecSHA256, row.Files, row.FilesSHA256 = files[0].SHA256, hexSum(encoded), files, FilesDigest(files)
-	if expected := strings.ToLower(j.CodeSHA256); expected != "" && expected != row.CodeSHA256 {
-		reason := fmt.Sprintf("the code's hash is %s, not the expected %s", row.CodeSHA256, expected)
-		row.Rejection = &job.SecurityEvent{Type: job.CodeHashMismatch, Reason: reason}
+	row.SpecSHA256, row.Files, row.FilesSHA256 = hexSum(encoded), files, FilesDigest(files)
+	if j.CodeURL == "" {
+		row.CodeSHA256, row.Rejection = files[0].SHA256, mismatch(j.CodeSHA256, files[0].SHA256)
 	}
 	if row.Key != "" {
 		row.Fingerprint = hexSum(fmt.Appendf(nil, "%s %q %t", row.SpecSHA256, j.Labels, row.Rejection != nil))

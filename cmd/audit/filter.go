@@ -68,6 +68,10 @@ func addFilters(command *cobra.Command) *audit.Filter {
 		f.Event = audit.ParseName(text)
 		return nil
 	})
+	once(command, "destination", "jobs that reached or were refused this `host`: a name, *.suffix or address", func(text string) (err error) {
+		f.Destination, err = audit.ParseDestination(text)
+		return err
+	})
 	command.Flags().Func("status", "jobs with any of these comma-separated `statuses`", func(text string) error {
 		for name := range strings.SplitSeq(text, ",") {
 			status, err := audit.ParseStatus(name)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +36,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVarP(&j.Runtime, "runtime", "r", "", "runtime's `name` (default by FILE's extension; bash with --cmd)")
 	flags.StringVarP(&j.Code, "code", "e", "", "the program's `source`")
 	flags.StringVar(&j.Cmd, "cmd", "", "a bash `command`, run in the runtime's image")
+	flags.StringVar(&j.CodeURL, "code-url", "", "have a worker fetch the source from this `URL`")
 	flags.StringVar(&j.CodeSHA256, "code-sha256", "", "reject the job unless its code has this `hash`")
 	flags.StringVar(&j.FileName, "file-name", "", "`name` under which the code is saved (default FILE's)")
 	flags.StringArrayVar(&j.Args, "arg", nil, "an `argument` for the program, like those after --")
@@ -45,15 +47,19 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringArrayVar(&f.files, "file", nil, "copy one file in, as `LOCAL or PATH=LOCAL`; can be repeated")
 	flags.StringArrayVar(&j.Outputs, "output", nil, "bring back the files that match a `glob`; can be repeated")
 	flags.StringVar(&j.Workdir, "workdir", "", "working `folder`, under /sandbox")
-	flags.StringArrayVar(&j.Packages, "package", nil, "run on an image that holds this `package`; can be repeated")
+	flags.StringArrayVar(&j.Packages, "package", nil, "a `package` for the runtime's installer; can be repeated")
 	flags.StringVar(&j.Setup, "setup", "", "a bash `script` to run before the code")
 	flags.StringVar(&f.setupFile, "setup-file", "", "read the setup script from a `file`")
 	flags.StringVar(&j.Image, "image", "", "an `image` in place of the runtime's")
 	cli.SecretFlag(flags, &j.Secrets)
+	flags.StringSliceVar(&j.Credentials, "credential", nil, "`name` of one of the operator's credentials to use; can be repeated")
+	flags.StringVar((*string)(&j.Network.Mode), "network", "", "none, filtered or host (default filtered with --allow, else none)")
+	flags.StringSliceVar(&j.Network.Allow, "allow", nil, "a `host` to reach: NAME or *.SUFFIX, with perhaps :PORT; can be repeated")
+	flags.StringSliceVar(&j.Network.Deny, "deny", nil, "a `host` or CIDR to refuse, though --allow covers it; can be repeated")
 	flags.StringVar(&j.Workspace, "workspace", "", "`name` of a box whose files and background processes last")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		// The job's fields are plural, and their flags are given once for each item.
-		if slices.Contains([]string{"args", "outputs", "packages", "secrets", "labels"}, name) {
+		if slices.Contains([]string{"args", "outputs", "packages", "secrets", "credentials", "labels"}, name) {
 			name = strings.TrimSuffix(name, "s")
 		}
 		return pflag.NormalizedName(name)
@@ -62,8 +68,10 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar((*string)(&j.Isolation), "isolation", "", "pooled, or fresh for a box that no other job uses")
 	flags.StringVar((*string)(&j.Priority), "priority", "", "high, normal or low")
 	flags.StringVar(&j.Key, "key", "", "idempotency key: the same key and job give the first job")
-	flags.IntVar(&j.Attempts, "attempts", 0, "most runs to start when workers are lost; 1 never runs twice (default 3)")
+	flags.IntVar(&j.Attempts, "attempts", 0, "most runs to start when workers are lost; 1 never runs twice (default 3; 1 with a network or workspace)")
 	flags.Var(cli.Pairs{Into: &j.Labels}, "label", "a label for the audit views; can be repeated")
+	flags.StringVar(&j.Webhook, "webhook", "", "a `URL` that is told when the job ends")
+	cli.Choices(command, "network", "none", "filtered", "host")
 	command.MarkFlagsMutuallyExclusive("stdin", "stdin-file")
 	command.MarkFlagsMutuallyExclusive("setup", "setup-file")
 	cli.Choices(command, "runtime", slices.Sorted(maps.Keys(executor.BuiltinRuntimes()))...)
@@ -88,7 +96,13 @@ func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (j
 	j := f.job
 	j.Runtime = strings.ToLower(j.Runtime)
 	j.Isolation, j.Priority = job.Isolation(strings.ToLower(string(j.Isolation))), job.Priority(strings.ToLower(string(j.Priority)))
-	inline := f.flags.Changed("code") || j.Cmd != ""
+	if j.Network.Mode = job.NetworkMode(strings.ToLower(string(j.Network.Mode))); j.Network.Mode == "" && len(j.Network.Allow) > 0 {
+		j.Network.Mode = job.NetworkFiltered
+	}
+	if source, err := url.Parse(j.CodeURL); err == nil && j.Runtime == "" && j.CodeURL != "" {
+		j.Runtime = executor.RuntimeFor(runtimes, source.Path)
+	}
+	inline := f.flags.Changed("code") || j.Cmd != "" || j.CodeURL != ""
 	hasFile := len(args) > 0 && f.flags.ArgsLenAtDash() != 0
 	switch {
 	case hasFile && inline:

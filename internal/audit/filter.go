@@ -2,6 +2,8 @@ package audit
 
 import (
 	"fmt"
+	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sandtrail/sandtrail/internal/hostrule"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -33,6 +36,8 @@ type Filter struct {
 	Hash string
 	// Event is a kind of event, or a type of security event.
 	Event string
+	// Destination is a host that a job reached or was refused, as ParseDestination gives it.
+	Destination string
 }
 
 // ParseHash reads a SHA-256 in hex, or its first eight digits or more.
@@ -42,6 +47,23 @@ func ParseHash(text string) (string, error) {
 		return "", fmt.Errorf("%.80q is not a SHA-256: give 8 to 64 hex digits", text)
 	}
 	return hash, nil
+}
+
+// ParseDestination reads a host's name, a *.suffix, an address, or a URL that holds one.
+func ParseDestination(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if parsed, err := url.Parse(text); err == nil && parsed.Host != "" {
+		text = parsed.Hostname()
+	}
+	if address, err := netip.ParseAddr(text); err == nil {
+		return address.Unmap().String(), nil
+	}
+	rest, _ := strings.CutPrefix(text, "*.")
+	name, err := hostrule.Normalise(rest)
+	if err != nil {
+		return "", fmt.Errorf("%.80q is not a host's name, a *.suffix or an address", text)
+	}
+	return text[:len(text)-len(rest)] + name, nil
 }
 
 // ParseName reads the name of a status or an event in any letter case, with hyphens or underscores.
@@ -77,6 +99,11 @@ func (f Filter) conditions() []condition {
 		{f.Hash != "", "hash", "job_id IN (SELECT job_id FROM audit.files WHERE sha256 BETWEEN @hash AND @hash_end)"},
 		{f.Event != "", "event", `job_id IN (SELECT job_id FROM audit.events WHERE kind = @event
 			UNION ALL SELECT job_id FROM audit.events WHERE kind = 'security' AND type = @event)`},
+		// A slash sorts just after a dot.
+		{strings.HasPrefix(f.Destination, "*."), "destination", `job_id IN (SELECT job_id FROM audit.network_log
+			WHERE reverse(destination) > reverse(substr(@destination, 2)) AND reverse(destination) < reverse(substr(@destination, 3)) || '/')`},
+		{f.Destination != "" && f.Destination[0] != '*', "destination", `job_id IN (SELECT job_id FROM audit.network_log
+			WHERE reverse(destination) = reverse(@destination) OR address = @destination)`},
 	}, func(c condition) bool { return !c.given })
 }
 
@@ -95,7 +122,7 @@ func (f Filter) where() string {
 func (f Filter) args() pgx.NamedArgs {
 	return pgx.NamedArgs{
 		"ids": f.IDs, "since": f.Since, "until": f.Until, "tenant": f.Tenant, "actor": f.Actor, "batch": f.Batch,
-		"statuses": f.Statuses, "labels": f.Labels, "event": f.Event,
+		"statuses": f.Statuses, "labels": f.Labels, "event": f.Event, "destination": f.Destination,
 		"hash": f.Hash, "hash_end": f.Hash + strings.Repeat("f", max(64-len(f.Hash), 0)),
 	}
 }

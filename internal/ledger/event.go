@@ -27,6 +27,9 @@ const (
 	Rejected  Kind = "rejected"
 	Started   Kind = "started"
 	Security  Kind = "security"
+	Fetched   Kind = "fetched"
+	Installed Kind = "installed"
+	Network   Kind = "network"
 	Cancelled Kind = "cancelled"
 	Lost      Kind = "lost"
 	Ended     Kind = "ended"
@@ -113,6 +116,8 @@ type event struct {
 	id      value
 	open    bool
 	private private
+	// row is set on a stand-in for one of the several rows that an event holds.
+	row []value
 }
 
 // private is what a caller or a program supplied.
@@ -130,6 +135,9 @@ type private struct {
 	Message      value       `json:"message"`
 	Reason       value       `json:"reason"`
 	Trail        store.Trail `json:"trail"`
+
+	Connections []store.Connection `json:"connections"`
+	Packages    []store.Package    `json:"packages"`
 }
 
 // saltSize is fixed, or bytes could be moved between the salt and what it hides.

@@ -94,7 +94,7 @@ func (r *Receipt) check(checkpoint Checkpoint) (Proven, error) {
 	}
 	ran := s.last().started
 	return Proven{
-		Job: r.Job, Tenant: s.submitted.Tenant.text, Actor: s.submitted.private.Actor.text, CodeSHA256: s.submitted.private.CodeSHA256.text,
+		Job: r.Job, Tenant: s.submitted.Tenant.text, Actor: s.submitted.private.Actor.text, CodeSHA256: s.codeHash().text,
 		Status: job.Status(s.final.Status.text), ExitCode: s.final.ExitCode.text, Host: ran.Host.text, ImageDigest: ran.ImageDigest.text,
 		SubmittedAt: s.submitted.Time, FinishedAt: s.final.Time, Events: len(r.Events),
 		Content: r.Content != nil && !s.forgotten(), Erased: s.forgotten(), Checkpoint: checkpoint,

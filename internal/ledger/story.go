@@ -10,16 +10,19 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// outputRole marks the files to which a job's final event commits. Its first commits to all others.
-const outputRole store.FileRole = "output"
+// A job's final event commits to its outputs, and the event of a fetch to its code. Its first commits to all other files.
+const (
+	outputRole store.FileRole = "output"
+	codeRole   store.FileRole = "code"
+)
 
 // story is what one job's events say, and so what the views must show.
 type story struct {
-	id                       job.ID
-	events                   []*event
-	submitted, final, erased *event
-	attempts                 []attempt
-	held, purged             bool
+	id                                job.ID
+	events                            []*event
+	submitted, fetched, final, erased *event
+	attempts                          []attempt
+	held, purged                      bool
 }
 
 type attempt struct{ started, lost *event }
@@ -37,6 +40,10 @@ func (s *story) add(e *event) error {
 	case Started:
 		possible = possible && !s.running() && e.Attempt.text == fmt.Sprint(len(s.attempts)+1)
 		s.attempts = append(s.attempts, attempt{started: e})
+	case Fetched:
+		possible, s.fetched = possible && s.running() && s.fetched == nil && !s.submitted.private.CodeSHA256.set, cmp.Or(s.fetched, e)
+	case Installed, Network:
+		possible = possible && s.running() && s.last().started.Attempt == e.Attempt
 	case Lost:
 		if possible = possible && s.running() && s.last().started.Attempt == e.Attempt; possible {
 			s.attempts[len(s.attempts)-1].lost = e
@@ -63,6 +70,8 @@ func (s *story) last() attempt {
 	}
 	return s.attempts[len(s.attempts)-1]
 }
+
+func (s *story) codeHash() value { return cmp.Or(s.fetched, s.submitted).private.CodeSHA256 }
 
 func (s *story) running() bool { return s.final == nil && s.last().lost == nil }
 
@@ -94,6 +103,13 @@ func (s *story) status() value {
 
 // checkFiles says if files are not all of the job's, and no others.
 func (s *story) checkFiles(files []store.File) error {
+	if s.fetched != nil {
+		isCode := func(f store.File) bool { return f.Role == codeRole }
+		if store.FilesDigest(slices.DeleteFunc(slices.Clone(files), func(f store.File) bool { return !isCode(f) })) != s.fetched.private.FilesSHA256 {
+			return errors.New("its code is not what was fetched")
+		}
+		files = slices.DeleteFunc(slices.Clone(files), isCode)
+	}
 	isOutput := func(f store.File) bool { return f.Role == outputRole }
 	if store.FilesDigest(slices.DeleteFunc(slices.Clone(files), isOutput)) != cmp.Or(s.submitted, nothing).private.FilesSHA256 {
 		return errors.New("its code and input files are not those that were submitted")

@@ -134,13 +134,14 @@ func (p *page) checkViews(ctx context.Context) error {
 func (p *page) checkView(ctx context.Context, v view) error {
 	type rowKey struct {
 		id  job.ID
-		key value
+		key [3]value
 	}
 	keyOf := func(s *story, e *event) rowKey {
-		if v.key == "" {
-			return rowKey{id: s.id}
+		key := rowKey{id: s.id}
+		for i, name := range v.key {
+			key.key[i] = v.columns[name](s, e)
 		}
-		return rowKey{s.id, v.columns[v.key](s, e)}
+		return key
 	}
 	due := map[rowKey]*event{}
 	for _, s := range p.order {
@@ -172,8 +173,8 @@ func (p *page) checkView(ctx context.Context, v view) error {
 		if key.id, err = job.ParseID(cell(slices.Index(names, "job_id")).text); err != nil {
 			return err
 		}
-		if v.key != "" {
-			key.key = cell(slices.Index(names, v.key))
+		for i, name := range v.key {
+			key.key[i] = cell(slices.Index(names, name))
 		}
 		e := due[key]
 		if e == nil {
@@ -194,6 +195,7 @@ func (p *page) checkView(ctx context.Context, v view) error {
 	for _, s := range p.order {
 		for _, e := range v.rows(s) {
 			if due[keyOf(s, e)] != nil {
+				delete(due, keyOf(s, e))
 				p.problem(s.id, "%s lacks the row of its %s event", v.name, e.Kind)
 			}
 		}

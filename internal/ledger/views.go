@@ -11,7 +11,7 @@ import (
 type view struct {
 	name string
 	// key tells a job's rows apart, if it can have several.
-	key string
+	key []string
 	// rows returns the events of which each has a row.
 	rows    func(*story) []*event
 	columns map[string]column
@@ -24,11 +24,11 @@ type column func(s *story, e *event) value
 func jobColumns(columns map[string]column) map[string]column {
 	columns["job_id"] = jobID
 	columns["tenant"] = func(s *story, _ *event) value { return s.submitted.Tenant }
-	columns["network_mode"] = func(s *story, _ *event) value { return s.submitted.NetworkMode }
+	columns["network_mode"] = func(s *story, e *event) value { return cmp.Or(e.NetworkMode, s.submitted.NetworkMode) }
 	columns["submitted_at"] = func(s *story, _ *event) value { return timestamp(s.submitted.Time) }
 	columns["actor"] = func(s *story, _ *event) value { return s.submitted.private.Actor }
 	columns["runtime"] = func(s *story, _ *event) value { return s.submitted.private.Runtime }
-	columns["code_sha256"] = func(s *story, _ *event) value { return s.submitted.private.CodeSHA256 }
+	columns["code_sha256"] = func(s *story, _ *event) value { return s.codeHash() }
 	columns["spec_sha256"] = func(s *story, _ *event) value { return s.submitted.private.SpecSHA256 }
 	columns["labels"] = func(s *story, _ *event) value { return cmp.Or(s.submitted.private.Labels, text("{}")) }
 	return columns
@@ -85,7 +85,7 @@ var views = []view{
 		"erased_at":     func(s *story, _ *event) value { return timeOf(s.erased) },
 		"held":          func(s *story, _ *event) value { return boolean(s.held) },
 	})},
-	{name: "audit.executions", key: "attempt", rows: ofKind(Started), columns: jobColumns(map[string]column{
+	{name: "audit.executions", key: []string{"attempt"}, rows: ofKind(Started), columns: jobColumns(map[string]column{
 		"attempt": attemptNumber,
 		"status": func(s *story, e *event) value {
 			if s.endOf(e).Kind == Lost {
@@ -107,7 +107,7 @@ var views = []view{
 		"limits":       func(_ *story, e *event) value { return e.Limits },
 		"started_at":   func(_ *story, e *event) value { return timeOf(e) },
 	})},
-	{name: "audit.security_events", key: "event_id", rows: ofKind(Security), columns: map[string]column{
+	{name: "audit.security_events", key: []string{"event_id"}, rows: ofKind(Security), columns: map[string]column{
 		"job_id":      jobID,
 		"attempt":     attemptNumber,
 		"event_id":    func(_ *story, e *event) value { return e.id },
@@ -115,4 +115,5 @@ var views = []view{
 		"detail":      func(_ *story, e *event) value { return e.private.Detail },
 		"occurred_at": func(_ *story, e *event) value { return timeOf(e) },
 	}},
+	networkView, packagesView,
 }

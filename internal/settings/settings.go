@@ -18,6 +18,8 @@ import (
 type Settings struct {
 	DatabaseURL string `json:"database_url"`
 	RedisURL    string `json:"redis_url"`
+	APIURL      string `json:"api_url"`
+	APIKey      string `json:"api_key"`
 	Tenant      string `json:"tenant"`
 	Actor       string `json:"actor"`
 
@@ -32,6 +34,8 @@ type Settings struct {
 	Ceilings     job.Limits   `json:"ceilings"`
 	// Runtimes has the built-in ones, with the file's laid over them.
 	Runtimes map[string]executor.Runtime `json:"runtimes"`
+
+	API API `json:"api"`
 
 	Pool struct {
 		Size        int          `json:"size"`
@@ -80,6 +84,7 @@ func defaults() Settings {
 		},
 	}
 	s.Host, _ = os.Hostname()
+	s.API.defaults()
 	s.Log.Format = "text"
 	s.Workspaces.Max, s.Workspaces.IdleTimeout = 16, job.Duration(30*time.Minute)
 	return s
@@ -111,7 +116,7 @@ func (s *Settings) check() error {
 	case s.Log.Format != "text" && s.Log.Format != "json":
 		return fmt.Errorf("log.format: %q is neither text nor json", s.Log.Format)
 	}
-	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes())
+	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes(), s.API.check())
 }
 
 // mergeRuntimes lets the file change single fields of a built-in runtime, or define a new one.
@@ -119,7 +124,7 @@ func (s *Settings) mergeRuntimes() error {
 	merged := executor.BuiltinRuntimes()
 	for name, r := range s.Runtimes {
 		r = r.Over(merged[name])
-		if err := cmp.Or(job.Job{Runtime: name, FileName: r.FileName, Limits: r.Limits}.Validate(), r.Validate()); err != nil {
+		if err := cmp.Or(job.Job{Runtime: name, Cmd: ":", Limits: r.Limits}.Validate(), job.Job{Runtime: "bash", FileName: r.FileName}.Validate(), r.Validate()); err != nil {
 			return fmt.Errorf("runtimes.%s: %w", name, err)
 		}
 		merged[name] = r
