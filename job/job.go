@@ -42,6 +42,13 @@ type Job struct {
 	// Workspace names a box of the tenant's whose files and background processes last between jobs.
 	Workspace string `json:"workspace,omitempty"`
 
+	// Tests has the code compiled once and run for each, under the limits. The result then has a Grade.
+	Tests   []Test           `json:"tests,omitempty"`
+	Groups  map[string]Group `json:"groups,omitempty"`
+	Checker Checker          `json:"checker,omitzero"`
+	// SameTests takes those three from the job before it in a batch, so that test data travels once.
+	SameTests bool `json:"same_tests,omitempty"`
+
 	Limits    Limits    `json:"limits,omitzero"`
 	Isolation Isolation `json:"isolation,omitempty"`
 	Priority  Priority  `json:"priority,omitempty"`

@@ -35,11 +35,7 @@ func (j Job) MarshalJSON() ([]byte, error) {
 			out.CodeBase64 = []byte(j.Code)
 		}
 	}
-	if utf8.ValidString(j.Stdin) {
-		out.Stdin = j.Stdin
-	} else {
-		out.StdinBase64 = []byte(j.Stdin)
-	}
+	out.Stdin, out.StdinBase64 = split(j.Stdin)
 	out.Files, out.FilesBase64 = SplitFiles(j.Files)
 	return json.Marshal(out)
 }
@@ -87,14 +83,8 @@ func (j *Job) UnmarshalJSON(data []byte) error {
 	if in.Code != nil {
 		j.Code = *in.Code
 	}
-	if j.Files = in.Files; j.Files == nil && len(in.FilesBase64) > 0 {
-		j.Files = map[string]string{}
-	}
-	for path, content := range in.FilesBase64 {
-		if _, repeated := j.Files[path]; repeated {
-			return invalid(member("files_base64", path), "is in files too")
-		}
-		j.Files[path] = string(content)
+	if j.Files, err = joinFiles("", in.Files, in.FilesBase64); err != nil {
+		return err
 	}
 	j.Runtime = strings.ToLower(j.Runtime)
 	j.Isolation = Isolation(strings.ToLower(string(j.Isolation)))
@@ -139,6 +129,14 @@ func decodeObject(decoder *json.Decoder, path string, target reflect.Value) (map
 }
 
 func decodeValue(decoder *json.Decoder, path string, field reflect.Value) (given bool, err error) {
+	switch into := field.Addr().Interface().(type) {
+	case *[]Test:
+		return decodeTests(decoder, path, into)
+	case *map[string]Group:
+		return decodeGroups(decoder, path, into)
+	case **Validator:
+		return decodeValidator(decoder, path, into)
+	}
 	if field.Kind() == reflect.Struct {
 		members, err := decodeObject(decoder, path, field)
 		return members != nil, err
@@ -181,8 +179,10 @@ func describe(t reflect.Type) string {
 		return "an object of strings"
 	case t.Kind() == reflect.Int:
 		return "a whole number"
-	case t.Kind() == reflect.Float64:
+	case t.Kind() == reflect.Float64 || t == reflect.TypeFor[*float64]():
 		return "a number"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
 	}
 	return "a string"
 }
@@ -190,7 +190,10 @@ func describe(t reflect.Type) string {
 // fieldsOf maps each struct of a job to its fields' indexes by JSON name.
 var fieldsOf = func() map[reflect.Type]map[string][]int {
 	all := map[reflect.Type]map[string][]int{}
-	for _, t := range []reflect.Type{reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network]()} {
+	for _, t := range []reflect.Type{
+		reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network](),
+		reflect.TypeFor[testJSON](), reflect.TypeFor[Group](), reflect.TypeFor[Checker](), reflect.TypeFor[validatorJSON](),
+	} {
 		all[t] = map[string][]int{}
 		for _, field := range reflect.VisibleFields(t) {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {

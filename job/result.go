@@ -40,6 +40,8 @@ type Outcome struct {
 	Usage *Usage `json:"usage,omitempty"`
 	// SkippedFiles lists what the job's outputs asked for and did not get.
 	SkippedFiles []SkippedFile `json:"skipped_files,omitempty"`
+	// Grade is set for a graded job.
+	Grade
 }
 
 // SkippedFile is a path or a glob, and why it was left out.

@@ -61,6 +61,7 @@ func (j Job) Validate() error {
 		j.validateFiles(),
 		j.validatePreparation(),
 		j.validateNetwork(),
+		j.validateGrading(),
 		j.Limits.validate(),
 		oneOf("isolation", j.Isolation, Pooled, Fresh),
 		oneOf("priority", j.Priority, High, Normal, Low),

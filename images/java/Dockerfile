@@ -4,5 +4,5 @@ FROM $BASE
 RUN mkdir -p /usr/share/man/man1 \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      default-jdk-headless \
+      default-jdk-headless junit5 \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
