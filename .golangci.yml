@@ -32,9 +32,9 @@ linters:
         vocabulary:
           list-mode: lax
           files: ["${base-path}/job/**", "${base-path}/netguard/**", "${base-path}/migrations/**", "${base-path}/images/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/internal/hostrule]
+          allow: [github.com/sandtrail/sandtrail/internal/hostrule, github.com/sandtrail/sandtrail/internal/relay]
           deny:
-            - { pkg: github.com/sandtrail/sandtrail, desc: this package imports only the syntax of host rules }
+            - { pkg: github.com/sandtrail/sandtrail, desc: this package imports only the two leaves that it shares }
         queue:
           list-mode: lax
           files: ["${base-path}/queue/**", "!$test"]
@@ -50,7 +50,7 @@ linters:
         executor:
           list-mode: lax
           files: ["${base-path}/executor/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/executor]
+          allow: [github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/executor, github.com/sandtrail/sandtrail/internal/relay]
           deny:
             - { pkg: github.com/sandtrail/sandtrail, desc: executor imports only job }
         client:

@@ -84,7 +84,7 @@ func readScript(path string, into *string) error {
 
 func builder(engine *docker.Backend, s *settings.Settings, progress io.Writer) imagebuild.Builder {
 	return imagebuild.Builder{
-		Engine: engine, Mirror: s.Images.Mirror, PipIndex: s.Images.PipIndex, NPMRegistry: s.Images.NPMRegistry,
+		Engine: engine, Mirror: s.Images.Mirror, Indexes: s.Packages.Indexes(),
 		Messages: os.Stderr, Progress: progress,
 	}
 }

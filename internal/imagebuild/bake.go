@@ -60,7 +60,8 @@ cd /; "$@"; bash -e /build/script.sh; rm -rf /build /root/.cache /root/.npm /roo
 	return b.build(ctx, bake.Tag, base, files, docker.ContentLabels(bake.Contents))
 }
 
-func hostCertificates() []byte {
+// HostCertificates returns what this host trusts, as PEM.
+func HostCertificates() []byte {
 	pem, _ := os.ReadFile(cmp.Or(os.Getenv("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt"))
 	return pem
 }

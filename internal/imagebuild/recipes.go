@@ -3,14 +3,13 @@ package imagebuild
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,8 +31,8 @@ type Builder struct {
 	Engine *docker.Backend
 	// Mirror is the Debian mirror for a base that cannot be pulled. Empty means mmdebstrap's own choice.
 	Mirror string
-	// PipIndex and NPMRegistry, if empty, are the installers' usual variables, or else their defaults.
-	PipIndex, NPMRegistry string
+	// Indexes holds the variables that tell installers where packages are. Without one they use their defaults.
+	Indexes map[string]string
 	// Messages gets a line for each step, and Progress the engine's full output.
 	Messages, Progress io.Writer
 }
@@ -88,13 +87,9 @@ func (b Builder) Current(ctx context.Context, name string) (bool, error) {
 }
 
 func (b Builder) build(ctx context.Context, tag, base string, files map[string][]byte, labels map[string]string) error {
-	files[hostCA] = hostCertificates()
+	files[hostCA] = HostCertificates()
 	build := docker.Build{Tag: tag, Files: files, Labels: labels, Args: map[string]string{"BASE": base}}
-	for name, address := range map[string]string{"PIP_INDEX_URL": b.PipIndex, "NPM_CONFIG_REGISTRY": b.NPMRegistry} {
-		if address = cmp.Or(address, os.Getenv(name)); address != "" {
-			build.Args[name] = address
-		}
-	}
+	maps.Copy(build.Args, b.Indexes)
 	fmt.Fprintf(b.Messages, "building %s\n", build.Tag)
 	var log bytes.Buffer
 	if err := b.Engine.Build(ctx, build, io.MultiWriter(&log, b.Progress)); err != nil {

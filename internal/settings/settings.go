@@ -35,7 +35,11 @@ type Settings struct {
 	// Runtimes has the built-in ones, with the file's laid over them.
 	Runtimes map[string]executor.Runtime `json:"runtimes"`
 
-	API API `json:"api"`
+	API         API                   `json:"api"`
+	Netguard    Netguard              `json:"netguard"`
+	Credentials map[string]Credential `json:"credentials"`
+	CodeURL     CodeURL               `json:"code_url"`
+	Packages    Packages              `json:"packages"`
 
 	Pool struct {
 		Size        int          `json:"size"`
@@ -50,10 +54,8 @@ type Settings struct {
 		Checkpoints string `json:"checkpoints"`
 	} `json:"ledger"`
 	Images struct {
-		Allow       []string `json:"allow"`
-		Mirror      string   `json:"mirror"`
-		PipIndex    string   `json:"pip_index"`
-		NPMRegistry string   `json:"npm_registry"`
+		Allow  []string `json:"allow"`
+		Mirror string   `json:"mirror"`
 	} `json:"images"`
 	Docker struct {
 		Runtime string `json:"runtime"`
@@ -85,6 +87,7 @@ func defaults() Settings {
 	}
 	s.Host, _ = os.Hostname()
 	s.API.defaults()
+	s.Packages.OnDemand, s.Packages.Cache = true, 32
 	s.Log.Format = "text"
 	s.Workspaces.Max, s.Workspaces.IdleTimeout = 16, job.Duration(30*time.Minute)
 	return s
@@ -116,7 +119,7 @@ func (s *Settings) check() error {
 	case s.Log.Format != "text" && s.Log.Format != "json":
 		return fmt.Errorf("log.format: %q is neither text nor json", s.Log.Format)
 	}
-	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes(), s.API.check())
+	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes(), s.checkNetwork(), s.API.check())
 }
 
 // mergeRuntimes lets the file change single fields of a built-in runtime, or define a new one.

@@ -140,7 +140,7 @@ func TestBakedImages(t *testing.T) {
 	runtime := "py" + job.NewID().String()
 	config := write(t, "config.yaml", fmt.Sprintf(`runtimes: {%s: {image: sandtrail/python, file_name: a.py, run: [python3, "{file}"],
   install: [pip, install, --break-system-packages, --disable-pip-version-check]}}`, runtime))
-	f := working(t, "SANDTRAIL_IMAGES_PIP_INDEX="+index.URL, "SANDTRAIL_CONFIG="+config)
+	f := working(t, "SANDTRAIL_PACKAGES_PIP_INDEX="+index.URL, "SANDTRAIL_CONFIG="+config)
 
 	run := []string{"run", "-r", runtime, "--package", "Tiny", "--setup", "echo job", "-e", "import tiny; print(tiny.VALUE, open('/baked').read())"}
 	expect(t, f.Run("enqueue", run...), 125, "", "worker images build "+runtime)

@@ -1,0 +1,36 @@
+package netguard
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	helloTimeout = 10 * time.Second
+	mostHello    = 64 << 10
+)
+
+// readHello returns the server's name in a TLS hello, and the bytes that it consumed.
+func readHello(from io.Reader) (serverName string, read []byte, isTLS bool) {
+	var seen bytes.Buffer
+	_ = tls.Server(eavesdropper{from: io.TeeReader(io.LimitReader(from, mostHello), &seen)}, &tls.Config{ //nolint:noctx // The caller bounds the reads.
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			serverName, isTLS = hello.ServerName, true
+			return nil, errors.ErrUnsupported
+		},
+	}).Handshake()
+	return serverName, seen.Bytes(), isTLS
+}
+
+// eavesdropper lets crypto/tls read a hello, and drops its answer. A handshake calls no other method.
+type eavesdropper struct {
+	net.Conn
+	from io.Reader
+}
+
+func (e eavesdropper) Read(p []byte) (int, error)  { return e.from.Read(p) }
+func (e eavesdropper) Write(p []byte) (int, error) { return len(p), nil }
