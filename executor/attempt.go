@@ -19,6 +19,8 @@ type attempt struct {
 	// prepared is how much of the setup limit has been used.
 	prepared time.Duration
 	started  bool
+	// packages is what was installed on demand, if anything.
+	packages *packageSet
 }
 
 // ended carries an outcome that stops the later phases.
@@ -27,7 +29,12 @@ type ended struct{ job.Outcome }
 func (e ended) Error() string { return e.Message }
 
 func (a *attempt) execute(ctx context.Context) (job.Outcome, error) {
-	outcome, err := a.phases(ctx)
+	var outcome job.Outcome
+	release, err := a.provide(ctx)
+	if err == nil {
+		defer release()
+		outcome, err = a.phases(ctx)
+	}
 	if early, ok := errors.AsType[ended](err); ok {
 		return early.Outcome, nil
 	}
@@ -43,7 +50,7 @@ func (a *attempt) phases(ctx context.Context) (job.Outcome, error) {
 		}
 		a.files, a.compile = append(a.files, built...), nil
 	}
-	s, err := a.open(ctx, a.Limits)
+	s, err := a.openOwn(ctx)
 	if err != nil {
 		return job.Outcome{}, err
 	}
@@ -93,7 +100,7 @@ func (a *attempt) prepare(ctx context.Context, s *session) error {
 // compileApart uses a box with the runtime's own limits, since a box's memory is fixed and a compiler
 // needs more than most programs are given.
 func (a *attempt) compileApart(ctx context.Context, sources []file) (built []file, err error) {
-	s, err := a.open(ctx, a.Runtime.CompileLimits.WithDefaults(job.Limits{}))
+	s, err := a.open(ctx, a.Runtime.CompileLimits.WithDefaults(job.Limits{}), false)
 	if err != nil {
 		return nil, err
 	}

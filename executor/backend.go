@@ -26,6 +26,9 @@ type Backend interface {
 	Check(ctx context.Context) error
 	// Resolve turns an image's name or digest into its digest.
 	Resolve(ctx context.Context, image string) (string, error)
+	// AddTree keeps the content of a tar archive, which is safe to unpack, for boxes of an image to show.
+	AddTree(ctx context.Context, id, imageDigest string, archive io.Reader) error
+	RemoveTree(ctx context.Context, id string) error
 	// Start returns a running box. On failure it leaves nothing behind.
 	Start(ctx context.Context, shape Shape) (Box, error)
 }
@@ -49,6 +52,11 @@ type Shape struct {
 	Memory, Disk job.Size
 	Processes    int
 	CPUs         float64
+	// Tree, if set, is shown read-only.
+	Tree        Tree
+	HostNetwork bool
+	// Resident keeps the boxes that hold an interpreter apart from those that do not.
+	Resident bool
 }
 
 // Box is the stream to a guest. Closing it ends the guest, and unblocks Read and Write.

@@ -25,6 +25,7 @@ type box struct {
 	// greeted is when Hello arrived, which is no earlier than the guest's own zero of time.
 	greeted time.Time
 	cores   []int
+	tunnel  *wire.Tunnel
 
 	replies chan wire.Frame
 	dead    chan struct{}
@@ -35,6 +36,7 @@ type box struct {
 	mu      sync.Mutex
 	running *exchange
 	denials []job.SecurityEvent
+	egress  Egress
 
 	// The pool owns these.
 	tenant    string
@@ -48,6 +50,7 @@ func greet(ctx context.Context, raw Box, shape Shape) (*box, error) {
 		raw: raw, shape: shape, out: wire.NewWriter(raw),
 		replies: make(chan wire.Frame, 2), dead: make(chan struct{}), hungUp: make(chan struct{}),
 	}
+	b.tunnel = wire.NewTunnel(b.out, b.serve)
 	go b.listen()
 	defer context.AfterFunc(ctx, func() { b.hangUp(ctx.Err()) })()
 	hello, err := await[wire.Hello](b, wire.KindHello)
@@ -66,6 +69,7 @@ func greet(ctx context.Context, raw Box, shape Shape) (*box, error) {
 
 func (b *box) listen() {
 	defer close(b.dead)
+	defer b.tunnel.Break()
 	in := wire.NewReader(b.raw, wire.MaxReply)
 	for {
 		frame, err := in.Next()
@@ -80,6 +84,9 @@ func (b *box) listen() {
 }
 
 func (b *box) route(frame wire.Frame) error {
+	if frame.Kind.Tunnelled() {
+		return b.tunnel.Receive(frame)
+	}
 	switch frame.Kind {
 	case wire.KindStdout, wire.KindStderr, wire.KindStdinAck:
 		b.mu.Lock()

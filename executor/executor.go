@@ -26,13 +26,16 @@ type Options struct {
 	IdleTimeout time.Duration
 	// MaxAge is how long a box is reused. The default is an hour.
 	MaxAge time.Duration
-	Logger *slog.Logger
+	// PackageSets is how many sets of installed packages are kept. The default is 32.
+	PackageSets int
+	Logger      *slog.Logger
 }
 
 // Executor runs jobs. It is safe for concurrent use, and does not bound how many run at once.
 type Executor struct {
 	pool  *pool
 	cores *cores
+	cache *packageCache
 }
 
 // New returns an Executor, which must be closed.
@@ -41,7 +44,9 @@ func New(backend Backend, options Options) *Executor {
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Minute)
 	options.MaxAge = cmp.Or(options.MaxAge, time.Hour)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	return &Executor{pool: newPool(backend, options), cores: newCores()}
+	options.PackageSets = cmp.Or(options.PackageSets, 32)
+	boxes := newPool(backend, options)
+	return &Executor{pool: boxes, cores: newCores(), cache: &packageCache{pool: boxes}}
 }
 
 // Plan is where and under what limits a job runs.
@@ -68,6 +73,11 @@ type Task struct {
 	Tenant string
 	// Workspace, if set, is the box to use and keep.
 	Workspace *Workspace
+	// Egress, if set, is the job's way out, and brokers its Credentials.
+	Egress      Egress
+	Credentials []Credential
+	// Install, if set, asks for packages on demand.
+	Install *Install
 	// Lease returns the time by which the program must be dead. It is asked again while the program
 	// runs, and the guest enforces the last answer even if this process freezes.
 	Lease func() time.Time
@@ -86,7 +96,7 @@ type Sink interface {
 // Whatever the program does is an outcome; an error means
 // that the attempt was lost. If ctx ends first, the program is killed and the outcome is Cancelled.
 func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, error) {
-	a := &attempt{Executor: e, Task: task, layout: lay(task.Plan, task.Job)}
+	a := &attempt{Executor: e, Task: task, layout: lay(task)}
 	if w := task.Workspace; w != nil {
 		a.sink = newMasked(sink, w.secrets, task.Job.Secrets)
 		w.secrets = a.sink.secrets
@@ -117,6 +127,7 @@ func (e *Executor) KeepWarm(plans ...Plan) {
 	shapes := make([]Shape, len(plans))
 	for i, plan := range plans {
 		shapes[i] = plan.shape()
+		shapes[i].Resident = len(plan.Runtime.Resident) > 0 && !e.pool.backend.SingleUse()
 	}
 	e.pool.keepWarm(shapes)
 }

@@ -38,8 +38,8 @@ type layout struct {
 }
 
 // lay takes a valid job.
-func lay(plan Plan, j job.Job) layout {
-	var l layout
+func lay(task Task) (l layout) {
+	plan, j := task.Plan, task.Job
 	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
 		clean, _ := job.CleanPath(name)
 		content := j.Files[name]
@@ -70,7 +70,10 @@ func lay(plan Plan, j job.Job) layout {
 	places := strings.NewReplacer("{file}", path.Join(wire.Sandbox, name), "{out}", path.Join(wire.Sandbox, buildDir))
 	fill := func(words []string) (filled []string) {
 		for _, word := range words {
-			filled = append(filled, places.Replace(word))
+			if word = places.Replace(word); word == "{confines}" {
+				word = task.confines()
+			}
+			filled = append(filled, word)
 		}
 		return filled
 	}
@@ -88,10 +91,10 @@ func (l *layout) bash(name, script string) []string {
 	return []string{"bash", path.Join(wire.Sandbox, saved)}
 }
 
-func environment(runtime Runtime, limits job.Limits, variables ...map[string]string) []string {
+func environment(base []string, limits job.Limits, variables ...map[string]string) []string {
 	// Affinity tells most programs how many processors they have; these tell the rest.
 	cores := strconv.Itoa(coresFor(limits))
-	env := append([]string{"OMP_NUM_THREADS=" + cores, "PYTHON_CPU_COUNT=" + cores}, runtime.Env...)
+	env := append([]string{"OMP_NUM_THREADS=" + cores, "PYTHON_CPU_COUNT=" + cores}, base...)
 	for _, set := range variables {
 		for _, name := range slices.Sorted(maps.Keys(set)) {
 			env = append(env, name+"="+set[name])

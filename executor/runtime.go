@@ -3,6 +3,7 @@ package executor
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -12,7 +13,8 @@ import (
 )
 
 // Runtime says how to run code of one language. In Compile and Run, {file} stands for the code's path,
-// and {out} for a folder whose content is carried from compiling to running.
+// and {out} for a folder whose content is carried from compiling to running. A word that is
+// {confines} becomes a note that tells an agent its limits.
 type Runtime struct {
 	Image string `json:"image"`
 	// FileName is the name under which code is saved, unless the job gives one.
@@ -32,6 +34,11 @@ type Runtime struct {
 	DeepStack bool `json:"deep_stack"`
 	// Install, followed by packages, adds them to an image that is being built.
 	Install []string `json:"install"`
+	// OnDemand, if set, installs the packages that no image holds.
+	OnDemand Installer `json:"on_demand"`
+	// Resident, followed by Preload, starts an interpreter that stays in the box and forks for each job.
+	Resident []string `json:"-"`
+	Preload  []string `json:"preload"`
 }
 
 // Over fills the fields that r leaves empty from base.
@@ -46,6 +53,11 @@ func (r Runtime) Over(base Runtime) Runtime {
 	r.Extensions, r.Run, r.Env = list(r.Extensions, base.Extensions), list(r.Run, base.Run), slices.Concat(base.Env, r.Env)
 	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
+	r.Resident, r.Preload = base.Resident, list(r.Preload, base.Preload)
+	if r.OnDemand.Script == "" {
+		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
+		r.OnDemand = base.OnDemand
+	}
 	return r
 }
 
@@ -57,6 +69,12 @@ func (r Runtime) Validate() error {
 		return errors.New("image, file_name and run are required")
 	case slices.ContainsFunc(r.Env, malformed):
 		return errors.New("env: each entry must be NAME=value")
+	case len(r.Preload) > 0 && r.Resident == nil:
+		return errors.New("preload: only python-warm has it")
+	case r.OnDemand.Script != "":
+		if err := (Mount{Source: "/", Target: r.OnDemand.Mount}).Validate(); err != nil {
+			return fmt.Errorf("on_demand.mount: %w", err)
+		}
 	}
 	return nil
 }

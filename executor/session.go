@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -18,7 +19,16 @@ type session struct {
 	spent, resetSent, destroyed bool
 }
 
-func (a *attempt) open(ctx context.Context, limits job.Limits) (*session, error) {
+// openOwn returns the box that runs the job's program, with the job's network.
+func (a *attempt) openOwn(ctx context.Context) (*session, error) {
+	s, err := a.open(ctx, a.Limits, true)
+	if err == nil {
+		s.box.connect(a.Egress, a.Credentials)
+	}
+	return s, err
+}
+
+func (a *attempt) open(ctx context.Context, limits job.Limits, own bool) (*session, error) {
 	s := &session{attempt: a, limits: limits}
 	if a.Workspace != nil && a.Workspace.box != nil {
 		if s.box = a.Workspace.box; !s.box.alive() {
@@ -26,10 +36,16 @@ func (a *attempt) open(ctx context.Context, limits job.Limits) (*session, error)
 		}
 		return s, nil
 	}
+	shape := Plan{ImageDigest: a.ImageDigest, Limits: limits}.shape()
+	if shape.HostNetwork = own && a.Job.Network.Mode == job.NetworkHost; a.packages != nil {
+		shape.Tree = a.packages.Tree
+	}
 	fresh := a.Job.Isolation == job.Fresh || a.Workspace != nil || a.pool.backend.SingleUse()
-	s.spent = fresh || len(a.Job.Secrets) > 0
+	// Closed connections linger in a box, so one that had a network would fail its check.
+	s.spent = fresh || len(a.Job.Secrets) > 0 || shape.HostNetwork || (own && a.Egress != nil)
+	shape.Resident = own && !s.spent && a.mayFork()
 	var err error
-	s.box, err = a.pool.acquire(ctx, Plan{ImageDigest: a.ImageDigest, Limits: limits}.shape(), a.Tenant, fresh)
+	s.box, err = a.pool.acquire(ctx, shape, a.Tenant, fresh)
 	switch {
 	case err != nil && !a.started:
 		return nil, fmt.Errorf("%w: %w", ErrNotStarted, err)
@@ -46,14 +62,18 @@ func (s *session) exec(ctx context.Context, phase job.Phase, argv []string, last
 	s.started, s.resetSent = true, last && !s.spent && s.Workspace == nil
 	e := &exchange{
 		request: wire.Exec{
-			Argv: argv, Env: environment(s.Runtime, s.limits, s.Job.Env, s.Job.Secrets), Dir: s.workdir,
+			Argv: argv, Env: environment(s.runtimeEnv(), s.limits, s.Job.Env, s.Job.Secrets), Dir: s.workdir,
 			Wall: time.Duration(s.limits.Wall), CPU: time.Duration(s.limits.CPU), Output: int64(s.limits.Output),
 			Memory: int64(s.limits.Memory), Processes: s.limits.Processes, Cores: cores, Keep: s.Workspace != nil,
 		},
 		output: func(stream job.Stream, data []byte) { s.sink.Output(phase, stream, data) },
 		tick:   s.reportDenials, lease: s.Lease, thenReset: s.resetSent,
 	}
+	if s.packages != nil {
+		e.request.Path = s.packages.installer.Path
+	}
 	if phase == job.PhaseRun {
+		e.request.Resident = s.resident()
 		if e.stdin = s.Job.Stdin; s.Runtime.DeepStack {
 			e.request.Stack = int64(s.limits.Memory)
 		}
@@ -62,7 +82,7 @@ func (s *session) exec(ctx context.Context, phase job.Phase, argv []string, last
 		e.request.CPU = e.request.Wall * time.Duration(2*len(cores)+2) // Only the clock bounds preparing.
 	}
 	if phase == job.PhaseCompile {
-		e.request.Env = environment(s.Runtime, s.limits, s.Job.Env)
+		e.request.Env = environment(s.runtimeEnv(), s.limits, s.Job.Env)
 	}
 
 	exit, err := s.box.run(ctx, e)
@@ -77,6 +97,15 @@ func (s *session) exec(ctx context.Context, phase job.Phase, argv []string, last
 		return exit, ErrLease
 	}
 	return exit, nil
+}
+
+// runtimeEnv is the variables that the job's own override.
+func (s *session) runtimeEnv() []string {
+	env := slices.Concat(s.Runtime.Env, s.networkEnv())
+	if s.packages != nil {
+		env = append(env, s.packages.installer.Env...)
+	}
+	return env
 }
 
 func (s *session) reportDenials() {
@@ -100,6 +129,7 @@ func (s *session) autopsy(ctx context.Context, err error) (wire.Exit, error) {
 
 // close gives the box back, if it may be used again and passes its check.
 func (s *session) close() {
+	s.box.connect(nil, nil)
 	switch {
 	case s.Workspace != nil || s.destroyed:
 		return

@@ -10,7 +10,8 @@ var ErrWorkspaceLost = errors.New("the workspace was lost, and its files with it
 type Workspace struct {
 	box *box
 	// secrets has all that the box has seen, since any of them may still be in a file or a process.
-	secrets []*secret
+	secrets  []*secret
+	packages *packageSet
 }
 
 // Alive reports whether the workspace has a box that still answers.
@@ -20,5 +21,9 @@ func (w *Workspace) Alive() bool { return w.box != nil && w.box.alive() }
 func (e *Executor) CloseWorkspace(w *Workspace) {
 	if w.box != nil {
 		e.pool.destroy(w.box)
+	}
+	if w.packages != nil {
+		e.cache.release(w.packages, false)
+		w.packages = nil
 	}
 }

@@ -36,7 +36,7 @@ func openBackend(s *settings.Settings, fleet, owner job.ID) (backend, error) {
 	case "", "docker":
 		return docker.New(docker.Options{Guest: guest, Fleet: fleet.String(), Owner: owner.String(), Runtime: s.Docker.Runtime, Mounts: s.Mounts})
 	case "bubblewrap":
-		return bubblewrap.New(bubblewrap.Options{Guest: guest, Runtimes: s.Runtimes, Mounts: s.Mounts}), nil
+		return bubblewrap.New(bubblewrap.Options{Guest: guest, Runtimes: s.Runtimes, Mounts: s.Mounts, Fleet: fleet.String(), Owner: owner.String()}), nil
 	default:
 		return nil, fmt.Errorf("setting backend: %q is neither docker nor bubblewrap", s.Backend)
 	}

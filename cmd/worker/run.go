@@ -104,6 +104,11 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 		return err
 	}
 
+	network, err := networkPolicy(s)
+	if err != nil {
+		return err
+	}
+
 	id := job.NewID()
 	backend, err := openBackend(s, fleet, id)
 	if err != nil {
@@ -124,13 +129,13 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 	w := worker.New(worker.Config{
 		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, usualBudget()),
 		Policy: worker.Policy{
-			Runtimes: s.Runtimes, Ceilings: s.Ceilings, Images: s.Images.Allow, SecretKeys: secretKeys,
+			Runtimes: s.Runtimes, Ceilings: s.Ceilings, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
 		},
 		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease),
 		Pool: executor.Options{
 			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
-			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge),
+			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,
 		},
 		Warm: s.Pool.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
 	})

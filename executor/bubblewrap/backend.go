@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -27,13 +28,22 @@ type Options struct {
 	// Runtimes says which programs each image stands for.
 	Runtimes map[string]executor.Runtime
 	Mounts   []executor.Mount
+	// Fleet is shared by all workers of one database, and Owner is unique to this one.
+	Fleet, Owner string
 }
 
 // Backend implements executor.Backend.
-type Backend struct{ options Options }
+type Backend struct {
+	options Options
+	folder  func() (string, error)
+}
 
 // New does not try bwrap; Check does.
-func New(options Options) *Backend { return &Backend{options} }
+func New(options Options) *Backend {
+	b := &Backend{options: options}
+	b.folder = sync.OnceValues(b.makeFolder)
+	return b
+}
 
 // Describe implements executor.Backend.
 func (b *Backend) Describe() string { return "bubblewrap" }
@@ -121,9 +131,3 @@ func (b *Backend) find(program string) (string, os.FileInfo) {
 	}
 	return "", nil
 }
-
-// Sweep has nothing to do: a box ends with its worker.
-func (b *Backend) Sweep(context.Context, func(context.Context) ([]string, error)) error { return nil }
-
-// Close has nothing to do either.
-func (b *Backend) Close(context.Context) error { return nil }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -32,6 +33,15 @@ var madeFiles = map[string]string{
 	"/etc/passwd": "root:x:0:0::/:/bin/false\nsandbox:x:1000:1000::" + wire.Sandbox + ":/bin/bash\n",
 	"/etc/group":  "root:x:0:\nsandbox:x:1000:\n",
 	"/etc/hosts":  "127.0.0.1 localhost sandbox\n::1 localhost\n",
+
+	"/etc/nsswitch.conf": "hosts: files dns\n",
+}
+
+// ownNetworkFiles are for a box with no network of the host's. bwrap writes the second while it still has
+// the right to, and the guest can then listen on ports 53 and 443 with no capability.
+var ownNetworkFiles = map[string]string{
+	"/etc/resolv.conf": "nameserver 127.0.0.1\n",
+	"/proc/sys/net/ipv4/ip_unprivileged_port_start": "0",
 }
 
 // invocation gathers bwrap's arguments, and the open files that they name.
@@ -74,7 +84,20 @@ func (b *Backend) describe(v *invocation, shape executor.Shape) error {
 	for _, m := range b.options.Mounts {
 		v.add(map[bool]string{false: "--ro-bind", true: "--bind"}[m.Writable], m.Source, m.Target)
 	}
-	for path, content := range madeFiles {
+	if shape.Tree.ID != "" {
+		source, err := b.treePath(shape.Tree.ID)
+		if err != nil {
+			return err
+		}
+		v.add("--ro-bind", source, shape.Tree.Mount)
+	}
+	files := maps.Clone(madeFiles)
+	if shape.HostNetwork {
+		v.add("--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf")
+	} else {
+		maps.Copy(files, ownNetworkFiles)
+	}
+	for path, content := range files {
 		reader, writer, err := os.Pipe()
 		if err != nil {
 			return err

@@ -80,13 +80,13 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 		IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 		ReadonlyRootfs: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
 		SecurityOpt: []string{"no-new-privileges", "seccomp=" + string(filter)}, Runtime: b.options.Runtime,
-		// What the guest needs to become the job's user and clean up after it. The job keeps none.
-		CapDrop: []string{"ALL"}, CapAdd: []string{"SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER"},
+		// What the guest needs to become the job's user, answer its DNS and clean up after it. The job keeps none.
+		CapDrop: []string{"ALL"}, CapAdd: []string{"SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER", "NET_BIND_SERVICE"},
 		Tmpfs: map[string]string{
 			wire.Sandbox: tmpfs(shape.Disk, "755"), "/tmp": tmpfs(shape.Disk/4, "1777"), "/dev/shm": tmpfs(shape.Disk/4, "1777"),
 		},
 		Mounts: []mount.Mount{
-			b.guestMount(true),
+			b.volume(b.guestVolume(), wire.GuestDir, true),
 			// A copy of the image's /etc, where the guest adds the job's user.
 			{Type: mount.TypeVolume, Target: "/etc", VolumeOptions: &mount.VolumeOptions{Labels: b.labels()}},
 		},
@@ -94,6 +94,20 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 			Memory: memory, MemorySwap: memory, NanoCPUs: int64(shape.CPUs * 1e9),
 			PidsLimit: new(int64(threads)),
 		},
+	}
+	if shape.HostNetwork {
+		if b.hasOwnKernel() {
+			return nil, errors.New("gVisor cannot give a job the host's network")
+		}
+		host.NetworkMode, host.DNS, host.DNSSearch = "host", nil, nil
+	}
+	if shape.Tree.ID != "" {
+		// The engine would make an empty volume in place of one that was pruned.
+		tree := b.volume(treeVolume(shape.Tree.ID), shape.Tree.Mount, true)
+		if _, err := b.engine.VolumeInspect(ctx, tree.Source); err != nil {
+			return nil, fmt.Errorf("find the job's packages: %w", err)
+		}
+		host.Mounts = append(host.Mounts, tree)
 	}
 	for _, m := range b.options.Mounts {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,

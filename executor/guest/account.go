@@ -74,8 +74,8 @@ func appendLine(path, line string) error {
 	return os.WriteFile(path, append(content, line+"\n"...), 0o644)
 }
 
-// environment lays extra over the account's variables.
-func (a account) environment(extra []string) []string {
+// environment lays extra over the account's variables, and puts a folder, if one is given, first in PATH.
+func (a account) environment(extra []string, first string) []string {
 	all := make([]string, 0, len(a.env)+len(extra))
 	position := make(map[string]int, cap(all))
 	for _, entries := range [][]string{a.env, extra} {
@@ -88,6 +88,9 @@ func (a account) environment(extra []string) []string {
 				all = append(all, entry)
 			}
 		}
+	}
+	if at, set := position["PATH"]; set && first != "" {
+		all[at] = "PATH=" + first + ":" + all[at][len("PATH="):]
 	}
 	return all
 }

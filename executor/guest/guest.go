@@ -29,6 +29,10 @@ type guest struct {
 	scratch *scratch
 	sentry  *sentry
 	forker  *forker
+	egress  *egress
+	// resident is nil unless one is running. One that did not start is not tried again.
+	resident       *resident
+	residentFailed bool
 }
 
 // Serve speaks to a worker on standard input and output until the input ends.
@@ -49,6 +53,7 @@ func Serve() error {
 		commands: make(chan func(), 4),
 		children: make(chan os.Signal, 1),
 	}
+	g.egress = newEgress(g.out)
 	signal.Notify(g.children, unix.SIGCHLD)
 
 	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}
@@ -97,7 +102,7 @@ func (g *guest) prepare() (err error) {
 func (g *guest) listen(in *wire.Reader) error {
 	current := newProgram(wire.Exec{})
 	for {
-		frame, err := in.Next()
+		frame, err := g.next(in)
 		if err != nil {
 			return err
 		}
@@ -120,7 +125,17 @@ func (g *guest) listen(in *wire.Reader) error {
 				}
 			}
 		case wire.KindReset:
-			g.commands <- func() { g.done(g.scratch.reset()) }
+			g.commands <- func() {
+				if g.resident == nil { // With one, no program keeps its processes.
+					killAll(new(usage))
+				}
+				g.done(g.scratch.reset())
+			}
+		case wire.KindNetwork:
+			var request wire.Network
+			if request, err = wire.Decode[wire.Network](frame); err == nil {
+				g.commands <- func() { g.egress.fault = g.egress.open(request) }
+			}
 		case wire.KindStdin:
 			err = current.offerInput(frame.Payload)
 		case wire.KindKill:
@@ -134,6 +149,19 @@ func (g *guest) listen(in *wire.Reader) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+}
+
+// next passes the tunnel its frames, which can come between any two others.
+func (g *guest) next(in *wire.Reader) (wire.Frame, error) {
+	for {
+		frame, err := in.Next()
+		if err != nil || !frame.Kind.Tunnelled() {
+			return frame, err
+		}
+		if err := g.egress.tunnel.Receive(frame); err != nil {
+			return frame, err
 		}
 	}
 }
@@ -159,7 +187,7 @@ func (g *guest) put(frame wire.Frame, in *wire.Reader) error {
 		return err
 	}
 	finished := make(chan error)
-	g.commands <- func() { finished <- g.scratch.put(file, in) }
+	g.commands <- func() { finished <- g.scratch.put(file, func() (wire.Frame, error) { return g.next(in) }) }
 	return <-finished
 }
 

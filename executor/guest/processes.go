@@ -45,15 +45,27 @@ func readProcess(pid int) (process, bool) {
 	}, true
 }
 
-// listProcesses returns all but the guest.
-func listProcesses() []process {
-	entries, _ := os.ReadDir("/proc")
-	var all []process
-	for _, entry := range entries {
-		if pid, _ := strconv.Atoi(entry.Name()); pid > 1 {
-			if p, alive := readProcess(pid); alive {
-				all = append(all, p)
-			}
+// listPIDs returns all but the guest's.
+func listPIDs() (pids []int) {
+	dir, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	for _, name := range names {
+		if name[0] <= '9' && name != "1" {
+			pid, _ := strconv.Atoi(name)
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func listProcesses() (all []process) {
+	for _, pid := range listPIDs() {
+		if p, alive := readProcess(pid); alive {
+			all = append(all, p)
 		}
 	}
 	return all

@@ -60,7 +60,10 @@ func (g *guest) run(p *program) wire.Exit {
 	}
 	if g.leaseLeft(p) <= 0 {
 		return wire.Exit{Cause: wire.CauseLease}
+	} else if g.egress.fault != nil {
+		return wire.Exit{Fault: g.egress.fault.Error()}
 	}
+	g.host(p.Resident)
 	streams, err := openStreams(p, g.account, g.out)
 	if err != nil {
 		return wire.Exit{Fault: err.Error()}
@@ -80,7 +83,7 @@ func (g *guest) run(p *program) wire.Exit {
 	spent := &usage{main: pid}
 	exit := wire.Exit{Cause: g.watch(p, spent, before), Wall: time.Since(before.time)}
 	if !p.Keep {
-		killAll(spent)
+		g.killJob(spent)
 	} else if exit.Cause != "" {
 		killNewcomers(spent, before.elders)
 	}

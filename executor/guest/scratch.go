@@ -15,6 +15,8 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
+var errSocket = errors.New("a TCP socket lingers")
+
 // scratch is everything in the box that a job can change.
 type scratch struct {
 	owner   account
@@ -52,14 +54,18 @@ func openScratch(owner account) (*scratch, error) {
 	if s.sandbox, err = os.OpenRoot(wire.Sandbox); err != nil {
 		return nil, err
 	}
-	return s, errors.Join(os.Chown(wire.Sandbox, owner.id, owner.id), s.reset())
+	// A box on the host's network sees the host's sockets, and so fails the check and is used once.
+	if err = s.reset(); errors.Is(err, errSocket) {
+		err = nil
+	}
+	return s, errors.Join(err, os.Chown(wire.Sandbox, owner.id, owner.id))
 }
 
 // put stores a file whose content follows on the stream. Only a broken stream is returned as an error.
-func (s *scratch) put(file wire.File, in *wire.Reader) error {
+func (s *scratch) put(file wire.File, next func() (wire.Frame, error)) error {
 	out, fault := s.create(file)
 	for left := file.Size; left > 0; {
-		frame, err := in.Next()
+		frame, err := next()
 		if err != nil {
 			return err
 		}
@@ -113,10 +119,9 @@ func (s *scratch) makeDir(dir string) error {
 	return s.sandbox.Lchown(dir, s.owner.id, s.owner.id)
 }
 
-// reset removes all that a job left, and then checks. What cannot be removed fails the check.
+// reset removes all that a job left, whose processes must be dead, and then checks. What cannot be removed fails the check.
 func (s *scratch) reset() error {
 	s.fault = nil
-	killAll(new(usage))
 	for _, place := range s.places {
 		if err := empty(place); err != nil {
 			return fmt.Errorf("empty %s: %w", place.Name(), err)
@@ -143,7 +148,7 @@ func (s *scratch) reset() error {
 	}
 	for _, table := range s.sockets {
 		if table.number("TCP: inuse ")+table.number("TCP6: inuse ")+table.number(" tw ") > 0 {
-			return errors.New("a TCP socket lingers")
+			return errSocket
 		}
 	}
 	return nil

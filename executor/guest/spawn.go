@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
 	"path"
@@ -16,14 +17,19 @@ const openFiles = 16384
 
 // spawn starts the job's main process, confined and as the job's user.
 func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
+	f := g.forker
+	f.reset()
+	if g.resident != nil {
+		if pid, err := g.fork(request, stdio); !errors.Is(err, errTooLong) {
+			return pid, err
+		}
+	}
 	binary := request.Argv[0]
 	if !strings.Contains(binary, "/") {
 		if binary, err = exec.LookPath(binary); err != nil {
 			return 0, fmt.Errorf("the image has no %q on its PATH", request.Argv[0])
 		}
 	}
-	f := g.forker
-	f.reset()
 	f.add("start a session", unix.SYS_SETSID)
 	// The OOM killer should take the job before the guest. With descriptor 0 closed, open returns 0.
 	cwd := unix.AT_FDCWD
@@ -37,11 +43,8 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 		own, _ := readProcess(1)
 		request.Processes += own.threads
 	}
-	f.limit("limit processes", unix.RLIMIT_NPROC, uint64(request.Processes))
-	f.limit("limit open files", unix.RLIMIT_NOFILE, openFiles)
-	f.limit("turn off core dumps", unix.RLIMIT_CORE, 0)
-	if request.Stack > 0 {
-		f.limit("limit the stack", unix.RLIMIT_STACK, uint64(request.Stack))
+	for _, l := range limitsOf(request) {
+		f.add(l.what, unix.SYS_PRLIMIT64, 0, uintptr(l.resource), place(f, unix.Rlimit{Cur: l.value, Max: l.value}))
 	}
 	if len(request.Cores) > 0 {
 		var cores unix.CPUSet
@@ -57,14 +60,30 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 	}
 	f.add("enter the working directory", unix.SYS_CHDIR, f.text(path.Join(wire.Sandbox, request.Dir)))
 	f.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, place(f, uint64(0)), 0, sigsetSize)
-	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(g.account.environment(request.Env)))
+	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(g.account.environment(request.Env, request.Path)))
 	return f.start()
 }
 
-// limit sets a resource limit, or as much of it as the box's own hard limit allows.
-func (f *forker) limit(what string, resource int, value uint64) {
-	var current unix.Rlimit
-	_ = unix.Getrlimit(resource, &current)
-	value = min(value, current.Max)
-	f.add(what, unix.SYS_PRLIMIT64, 0, uintptr(resource), place(f, unix.Rlimit{Cur: value, Max: value}))
+type limit struct {
+	what     string
+	resource int
+	value    uint64
+}
+
+// limitsOf gives a program's resource limits, or as much of each as the box's own hard limit allows.
+func limitsOf(request wire.Exec) []limit {
+	limits := []limit{
+		{"limit processes", unix.RLIMIT_NPROC, uint64(request.Processes)},
+		{"limit open files", unix.RLIMIT_NOFILE, openFiles},
+		{"turn off core dumps", unix.RLIMIT_CORE, 0},
+	}
+	if request.Stack > 0 {
+		limits = append(limits, limit{"limit the stack", unix.RLIMIT_STACK, uint64(request.Stack)})
+	}
+	for i, l := range limits {
+		var current unix.Rlimit
+		_ = unix.Getrlimit(l.resource, &current)
+		limits[i].value = min(l.value, current.Max)
+	}
+	return limits
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -93,31 +95,51 @@ func (w *Worker) track(id job.ID, r *running) (forget func()) {
 	}
 }
 
+func failed(err error) store.Report {
+	return store.Report{Outcome: &job.Outcome{Status: job.Error, Message: err.Error()}}
+}
+
+func lost(reason string, spend bool) store.Report {
+	return store.Report{Loss: &store.Loss{Reason: reason, Spend: spend}}
+}
+
 // execute returns the report that closes an attempt.
-func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) store.Report {
-	failed := func(err error) store.Report {
-		return store.Report{Outcome: &job.Outcome{Status: job.Error, Message: err.Error()}}
-	}
-	lost := func(reason string, spend bool) store.Report {
-		return store.Report{Loss: &store.Loss{Reason: reason, Spend: spend}}
-	}
+func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last store.Report) {
 	if err := cmp.Or(a.Unreadable, a.Unseal(w.Policy.SecretKeys)); err != nil {
 		return failed(err)
 	}
 	task := executor.Task{
-		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.setupOf(a.ImageDigest), Limits: a.Limits},
+		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.imageOf(a.ImageDigest).Setup, Limits: a.Limits},
 		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.of(a),
 	}
+	secrets := slices.Collect(maps.Values(a.Job.Secrets))
 	if !a.Workspace.IsZero() {
 		held := w.enterWorkspace(a)
 		if held == nil {
 			return failed(executor.ErrWorkspaceLost)
 		}
 		defer held.busy.Unlock()
+		secrets = slices.Compact(slices.Sorted(slices.Values(append(secrets, held.secrets...))))
+		held.secrets = secrets
 		if task.Workspace = &held.Workspace; a.Workspace != a.Token() {
 			task.ImageSetup = "" // It ran when the workspace opened.
 		}
 	}
+	finish, err := w.connect(ctx, a, &task, sink.recorder, secrets)
+	defer func() { finish(last.Outcome) }()
+	switch refused, ok := errors.AsType[refusal](err); {
+	case ok:
+		if refused.event != "" {
+			sink.Security(job.SecurityEvent{Type: refused.event, Reason: err.Error()})
+		}
+		return store.Report{Outcome: &job.Outcome{Status: refused.status, Message: err.Error()}}
+	case err != nil:
+		return lost(fmt.Sprintf("the worker on %s could not get the job's code: %v", w.Host, err), ctx.Err() == nil)
+	}
+	return w.runTask(ctx, a, task, sink)
+}
+
+func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink) store.Report {
 	// What is not the job's doing spends no attempt, unless the job must never run twice.
 	once := a.Attempts == 1
 	for try := 1; ; try++ {

@@ -34,7 +34,7 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 		return pass("%v", err)
 	}
 	w.mu.Lock()
-	_, seen := w.setups[digest]
+	_, seen := w.offered[digest]
 	w.mu.Unlock()
 	if seen && len(needs.Packages) == 0 {
 		return store.Offer{Answer: store.Run, ImageDigest: digest}
@@ -50,20 +50,21 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 	}
 	if !holds(chosen, needs.Packages) {
 		baked = slices.DeleteFunc(baked, func(i executor.Image) bool {
-			return name != rt.Image || i.Runtime != needs.Runtime || len(i.Names) == 0 || !holds(i, needs.Packages)
+			return name != rt.Image || i.Runtime != strings.TrimSuffix(needs.Runtime, "-warm") && i.Runtime != needs.Runtime || len(i.Names) == 0 || !holds(i, needs.Packages)
 		})
-		if len(baked) == 0 {
+		if len(baked) > 0 {
+			// The one with the fewest surprises.
+			chosen = slices.MinFunc(baked, func(a, b executor.Image) int {
+				return cmp.Or(cmp.Compare(len(a.Setup), len(b.Setup)), cmp.Compare(len(a.Packages), len(b.Packages)))
+			})
+		} else if rt.OnDemand.Script == "" || !w.Policy.Network.OnDemand {
 			return reject("no image for the job holds its packages; `worker images build %s --tag NAME --package %s` makes one",
 				needs.Runtime, strings.Join(needs.Packages, " --package "))
 		}
-		// The one with the fewest surprises.
-		chosen = slices.MinFunc(baked, func(a, b executor.Image) int {
-			return cmp.Or(cmp.Compare(len(a.Setup), len(b.Setup)), cmp.Compare(len(a.Packages), len(b.Packages)))
-		})
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.setups[chosen.Digest] = chosen.Setup
+	w.offered[chosen.Digest] = chosen
 	return store.Offer{Answer: store.Run, ImageDigest: chosen.Digest}
 }
 
@@ -80,8 +81,21 @@ func holds(image executor.Image, packages []string) bool {
 	return true
 }
 
-func (w *Worker) setupOf(digest string) string {
+// missingPackages returns what must be installed for a task.
+func (w *Worker) missingPackages(task *executor.Task) []string {
+	if len(task.Job.Packages) == 0 {
+		return nil
+	}
+	image := w.imageOf(task.ImageDigest)
+	missing := slices.DeleteFunc(slices.Clone(task.Job.Packages), func(name string) bool { return holds(image, []string{name}) })
+	if len(missing) > 0 && task.Runtime.OnDemand.Mount == executor.NodeModules {
+		return slices.Concat(image.Packages, missing)
+	}
+	return missing
+}
+
+func (w *Worker) imageOf(digest string) executor.Image {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.setups[digest]
+	return w.offered[digest]
 }

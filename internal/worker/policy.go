@@ -25,6 +25,7 @@ type Policy struct {
 	// MaxWorkspaces bounds the host, and one expires after WorkspaceIdle without a job.
 	MaxWorkspaces int
 	WorkspaceIdle time.Duration
+	Network       Network
 	// SecretKeys open the secrets of jobs, newest first.
 	SecretKeys []store.SecretKey
 }
@@ -73,7 +74,7 @@ func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, er
 	}
 	limits, refusal := w.Policy.limits(needs.Limits, rt.Limits)
 	memory := footprint(rt, needs, limits)
-	switch {
+	switch refusal = cmp.Or(refusal, w.Policy.Network.admit(needs)); {
 	case refusal != nil:
 		return reject("%v", refusal), nil
 	case needs.Image != "" && !w.Policy.allowsImage(needs.Image):
@@ -88,6 +89,11 @@ func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, er
 		return pass("it lacks the key to the job's secrets; give it secrets.key"), nil
 	}
 	offer := w.chooseImage(ctx, rt, needs)
+	if offer.Answer == store.Run && !holds(w.imageOf(offer.ImageDigest), needs.Packages) {
+		if memory = max(memory, rt.OnDemand.BoxLimits().Memory); memory > w.Memory {
+			return pass("installing the job's packages needs %v of memory and the host's budget is %v", memory, w.Memory), nil
+		}
+	}
 	offer.Limits, offer.Memory, offer.Enforcement, offer.MaxWorkspaces = limits, memory, w.Backend.Enforcement(), w.Policy.MaxWorkspaces
 	return offer, nil
 }

@@ -86,9 +86,14 @@ func (r *recorder) extendable(phase job.Phase, stream job.Stream, size int) *job
 func (r *recorder) Security(event job.SecurityEvent) {
 	r.worker.metrics.security(event.Type)
 	event.Time = time.Now()
+	r.add(func(pending *store.Report) { pending.Security = append(pending.Security, event) })
+}
+
+// add has change put something in the next report.
+func (r *recorder) add(change func(*store.Report)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pending.Security = append(r.pending.Security, event)
+	change(&r.pending)
 	r.schedule()
 }
 

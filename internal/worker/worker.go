@@ -67,8 +67,8 @@ type Worker struct {
 	mu         sync.Mutex
 	running    map[job.ID]*running
 	workspaces map[job.ID]*workspace
-	// setups has the setup script, or "", of each image that has been offered.
-	setups map[string]string
+	// offered has each image that has been offered, by digest.
+	offered map[string]executor.Image
 }
 
 // New returns a Worker that does nothing until Run.
@@ -77,7 +77,7 @@ func New(config Config) *Worker {
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
 		lease: newLease(), desk: newDesk(config.Slots), running: map[job.ID]*running{},
-		workspaces: map[job.ID]*workspace{}, setups: map[string]string{},
+		workspaces: map[job.ID]*workspace{}, offered: map[string]executor.Image{},
 	}
 	w.metrics = newMetrics(w)
 	return w

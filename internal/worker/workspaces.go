@@ -17,6 +17,8 @@ type workspace struct {
 	busy sync.Mutex
 	executor.Workspace
 	closed bool
+	// secrets has the values that its jobs were given.
+	secrets []string
 }
 
 // enterWorkspace returns the attempt's workspace with busy held, or nil if its box is gone.

@@ -36,10 +36,11 @@ type Kind byte
 
 // Commands, which the guest carries out in order.
 const (
-	KindPut   Kind = iota + 1 // File, followed by its content in KindData frames
-	KindExec                  // Exec; answered by KindExit
-	KindGet                   // Get; answered by KindFile and KindSkipped frames, then KindDone
-	KindReset                 // no payload; answered by KindDone
+	KindPut     Kind = iota + 1 // File, followed by its content in KindData frames
+	KindExec                    // Exec; answered by KindExit
+	KindGet                     // Get; answered by KindFile and KindSkipped frames, then KindDone
+	KindReset                   // no payload; answered by KindDone
+	KindNetwork                 // Network; a failure shows in the next Exit
 )
 
 // Frames to the guest that act at once.
@@ -65,6 +66,17 @@ const (
 // KindData carries a file's content, in either direction.
 const KindData Kind = 64
 
+// The frames of a Tunnel, in either direction. They act at once, and each starts with a stream's number.
+const (
+	KindOpen   Kind = iota + 80 // Open; only from the guest
+	KindFlow                    // raw bytes; none ends the direction
+	KindCredit                  // a uint32: that many more bytes may be sent
+	KindAbort                   // nothing more; the stream is reset
+)
+
+// Tunnelled reports whether a frame of this kind is for a Tunnel.
+func (k Kind) Tunnelled() bool { return k >= KindOpen && k <= KindAbort }
+
 // Frame is one message.
 type Frame struct {
 	Kind    Kind
@@ -73,7 +85,7 @@ type Frame struct {
 
 // Message is the set of JSON payloads.
 type Message interface {
-	Hello | File | Exec | Get | Lease | Exit | Denied | Skipped | Done
+	Hello | File | Exec | Get | Lease | Exit | Denied | Skipped | Done | Network | Open
 }
 
 // Encode makes a frame with a JSON payload.
@@ -133,12 +145,14 @@ func NewWriter(out io.Writer) *Writer {
 }
 
 // Queue adds a frame, and writes only if the buffer fills.
-func (w *Writer) Queue(frame Frame) {
+func (w *Writer) Queue(frame Frame) { w.queue(frame.Kind, nil, frame.Payload) }
+
+func (w *Writer) queue(kind Kind, head, rest []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	header := append(w.out.AvailableBuffer(), byte(frame.Kind))
-	_, _ = w.out.Write(binary.BigEndian.AppendUint32(header, uint32(len(frame.Payload))))
-	_, _ = w.out.Write(frame.Payload)
+	header := append(w.out.AvailableBuffer(), byte(kind))
+	_, _ = w.out.Write(append(binary.BigEndian.AppendUint32(header, uint32(len(head)+len(rest))), head...))
+	_, _ = w.out.Write(rest)
 }
 
 // Flush writes what is queued.

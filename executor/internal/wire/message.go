@@ -51,6 +51,10 @@ type Exec struct {
 	Argv []string
 	// Env is added to the image's variables; a later entry wins.
 	Env []string
+	// Path, if set, goes before the rest of PATH.
+	Path string `json:",omitempty"`
+	// Resident, if set, is an interpreter to fork in place of starting Argv, which it must behave as.
+	Resident *Resident `json:",omitempty"`
 	// Dir is relative to Sandbox, and is made if missing.
 	Dir       string `json:",omitempty"`
 	Wall, CPU time.Duration

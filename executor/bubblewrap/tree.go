@@ -1,0 +1,105 @@
+package bubblewrap
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Trees lie in a temporary folder of the worker's, named for its fleet and for itself. Others can enter it, as
+// a box's user must, but cannot list it.
+func (b *Backend) folderPrefix() string { return "sandtrail-packages-" + b.options.Fleet + "_" }
+
+func (b *Backend) makeFolder() (string, error) {
+	dir, err := os.MkdirTemp("", b.folderPrefix()+b.options.Owner+"_")
+	if err != nil {
+		return "", err
+	}
+	return dir, os.Chmod(dir, 0o711)
+}
+
+func (b *Backend) treePath(id string) (string, error) {
+	dir, err := b.folder()
+	return filepath.Join(dir, id), err
+}
+
+// AddTree implements executor.Backend.
+func (b *Backend) AddTree(_ context.Context, id, _ string, archive io.Reader) error {
+	dir, err := b.treePath(id)
+	if err == nil {
+		err = errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755))
+	}
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for in := tar.NewReader(archive); ; {
+		header, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := unpack(root, header, in); err != nil {
+			return err
+		}
+	}
+}
+
+func unpack(root *os.Root, header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeSymlink:
+		return root.Symlink(header.Linkname, header.Name)
+	case tar.TypeDir:
+		return errors.Join(root.Mkdir(header.Name, 0o700), root.Chmod(header.Name, 0o755))
+	}
+	file, err := root.Create(header.Name)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	// Python uses a compiled file only while its source has the time that it had.
+	return errors.Join(err, file.Chmod(header.FileInfo().Mode()), file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
+}
+
+// RemoveTree implements executor.Backend.
+func (b *Backend) RemoveTree(_ context.Context, id string) error {
+	dir, err := b.treePath(id)
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// Sweep removes the trees of the fleet's workers that alive does not return. A box ends with its worker.
+func (b *Backend) Sweep(ctx context.Context, alive func(context.Context) ([]string, error)) error {
+	folders, _ := filepath.Glob(filepath.Join(os.TempDir(), b.folderPrefix()+"*"))
+	if len(folders) == 0 {
+		return nil
+	}
+	spared, err := alive(ctx)
+	for _, dir := range folders {
+		if owner, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(dir), b.folderPrefix()), "_"); err == nil && !slices.Contains(spared, owner) {
+			_ = os.RemoveAll(dir) // It may be another user's.
+		}
+	}
+	return err
+}
+
+// Close removes this backend's trees.
+func (b *Backend) Close(context.Context) (err error) {
+	folders, _ := filepath.Glob(filepath.Join(os.TempDir(), b.folderPrefix()+b.options.Owner+"_*"))
+	for _, dir := range folders {
+		err = errors.Join(err, os.RemoveAll(dir))
+	}
+	return err
+}

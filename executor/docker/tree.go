@@ -1,0 +1,44 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+)
+
+// volume is one of this worker's own, which goes when the worker does.
+func (b *Backend) volume(name, target string, readOnly bool) mount.Mount {
+	return mount.Mount{
+		Type: mount.TypeVolume, Source: "sandtrail-" + name, Target: target, ReadOnly: readOnly,
+		VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: b.labels()},
+	}
+}
+
+// fill unpacks a tar archive into a volume, through a container of any image that is never started.
+func (b *Backend) fill(ctx context.Context, name, image string, archive io.Reader) error {
+	const target = "/.volume"
+	carrier, err := b.engine.ContainerCreate(ctx,
+		&container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: b.labels()},
+		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{b.volume(name, target, false)}}, nil, nil, "")
+	if err != nil {
+		return fmt.Errorf("create a container: %w", err)
+	}
+	err = b.engine.CopyToContainer(ctx, carrier.ID, target, archive, container.CopyToContainerOptions{})
+	return errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), carrier.ID))
+}
+
+func treeVolume(id string) string { return "packages-" + id }
+
+// AddTree implements executor.Backend.
+func (b *Backend) AddTree(ctx context.Context, id, imageDigest string, archive io.Reader) error {
+	return b.fill(ctx, treeVolume(id), imageDigest, archive)
+}
+
+// RemoveTree implements executor.Backend.
+func (b *Backend) RemoveTree(ctx context.Context, id string) error {
+	return unlessGone(b.engine.VolumeRemove(ctx, b.volume(treeVolume(id), "", true).Source, true))
+}

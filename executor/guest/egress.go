@@ -1,0 +1,128 @@
+package guest
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/relay"
+)
+
+const (
+	mostListeners = 4096
+	mostLookups   = 64
+)
+
+// egress gives each name that the worker allows a loopback address of its own, and listens there. The
+// address that a program connects to then tells the name, whatever protocol it speaks.
+type egress struct {
+	tunnel *wire.Tunnel
+	// streams has a token for each connection. When it is full, new ones wait in their listener's backlog.
+	streams chan struct{}
+
+	// fault is why the network could not be opened. The next program reports it instead of starting.
+	fault error
+
+	mu        sync.Mutex
+	resolving bool
+	addresses map[string]netip.Addr
+	listeners map[netip.AddrPort]wire.Open
+}
+
+func newEgress(out *wire.Writer) *egress {
+	return &egress{
+		tunnel: wire.NewTunnel(out, nil), streams: make(chan struct{}, wire.MaxStreams-mostLookups),
+		addresses: map[string]netip.Addr{}, listeners: map[netip.AddrPort]wire.Open{},
+	}
+}
+
+// open can be called again, for each job of a workspace.
+func (e *egress) open(request wire.Network) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.resolving {
+		server, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 53})
+		if err != nil {
+			return fmt.Errorf("answer DNS: %w", err)
+		}
+		e.resolving = true
+		go serveDNS(server, e.resolve)
+	}
+	for i, name := range request.Credentials {
+		if err := e.listen(wire.CredentialAddress(i), wire.Open{Credential: name}); err != nil {
+			return fmt.Errorf("serve the credential %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// resolve returns errNoSuchName if the worker refuses the name.
+func (e *egress) resolve(name string) (netip.Addr, error) {
+	stream := e.tunnel.Open(wire.Open{Name: name})
+	defer stream.Close()
+	ports, err := io.ReadAll(stream)
+	if err != nil || len(ports) == 0 {
+		return netip.Addr{}, errNoSuchName
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	name = strings.ToLower(name)
+	address, known := e.addresses[name]
+	if !known {
+		if len(e.listeners)+len(ports)/2 > mostListeners || len(e.addresses) >= mostListeners {
+			return netip.Addr{}, errors.New("too many names")
+		}
+		n := len(e.addresses) + 1
+		address = netip.AddrFrom4([4]byte{127, 64, byte(n >> 8), byte(n)})
+		e.addresses[name] = address
+	}
+	// A port that the job itself listens on, at every address, stays the job's.
+	for ; len(ports) >= 2; ports = ports[2:] {
+		port := binary.BigEndian.Uint16(ports)
+		_ = e.listen(netip.AddrPortFrom(address, port), wire.Open{Name: name, Port: port})
+	}
+	return address, nil
+}
+
+func (e *egress) listen(at netip.AddrPort, target wire.Open) error {
+	if _, listening := e.listeners[at]; !listening {
+		listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(at))
+		if err != nil {
+			return err
+		}
+		go e.accept(listener, at)
+	}
+	e.listeners[at] = target
+	return nil
+}
+
+func (e *egress) accept(listener *net.TCPListener, at netip.AddrPort) {
+	for {
+		conn, err := listener.AcceptTCP()
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // Descriptors have run out.
+			continue
+		}
+		e.streams <- struct{}{}
+		e.mu.Lock()
+		target := e.listeners[at]
+		e.mu.Unlock()
+		go func() {
+			defer func() { <-e.streams }()
+			defer conn.Close()
+			stream := e.tunnel.Open(target)
+			defer stream.Close()
+			// Unless it ends well the program must see a reset, or it would take a cut download for a whole one.
+			if _ = conn.SetLinger(0); relay.Join(conn, stream) {
+				_ = conn.SetLinger(-1)
+			}
+		}()
+	}
+}

@@ -1,0 +1,14 @@
+package wire
+
+import "net/netip"
+
+// Network has the guest answer DNS, and pass the connections to what it answered on to the worker.
+type Network struct {
+	// Credentials each get a listener at CredentialAddress of their index.
+	Credentials []string
+}
+
+// CredentialAddress is where a job reaches its nth credential. The port is above those that the kernel hands out.
+func CredentialAddress(n int) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 1, byte(n + 1)}), 61080)
+}

@@ -1,0 +1,218 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"sync"
+)
+
+const (
+	// MaxStreams is how many streams a guest may have open.
+	MaxStreams = 1024
+	// window is how many bytes of a stream may be unread.
+	window = 512 << 10
+	idSize = 4
+)
+
+var (
+	errReset  = errors.New("the connection was reset")
+	errTunnel = errors.New("the tunnel's protocol was broken")
+)
+
+// Open is what a stream is for. With no Port and no Credential it looks Name up: the worker answers with
+// the ports that are allowed, each a big-endian uint16.
+type Open struct {
+	Name       string `json:",omitempty"`
+	Port       uint16 `json:",omitempty"`
+	Credential string `json:",omitempty"`
+}
+
+// Tunnel carries streams beside the other frames. Each has its own window, so that a slow one holds up
+// nothing else, and can be half closed or reset, as a TCP connection can.
+type Tunnel struct {
+	out   *Writer
+	serve func(*Stream, Open)
+
+	mu      sync.Mutex
+	streams map[uint32]*Stream
+	last    uint32
+	serving int
+}
+
+// NewTunnel calls serve, in a goroutine of its own, for each stream that the other end opens. The guest passes nil.
+func NewTunnel(out *Writer, serve func(*Stream, Open)) *Tunnel {
+	return &Tunnel{out: out, serve: serve, streams: map[uint32]*Stream{}}
+}
+
+// Open starts a stream, which must be closed.
+func (t *Tunnel) Open(request Open) *Stream {
+	t.mu.Lock()
+	t.last++
+	s := t.add(t.last)
+	t.mu.Unlock()
+	_ = s.send(KindOpen, Encode(KindOpen, request).Payload) // A broken stream ends the guest.
+	return s
+}
+
+func (t *Tunnel) add(id uint32) *Stream {
+	s := &Stream{tunnel: t, id: id, credit: window, room: window}
+	s.changed.L, t.streams[id] = &s.mu, s
+	return s
+}
+
+// Receive takes a frame whose kind is Tunnelled. It never waits for a reader or a writer.
+func (t *Tunnel) Receive(frame Frame) error {
+	if len(frame.Payload) < idSize {
+		return errTunnel
+	}
+	id, rest := binary.BigEndian.Uint32(frame.Payload), frame.Payload[idSize:]
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.streams[id]
+	if frame.Kind != KindOpen {
+		if s == nil {
+			return nil // It was closed here while the frame was on its way.
+		}
+		return s.receive(frame.Kind, rest)
+	}
+	// The guest forgets a stream a moment before its server here has returned.
+	var request Open
+	if s != nil || t.serve == nil || t.serving >= 4*MaxStreams || json.Unmarshal(rest, &request) != nil {
+		return errTunnel
+	}
+	if s = t.add(id); request.Port == 0 && request.Credential == "" {
+		s.room = 0
+	}
+	t.serving++
+	go func() {
+		t.serve(s, request)
+		_ = s.Close()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.serving--
+	}()
+	return nil
+}
+
+// Break resets every stream, once the other end has gone.
+func (t *Tunnel) Break() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for s := range maps.Values(t.streams) {
+		_ = s.receive(KindAbort, nil)
+	}
+}
+
+// Stream is one connection. One goroutine may read while another writes, and any may close it.
+type Stream struct {
+	tunnel *Tunnel
+	id     uint32
+
+	mu      sync.Mutex
+	changed sync.Cond
+	unread  bytes.Buffer
+	// credit is what this end may still send, room what the other may, and owed what it has yet to be told was read.
+	credit, room, owed int
+
+	gotEnd, sentEnd, reset, closed bool
+}
+
+func (s *Stream) receive(kind Kind, data []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.changed.Broadcast()
+	switch {
+	case kind == KindAbort:
+		s.reset = true
+	case kind == KindCredit && len(data) == 4 && int64(binary.BigEndian.Uint32(data)) <= int64(window-s.credit):
+		s.credit += int(binary.BigEndian.Uint32(data))
+	case kind == KindFlow && len(data) <= s.room && !s.gotEnd:
+		s.room, s.gotEnd = s.room-len(data), len(data) == 0
+		s.unread.Write(data)
+	default:
+		return errTunnel
+	}
+	return nil
+}
+
+func (s *Stream) send(kind Kind, data []byte) error {
+	s.tunnel.out.queue(kind, binary.BigEndian.AppendUint32(nil, s.id), data)
+	return s.tunnel.out.Flush()
+}
+
+// Read gives what arrived before a reset, and then the error.
+func (s *Stream) Read(p []byte) (int, error) {
+	s.mu.Lock()
+	for s.unread.Len() == 0 && !s.gotEnd && !s.reset && !s.closed {
+		s.changed.Wait()
+	}
+	n, err := s.unread.Read(p)
+	if errors.Is(err, io.EOF) && (s.closed || !s.gotEnd) {
+		err = errReset
+	}
+	told := 0
+	if s.owed += n; s.owed >= window/2 {
+		told, s.owed, s.room = s.owed, 0, s.room+s.owed
+	}
+	s.mu.Unlock()
+	if told > 0 {
+		err = s.send(KindCredit, binary.BigEndian.AppendUint32(nil, uint32(told)))
+	}
+	return n, err
+}
+
+func (s *Stream) Write(p []byte) (written int, err error) {
+	for written < len(p) {
+		s.mu.Lock()
+		for s.credit == 0 && !s.reset && !s.closed {
+			s.changed.Wait()
+		}
+		n, over := min(len(p)-written, s.credit, MaxData-idSize), s.reset || s.closed || s.sentEnd
+		s.credit -= n
+		s.mu.Unlock()
+		if over {
+			return written, errReset
+		}
+		if err := s.send(KindFlow, p[written:written+n]); err != nil {
+			return written, err
+		}
+		written += n
+	}
+	return written, nil
+}
+
+// CloseWrite tells the other end that no more follows.
+func (s *Stream) CloseWrite() error {
+	s.mu.Lock()
+	over := s.reset || s.closed || s.sentEnd
+	s.sentEnd = true
+	s.mu.Unlock()
+	if over {
+		return net.ErrClosed
+	}
+	return s.send(KindFlow, nil)
+}
+
+// Close resets the stream, unless both directions have ended.
+func (s *Stream) Close() error {
+	s.mu.Lock()
+	first, quiet := !s.closed, s.reset || (s.gotEnd && s.sentEnd)
+	s.closed, s.unread = true, bytes.Buffer{}
+	s.changed.Broadcast()
+	s.mu.Unlock()
+	if !first {
+		return nil
+	}
+	s.tunnel.mu.Lock()
+	delete(s.tunnel.streams, s.id)
+	s.tunnel.mu.Unlock()
+	if quiet {
+		return nil
+	}
+	return s.send(KindAbort, nil)
+}

@@ -1,0 +1,160 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/netguard"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// Network is what the operator lets jobs reach.
+type Network struct {
+	Guard *netguard.Guard
+	Modes []job.NetworkMode
+	// Variables names, for each credential, the variable that gives its base URL.
+	Variables map[string]string
+
+	// CodeHosts is the allow list for code_url, which is off if it is empty.
+	CodeHosts             []string
+	PlainCode, PinnedCode bool
+
+	// OnDemand lets packages be installed from the Indexes, which are by variable, and from the PackageHosts.
+	OnDemand     bool
+	Indexes      map[string]string
+	PackageHosts []string
+	CA           []byte
+}
+
+// admit says why the operator does not allow what a job asks of the network.
+func (n Network) admit(needs store.Needs) error {
+	switch {
+	case needs.Network.Open() && !slices.Contains(n.Modes, needs.Network.Mode):
+		return fmt.Errorf("the operator's netguard.modes does not allow the network mode %s", needs.Network.Mode)
+	case needs.Network.Mode == job.NetworkHost && len(needs.Credentials) > 0:
+		return errors.New("credentials cannot go with the host's network")
+	case needs.Fetch && len(n.CodeHosts) == 0:
+		return errors.New("code_url is off until the operator lists hosts in code_url.allow")
+	case needs.Fetch && n.PinnedCode && !needs.Pinned:
+		return errors.New("the operator requires code_sha256 with code_url")
+	}
+	return n.Guard.Permits(needs.Tenant, needs.Credentials)
+}
+
+// refusal ends an attempt before its program has run.
+type refusal struct {
+	status job.Status
+	// event is recorded with a rejection.
+	event job.SecurityEventType
+	error
+}
+
+func rejection(err error) error { return refusal{job.Rejected, job.PolicyRejected, err} }
+
+// connect gives a task all that it needs of the network, and returns what settles that with its last report.
+// It does nothing for a job that needs none.
+func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, r *recorder, secrets []string) (finish func(*job.Outcome), err error) {
+	j, policy := &task.Job, w.Policy.Network
+	if !a.Workspace.IsZero() {
+		j.Network = a.Network
+	}
+	missing := w.missingPackages(task)
+	if !j.Network.Open() && len(j.Credentials)+len(missing) == 0 && j.CodeURL == "" {
+		return func(*job.Outcome) {}, nil
+	}
+	t := w.beginTraffic(r, secrets)
+	// The offer rested on the producer's summary of the job. This is the job itself.
+	asked := store.Needs{Network: j.Network, Credentials: j.Credentials, Tenant: a.Tenant, Fetch: j.CodeURL != "", Pinned: j.CodeSHA256 != ""}
+	if err := policy.admit(asked); err != nil {
+		return t.finish, rejection(err)
+	}
+	if j.CodeURL != "" {
+		if j.Code, err = w.fetchCode(ctx, a, t); err != nil {
+			return t.finish, err
+		}
+	}
+	if len(missing) > 0 && policy.OnDemand {
+		task.Install = policy.install(missing, t)
+	}
+	if j.Network.Mode != job.NetworkFiltered && len(j.Credentials) == 0 {
+		return t.finish, nil
+	}
+	gate, err := t.Gate(netguard.Rules{Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: a.Tenant})
+	if err != nil {
+		return t.finish, rejection(err)
+	}
+	task.Egress = gate
+	for _, name := range j.Credentials {
+		task.Credentials = append(task.Credentials, executor.Credential{Name: name, Variable: policy.Variables[name]})
+	}
+	return func(outcome *job.Outcome) {
+		gate.Close()
+		t.finish(outcome)
+	}, nil
+}
+
+// fetchCode returns the bytes of a code_url once they are on the record. A later attempt gets the same ones.
+func (w *Worker) fetchCode(ctx context.Context, a *store.Attempt, t *traffic) (string, error) {
+	var code []byte
+	keep := func(fetched []byte) error {
+		return w.persist(ctx, func(ctx context.Context) (err error) {
+			code, err = w.Store.KeepCode(ctx, a, fetched)
+			return err
+		})
+	}
+	if err := keep(nil); err != nil {
+		return "", err
+	}
+	if code == nil {
+		gate, err := t.Gate(netguard.Rules{Allow: w.Policy.Network.CodeHosts, Setting: "the operator's code_url.allow"})
+		if err != nil {
+			return "", err
+		}
+		fetched, err := gate.Fetch(ctx, a.Job.CodeURL, w.Policy.Network.PlainCode)
+		gate.Close()
+		if denial, ok := errors.AsType[*netguard.Denial](err); ok {
+			return "", rejection(fmt.Errorf("code_url: %w", denial))
+		} else if err != nil {
+			return "", cmp.Or(ctx.Err(), error(refusal{status: job.SetupFailed, error: fmt.Errorf("code_url could not be fetched: %w", err)}))
+		}
+		if err := keep(fetched); err != nil {
+			return "", err
+		}
+	}
+	if event := a.Mismatch(code); event != nil {
+		return "", refusal{job.Rejected, event.Type, errors.New(event.Reason)}
+	}
+	return string(code), nil
+}
+
+func (n Network) install(packages []string, t *traffic) *executor.Install {
+	return &executor.Install{
+		Packages: packages, Env: n.Indexes, CA: n.CA,
+		Open: func(indexes []string) (executor.Egress, func(), error) {
+			rules := netguard.Rules{Allow: slices.Clone(n.PackageHosts), Setting: "the operator's packages.allow, with the indexes,"}
+			for _, index := range indexes {
+				if parsed, err := url.Parse(index); err == nil && parsed.Host != "" {
+					rules.Allow = append(rules.Allow, netguard.HostPort(parsed))
+				}
+			}
+			gate, err := t.Gate(rules)
+			if err != nil {
+				return nil, nil, fmt.Errorf("the index's address: %w", err)
+			}
+			return gate, gate.Close, nil
+		},
+		Done: func(installed []executor.Package) {
+			t.recorder.add(func(r *store.Report) {
+				for _, p := range installed {
+					r.Packages = append(r.Packages, store.Package(p))
+				}
+			})
+		},
+	}
+}
