@@ -19,6 +19,9 @@ type attempt struct {
 	// prepared is how much of the setup limit has been used.
 	prepared time.Duration
 	started  bool
+	// tune, if set, changes how the run phase is started, and exited is told how it ended.
+	tune   func(*exchange)
+	exited func(wire.Exit)
 	// packages is what was installed on demand, if anything.
 	packages *packageSet
 }
@@ -33,6 +36,9 @@ func (a *attempt) execute(ctx context.Context) (job.Outcome, error) {
 	release, err := a.provide(ctx)
 	if err == nil {
 		defer release()
+		if a.Job.Graded() {
+			return a.grade(ctx)
+		}
 		outcome, err = a.phases(ctx)
 	}
 	if early, ok := errors.AsType[ended](err); ok {
@@ -61,7 +67,9 @@ func (a *attempt) phases(ctx context.Context) (job.Outcome, error) {
 	if err = a.prepare(ctx, s); err == nil {
 		var exit wire.Exit
 		exit, err = s.exec(ctx, job.PhaseRun, a.run, a.outputs == nil)
-		outcome = judge(exit, a.Limits)
+		if outcome = judge(exit, a.Limits); a.exited != nil {
+			a.exited(exit)
+		}
 	}
 	if early, ok := errors.AsType[ended](err); ok {
 		outcome, err = early.Outcome, nil

@@ -20,8 +20,10 @@ const (
 type exchange struct {
 	request wire.Exec
 	stdin   string
-	output  func(job.Stream, []byte)
-	lease   func() time.Time
+	// relay, if set, brings the input as another program writes it.
+	relay  *relay
+	output func(job.Stream, []byte)
+	lease  func() time.Time
 	// tick is called now and then while the program runs.
 	tick func()
 	// thenReset sends the clean-up along with the program, to save a round trip.
@@ -48,19 +50,25 @@ func (b *box) run(ctx context.Context, e *exchange) (wire.Exit, error) {
 	if e.thenReset {
 		b.out.Queue(wire.Frame{Kind: wire.KindReset})
 	}
-	open := true
+	open, room := true, wire.StdinWindow
 	feed := func() {
-		n := min(len(e.stdin), wire.MaxData)
-		if n > 0 {
-			b.out.Queue(wire.Frame{Kind: wire.KindStdin, Payload: []byte(e.stdin[:n])})
-		}
-		if e.stdin = e.stdin[n:]; e.stdin == "" && open {
-			b.out.Queue(wire.Frame{Kind: wire.KindStdin})
-			open = false
+		for open && room > 0 {
+			data, last := e.nextInput()
+			if len(data) > 0 {
+				b.out.Queue(wire.Frame{Kind: wire.KindStdin, Payload: data})
+				room--
+			}
+			if open = !last; last {
+				b.out.Queue(wire.Frame{Kind: wire.KindStdin})
+			} else if len(data) == 0 {
+				return
+			}
 		}
 	}
-	for range wire.StdinWindow {
-		feed()
+	feed()
+	var relayed <-chan struct{}
+	if e.relay != nil {
+		relayed = e.relay.ready
 	}
 
 	beat := time.NewTicker(leaseBeat)
@@ -75,6 +83,9 @@ func (b *box) run(ctx context.Context, e *exchange) (wire.Exit, error) {
 		case <-b.dead:
 			return wire.Exit{}, b.cause
 		case <-e.acks:
+			room++
+			feed()
+		case <-relayed:
 			feed()
 		case <-beat.C:
 			b.out.Queue(wire.Encode(wire.KindExtend, lease()))
@@ -85,6 +96,16 @@ func (b *box) run(ctx context.Context, e *exchange) (wire.Exit, error) {
 			defer b.deadline(grace).Stop() //nolint:gocritic // This case is taken once.
 		}
 	}
+}
+
+// nextInput returns what fits in a frame, and whether that is the end.
+func (e *exchange) nextInput() (data []byte, last bool) {
+	if e.relay != nil {
+		return e.relay.take()
+	}
+	data = []byte(e.stdin[:min(len(e.stdin), wire.MaxData)])
+	e.stdin = e.stdin[len(data):]
+	return data, e.stdin == ""
 }
 
 // receive runs on the box's reader, so a slow store holds the program back instead of filling memory.

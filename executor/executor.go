@@ -35,6 +35,8 @@ type Options struct {
 type Executor struct {
 	pool  *pool
 	cores *cores
+	// kept holds test data and compiled validators.
+	kept  *cache
 	cache *packageCache
 }
 
@@ -46,7 +48,7 @@ func New(backend Backend, options Options) *Executor {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.PackageSets = cmp.Or(options.PackageSets, 32)
 	boxes := newPool(backend, options)
-	return &Executor{pool: boxes, cores: newCores(), cache: &packageCache{pool: boxes}}
+	return &Executor{pool: boxes, cores: newCores(), kept: newCache(cacheBytes), cache: &packageCache{pool: boxes}}
 }
 
 // Plan is where and under what limits a job runs.
@@ -78,6 +80,11 @@ type Task struct {
 	Credentials []Credential
 	// Install, if set, asks for packages on demand.
 	Install *Install
+	// Checker is where the job's custom validator runs, if it has one.
+	Checker Plan
+	// TestData, if set, says that the job's tests hold hex SHA-256 hashes in place of their contents, and
+	// returns a content. The Executor checks it, and keeps it for the tenant's next jobs.
+	TestData func(ctx context.Context, hash string) (string, error)
 	// Lease returns the time by which the program must be dead. It is asked again while the program
 	// runs, and the guest enforces the last answer even if this process freezes.
 	Lease func() time.Time

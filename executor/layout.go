@@ -70,10 +70,14 @@ func lay(task Task) (l layout) {
 	places := strings.NewReplacer("{file}", path.Join(wire.Sandbox, name), "{out}", path.Join(wire.Sandbox, buildDir))
 	fill := func(words []string) (filled []string) {
 		for _, word := range words {
-			if word = places.Replace(word); word == "{confines}" {
-				word = task.confines()
+			switch word {
+			case "{confines}":
+				filled = append(filled, task.confines())
+			case "{others}":
+				filled = append(filled, otherSources(plan.Runtime, j, l.files, name)...)
+			default:
+				filled = append(filled, places.Replace(word))
 			}
-			filled = append(filled, word)
 		}
 		return filled
 	}

@@ -39,7 +39,7 @@ func judge(exit wire.Exit, limits job.Limits) job.Outcome {
 		o.Message = fmt.Sprintf("the program passed its %s limit of %v", what, value)
 	}
 	switch exit.Cause {
-	case wire.CauseWall:
+	case wire.CauseWall, wire.CauseOwnWall:
 		passed(job.TimedOut, job.LimitWall, "wall time", limits.Wall)
 	case wire.CauseCPU:
 		passed(job.TimedOut, job.LimitCPU, "CPU time", limits.CPU)

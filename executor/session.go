@@ -84,6 +84,9 @@ func (s *session) exec(ctx context.Context, phase job.Phase, argv []string, last
 	if phase == job.PhaseCompile {
 		e.request.Env = environment(s.runtimeEnv(), s.limits, s.Job.Env)
 	}
+	if phase == job.PhaseRun && s.tune != nil {
+		s.tune(e)
+	}
 
 	exit, err := s.box.run(ctx, e)
 	s.reportDenials()

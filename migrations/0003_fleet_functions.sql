@@ -232,10 +232,19 @@ BEGIN
             sandtrail.jobs j, sandtrail.executions e, LATERAL (
             SELECT array_agg(f.sha256) AS hashes,
                 array_agg((SELECT data FROM sandtrail.blobs WHERE tenant = j.tenant AND sha256 = f.sha256)) AS blobs
-            FROM sandtrail.files f WHERE f.job_id = o_job) AS b
+            FROM sandtrail.files f WHERE f.job_id = o_job AND f.role <> 'test') AS b
         WHERE l.job_id = o_job AND j.id = o_job AND e.job_id = o_job AND e.attempt = l.attempt;
     END IF;
 END $$;
+-- +goose StatementEnd
+
+-- test_data returns a file of a running job's tests. The claim leaves those out, since workers keep them.
+-- +goose StatementBegin
+CREATE FUNCTION sandtrail.test_data(p_job uuid, p_hash text)
+RETURNS bytea LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    SELECT b.data FROM sandtrail.live l JOIN sandtrail.blobs b ON b.tenant = l.tenant COLLATE "default" AND b.sha256 = p_hash
+    WHERE l.job_id = p_job AND EXISTS (SELECT FROM sandtrail.files WHERE job_id = p_job AND role = 'test' AND sha256 = p_hash)
+$$;
 -- +goose StatementEnd
 
 -- reap takes the jobs of workers whose lease has run out, and of p_leaving, which is shutting down.

@@ -19,8 +19,9 @@ const groupedBytes = 64 << 10
 
 // Attempt is a worker's right to run a job once. It is not safe for concurrent use.
 type Attempt struct {
-	ID, Batch job.ID  `json:"-"`
-	Job       job.Job `json:"-"`
+	ID, Batch job.ID `json:"-"`
+	// Job has hashes in place of its test data, which TestData returns.
+	Job job.Job `json:"-"`
 	// Unreadable, if set, is why Job could not be read. The attempt must then end without running.
 	Unreadable error `json:"-"`
 
@@ -94,15 +95,16 @@ type ending struct {
 type detail struct {
 	SkippedFiles []job.SkippedFile `json:"skipped_files,omitempty"`
 	Files        int               `json:"files,omitempty"`
+	job.Grade
 }
 
 func newEnding(outcome job.Outcome, files []File) (*ending, error) {
 	e := &ending{Outcome: outcome, FilesSHA256: FilesDigest(files)}
-	e.Message, e.SkippedFiles = storable(outcome.Message), nil
-	if len(files)+len(outcome.SkippedFiles) == 0 {
+	e.Message, e.SkippedFiles, e.Grade = storable(outcome.Message), nil, job.Grade{Verdict: outcome.Verdict}
+	if len(files)+len(outcome.SkippedFiles) == 0 && outcome.Verdict == "" {
 		return e, nil
 	}
-	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files)})
+	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Grade})
 	e.Detail = string(encoded)
 	return e, err
 }

@@ -101,7 +101,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 				return Grant{}, fmt.Errorf("read a claim: %w", err)
 			}
 			a.spec = spec
-			a.Job, a.Unreadable = decodeSpec(spec, hashes, blobContent)
+			a.Job, a.Unreadable = decodeSpec(spec, hashes, blobContent, false)
 			grant.Attempt = a
 		}
 		return grant, nil

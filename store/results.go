@@ -29,7 +29,7 @@ SELECT a.id, j.id IS NOT NULL, j.batch, coalesce(j.key, ''), j.labels, coalesce(
     j.submitted_at, j.erased_at, e.started_at, r.finished_at,
     coalesce(e.attempt, 0), coalesce(e.host, ''), coalesce(e.image_digest, ''),
     coalesce(r.status, (SELECT 'running' FROM sandtrail.live WHERE job_id = j.id AND worker IS NOT NULL), 'queued'),
-    r.exit_code, coalesce(r.signal, ''), coalesce(r.limit_name, ''), coalesce(r.message, ''), r.detail,
+    r.exit_code, coalesce(r.signal, ''), coalesce(r.limit_name, ''), coalesce(r.message, ''), coalesce(r.verdict, ''), r.detail,
     r.wall_ms, coalesce(r.cpu_ms, 0), coalesce(r.memory_bytes, 0),
     (SELECT jsonb_agg(coalesce(convert_from(private, 'UTF8')::jsonb->'detail', '{}')
         || jsonb_build_object('type', type, 'time', occurred_at) ORDER BY id)
@@ -100,7 +100,7 @@ func scanResult(row pgx.CollectableRow) (resultRow, error) {
 	)
 	err := row.Scan(&r.ID, &r.exists, nullable{&r.Batch}, &r.Key, &r.Labels, &r.CodeSHA256, &r.SpecSHA256,
 		&times[0], &times[1], &times[2], &times[3], &r.Attempt, &r.Host, &r.ImageDigest,
-		&r.Status, &r.ExitCode, &r.Signal, &r.Limit, &r.Message, &r.detail,
+		&r.Status, &r.ExitCode, &r.Signal, &r.Limit, &r.Message, &r.Verdict, &r.detail,
 		&wall, &usage.CPUMS, &usage.MemoryBytes, &r.SecurityEvents, &r.large, &names, &contents)
 	for i, field := range []*time.Time{&r.SubmittedAt, &r.ErasedAt, &r.StartedAt, &r.FinishedAt} {
 		*field = times[i].Time.UTC()
@@ -164,6 +164,9 @@ func (s *Store) complete(ctx context.Context, r resultRow) (job.Result, error) {
 func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte) error {
 	var d detail
 	err := json.Unmarshal(encoded, &d)
+	if d.Verdict = r.Verdict; r.Verdict != "" { // A job that was cancelled at its very end has none.
+		r.Grade = d.Grade
+	}
 	if r.SkippedFiles = d.SkippedFiles; err != nil || d.Files == 0 {
 		return err
 	}

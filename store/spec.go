@@ -42,8 +42,10 @@ type Needs struct {
 	Pinned  bool        `json:"pinned,omitempty"`
 	Network job.Network `json:"network,omitzero"`
 	// Tenant is set along with Credentials, whose use depends on it.
-	Credentials []string `json:"credentials,omitempty"`
-	Tenant      string   `json:"tenant,omitempty"`
+	Credentials []string      `json:"credentials,omitempty"`
+	Tenant      string        `json:"tenant,omitempty"`
+	Graded      bool          `json:"graded,omitempty"`
+	Checker     *CheckerNeeds `json:"checker,omitempty"`
 	// SecretKey is the public key to which its secrets are sealed.
 	SecretKey []byte `json:"secret_key,omitempty"`
 }
@@ -52,7 +54,7 @@ func needsOf(j job.Job, tenant string) Needs {
 	needs := Needs{
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
-		Network: j.Network, Credentials: j.Credentials,
+		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerNeeds(j),
 	}
 	if len(j.Credentials) > 0 {
 		needs.Tenant = tenant
@@ -93,7 +95,7 @@ func FilesDigest(files []File) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-// mapContents returns a copy of a job in which each content has been passed through replace.
+// mapContents returns a copy of a job in which each content has been passed through replace, but for test data.
 func mapContents(j job.Job, replace func(role FileRole, path, content string) string) job.Job {
 	if j.Cmd != "" {
 		j.Cmd = replace(roleCode, "", j.Cmd)
@@ -111,7 +113,7 @@ func mapContents(j job.Job, replace func(role FileRole, path, content string) st
 		clean, _ := job.CleanPath(name)
 		files[clean] = replace(roleInput, clean, content)
 	}
-	j.Files = files
+	j.Files, j.Checker = files, mapValidator(j.Checker, replace)
 	return j
 }
 
@@ -167,8 +169,8 @@ func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err er
 }
 
 // decodeSpec puts a job together again. It checks each content, so what runs is what the record names.
-// The job takes the contents over, so they must not be changed afterwards.
-func decodeSpec(encoded []byte, hashes []string, contents [][]byte) (job.Job, error) {
+// The job takes the contents over, so they must not be changed afterwards. Without withTests, test data stays as hashes.
+func decodeSpec(encoded []byte, hashes []string, contents [][]byte, withTests bool) (job.Job, error) {
 	var s spec
 	if err := json.Unmarshal(encoded, &s); err != nil {
 		return job.Job{}, fmt.Errorf("read the stored job: %w", err)
@@ -178,11 +180,15 @@ func decodeSpec(encoded []byte, hashes []string, contents [][]byte) (job.Job, er
 		byHash[hash] = contents[i]
 	}
 	var err error
-	j := mapContents(s.Job, func(role FileRole, path, hash string) string {
+	content := func(role FileRole, path, hash string) string {
 		if hexSum(byHash[hash]) != hash {
 			err = fmt.Errorf("the stored %s %q does not have its recorded hash", role, path)
 		}
 		return unsafe.String(unsafe.SliceData(byHash[hash]), len(byHash[hash]))
-	})
+	}
+	j := mapContents(s.Job, content)
+	if withTests {
+		j = mapTests(j, content)
+	}
 	return j, err
 }

@@ -36,7 +36,7 @@ func (s *Store) Stored(ctx context.Context, id job.ID) (j job.Job, tenant string
 	case hexSum(spec) != hash:
 		return j, "", fmt.Errorf("the stored job %s does not have its recorded hash", id)
 	}
-	j, err = decodeSpec(spec, hashes, contents)
+	j, err = decodeSpec(spec, hashes, contents, true)
 	j.Labels, j.Priority, j.Attempts = kept.Labels, kept.Priority, kept.Attempts
 	if at := slices.Index(hashes, code); j.CodeURL != "" && at >= 0 {
 		j.CodeURL, j.Code, j.CodeSHA256 = "", string(contents[at]), code

@@ -27,6 +27,9 @@ type streams struct {
 
 	written  atomic.Int64
 	flushing atomic.Bool
+	// unsent counts the acknowledgements that wait for a flush.
+	unsent   atomic.Int32
+	clock    *ownClock
 	finished chan struct{}
 	pumps    sync.WaitGroup
 }
@@ -55,6 +58,9 @@ func (s *streams) start() {
 	for _, fd := range s.far {
 		_ = unix.Close(fd)
 	}
+	if s.clock = newOwnClock(); s.program.OwnWall > 0 {
+		s.pumps.Go(func() { s.clock.watch(s.program, s.finished) })
+	}
 	s.pumps.Go(func() { s.feed(s.near[0]) })
 	s.pumps.Go(func() { s.pump(s.near[1], wire.KindStdout) })
 	s.pumps.Go(func() { s.pump(s.near[2], wire.KindStderr) })
@@ -74,19 +80,20 @@ func (s *streams) finish() (overflowed bool) {
 func (s *streams) feed(pipe *os.File) {
 	defer pipe.Close()
 	for {
+		waiting := time.Now()
 		select {
 		case <-s.finished:
 			return
 		case data := <-s.program.input:
-			if len(data) == 0 {
+			if s.clock.fed(waiting, s.program.Interactive); len(data) == 0 {
 				return
 			}
 			if _, err := pipe.Write(data); err != nil {
 				return // The program does not want the rest.
 			}
 			s.out.Queue(wire.Frame{Kind: wire.KindStdinAck})
-			if len(data) == wire.MaxData {
-				_ = s.out.Flush()
+			if len(data) == wire.MaxData || s.unsent.Add(1) > wire.StdinWindow/2 {
+				s.flush()
 			} else {
 				s.flushSoon()
 			}
@@ -144,10 +151,19 @@ func (s *streams) forward(kind wire.Kind, data []byte) bool {
 		data = data[:max(int64(len(data))-excess, 0)]
 	}
 	if len(data) > 0 {
-		s.out.Queue(wire.Frame{Kind: kind, Payload: data})
-		s.flushSoon()
+		defer s.clock.wrote(time.Now())
+		if s.out.Queue(wire.Frame{Kind: kind, Payload: data}); s.program.Interactive && kind == wire.KindStdout {
+			s.flush()
+		} else {
+			s.flushSoon()
+		}
 	}
 	return excess <= 0
+}
+
+func (s *streams) flush() {
+	s.unsent.Store(0)
+	_ = s.out.Flush()
 }
 
 func (s *streams) flushSoon() {
@@ -157,7 +173,7 @@ func (s *streams) flushSoon() {
 			select {
 			case <-s.finished:
 			default:
-				_ = s.out.Flush()
+				s.flush()
 			}
 		})
 	}

@@ -33,6 +33,13 @@ var aspects = []struct {
 	of   func(job.Result) string
 }{
 	{"status", func(r job.Result) string { return string(r.Status) }},
+	{"verdict", func(r job.Result) string { return string(r.Verdict) }},
+	{"score", func(r job.Result) string {
+		if r.Score == nil {
+			return ""
+		}
+		return fmt.Sprint(*r.Score)
+	}},
 	{"exit_code", func(r job.Result) string { return ShowCode(r.ExitCode) }},
 	{"signal", func(r job.Result) string { return r.Signal }},
 	{"limit", func(r job.Result) string { return string(r.Limit) }},
@@ -61,6 +68,11 @@ func compare(ctx context.Context, db *store.Store, original, rerun job.Result) (
 			differences = append(differences, Difference{aspect.name, a, b})
 		}
 	}
+	for i := range max(len(original.Tests), len(rerun.Tests)) {
+		if a, b := verdictOf(original, i), verdictOf(rerun, i); a != b {
+			differences = append(differences, Difference{fmt.Sprint("test ", i+1), a, b})
+		}
+	}
 	for _, stream := range []job.Stream{job.Stdout, job.Stderr} {
 		a, b := openStream(ctx, db, original, stream), openStream(ctx, db, rerun, stream)
 		found, err := firstDifference(string(stream), bufio.NewReader(a), bufio.NewReader(b))
@@ -75,6 +87,13 @@ func compare(ctx context.Context, db *store.Store, original, rerun job.Result) (
 		FROM (SELECT * FROM outputs WHERE job_id = $1) AS a FULL JOIN (SELECT * FROM outputs WHERE job_id = $2) AS b USING (path)
 		WHERE a.sha256 IS DISTINCT FROM b.sha256 ORDER BY path`, original.ID, rerun.ID)
 	return pgx.AppendRows(differences, rows, pgx.RowToStructByPos[Difference])
+}
+
+func verdictOf(r job.Result, test int) string {
+	if test >= len(r.Tests) {
+		return ""
+	}
+	return fmt.Sprint(r.Tests[test].Name, " ", r.Tests[test].Verdict)
 }
 
 // openStream reads all of a stream, where a result may hold only its two ends.

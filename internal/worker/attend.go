@@ -112,6 +112,9 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.imageOf(a.ImageDigest).Setup, Limits: a.Limits},
 		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.of(a),
 	}
+	if err := w.equip(ctx, &task, a.ID); err != nil {
+		return lost(err.Error(), false)
+	}
 	secrets := slices.Collect(maps.Values(a.Job.Secrets))
 	if !a.Workspace.IsZero() {
 		held := w.enterWorkspace(a)

@@ -72,7 +72,7 @@ func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, er
 		}
 		return reject("there is no runtime %q; there are %s", needs.Runtime, strings.Join(slices.Sorted(maps.Keys(w.Policy.Runtimes)), ", ")), nil
 	}
-	limits, refusal := w.Policy.limits(needs.Limits, rt.Limits)
+	limits, refusal := w.Policy.limits(needs.Limits, gradedBase(needs, rt.Limits))
 	memory := footprint(rt, needs, limits)
 	switch refusal = cmp.Or(refusal, w.Policy.Network.admit(needs)); {
 	case refusal != nil:
@@ -95,7 +95,7 @@ func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, er
 		}
 	}
 	offer.Limits, offer.Memory, offer.Enforcement, offer.MaxWorkspaces = limits, memory, w.Backend.Enforcement(), w.Policy.MaxWorkspaces
-	return offer, nil
+	return w.withChecker(ctx, offer, needs.Checker)
 }
 
 // footprint is the most memory that a job's boxes may hold at once.

@@ -64,6 +64,10 @@ type Exec struct {
 	Memory int64
 	// Keep spares the processes that were there before, and if the program ends by itself, those it leaves.
 	Keep bool `json:",omitempty"`
+	// OwnWall, if set, is a second limit on time by the clock, which leaves out what is not the program's doing.
+	OwnWall time.Duration `json:",omitempty"`
+	// Interactive has output sent at once, and the wait for an answer left out of OwnWall.
+	Interactive bool `json:",omitempty"`
 	// Stack, if set, replaces the usual stack limit.
 	Stack int64 `json:",omitempty"`
 	Cores []int
@@ -76,6 +80,7 @@ type Cause string
 // The causes.
 const (
 	CauseWall      Cause = "wall"
+	CauseOwnWall   Cause = "own wall"
 	CauseCPU       Cause = "cpu"
 	CauseMemory    Cause = "memory"
 	CauseProcesses Cause = "processes"

@@ -1,0 +1,203 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// calibrationLimit is the CPU time that accepted submissions get while a time limit is inferred from them.
+const calibrationLimit = job.Duration(time.Minute)
+
+// grading is one use of `enqueue grade`.
+type grading struct {
+	flags *pflag.FlagSet
+	// job has what the flags set for every job.
+	job                               job.Job
+	harness, fileName, validatorFlags string
+	ks                                []int
+	regrade, csv, json, summary, stop bool
+
+	languages grade.Languages
+	connect   func() (*client.Client, error)
+}
+
+func gradeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "grade PROBLEM [SUBMISSION...]",
+		Short: "Grade submissions, and print a gradebook",
+		Long: `Grade submissions, one job for each, and print a gradebook.
+
+PROBLEM is a folder of NAME.in files with NAME.ans or NAME.out, a Kattis/ICPC package (a folder or a
+zip), or HumanEval-style JSON Lines. With --harness there is no PROBLEM.
+
+A SUBMISSION is a file, a folder of several, a folder or zip of a whole class, or JSON Lines of
+samples. With none, a package's own are graded against their labels.
+
+Run again, it grades only what changed or was JE. The exit code is 1 if a JE remains or a label was
+not borne out, and 2 for bad input.`,
+		Example: `  enqueue grade tests/ submissions.zip --csv > gradebook.csv
+  enqueue grade --harness tests/ --cmd 'pytest --junitxml report.xml' submissions/*
+  enqueue grade HumanEval.jsonl.gz samples.jsonl --runtime python-warm`,
+		Args: cobra.MinimumNArgs(1), Annotations: cli.FailsWith(exitBadInput),
+	}
+	g := &grading{flags: command.Flags()}
+	flags, j := g.flags, &g.job
+	flags.SortFlags = false
+	flags.BoolVar(&g.csv, "csv", false, "print CSV for a spreadsheet")
+	flags.BoolVar(&g.json, "json", false, "print a line of JSON for each submission")
+	flags.Var(cli.Text{Into: (*grade.Seconds)(&j.Limits.CPU), Kind: "time"}, "time-limit", "CPU time for each test, in place of the problem's")
+	flags.Var(cli.Text{Into: &j.Limits.Memory, Kind: "size"}, "memory", "memory limit, in place of the problem's")
+	flags.StringVar(&g.validatorFlags, "validator-flags", "", "further `flags` for the validator, such as 'float_tolerance 1e-6'")
+	flags.BoolVar(&g.stop, "stop-on-failure", false, "run no more of a submission's tests once one fails")
+	flags.StringVarP(&g.languages.Preferred, "runtime", "r", "", "`name` of the runtime for its language's files, such as python-warm or deno")
+	flags.BoolVar(&g.regrade, "regrade", false, "grade all again, also what has a result")
+	flags.Var(cli.Pairs{Into: &j.Labels}, "label", "a label for every job; can be repeated")
+	flags.StringVar((*string)(&j.Priority), "priority", "", "high, normal or low (default low)")
+	flags.StringVar(&j.Image, "image", "", "an `image` in place of the runtime's")
+	flags.StringSliceVar(&j.Packages, "packages", nil, "`names` of packages for the runtime's installer")
+	flags.StringVar(&g.harness, "harness", "", "a `folder` of unit tests, laid over each submission")
+	flags.StringVar(&j.Cmd, "cmd", "", "with --harness: the bash `command` that writes a JUnit report")
+	flags.StringVar(&j.Checker.JUnit, "junit", "**/*.xml", "with --harness: a `glob` for the reports")
+	flags.StringVar(&g.fileName, "file-name", "", "with --harness: the `name` under which a submission of one file is saved")
+	flags.IntSliceVar(&g.ks, "k", []int{1, 10, 100}, "with samples: the `values` of k for pass@k")
+	flags.BoolVar(&g.summary, "summary", false, "with samples: print only pass@k")
+	command.MarkFlagsMutuallyExclusive("csv", "json")
+	command.MarkFlagsMutuallyExclusive("csv", "summary")
+	command.MarkFlagsRequiredTogether("harness", "cmd")
+	command.RunE = cli.Run(g.run)
+	return command
+}
+
+func (g *grading) run(ctx context.Context, s *settings.Settings, args []string) error {
+	g.languages.Runtimes, g.languages.Preferred = s.Runtimes, strings.ToLower(g.languages.Preferred)
+	if _, known := s.Runtimes[g.languages.Preferred]; !known && g.languages.Preferred != "" {
+		return fmt.Errorf("there is no runtime %q; there are %s", g.languages.Preferred, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
+	}
+	// Bad input is reported without a fleet.
+	var c *client.Client
+	g.connect = func() (_ *client.Client, err error) {
+		if c == nil {
+			c, err = connect(ctx, s)
+		}
+		return c, err
+	}
+	defer func() {
+		if c != nil {
+			_ = c.Close()
+		}
+	}()
+	switch {
+	case g.harness != "":
+		return g.unitTests(ctx, args)
+	case grade.IsTaskFile(args[0]):
+		return g.samples(ctx, args[0], args[1:])
+	}
+	return g.problem(ctx, args[0], args[1:])
+}
+
+// refuse returns an error if any of some flags was given.
+func (g *grading) refuse(with string, names ...string) error {
+	if at := slices.IndexFunc(names, g.flags.Changed); at >= 0 {
+		return fmt.Errorf("--%s does not go with %s", names[at], with)
+	}
+	return nil
+}
+
+func (g *grading) unitTests(ctx context.Context, paths []string) error {
+	h, err := grade.OpenHarness(g.harness, g.languages, g.job)
+	if err = cmp.Or(g.refuse("--harness", "validator-flags", "stop-on-failure", "k", "summary"), err); err != nil {
+		return err
+	}
+	submissions, err := g.languages.Collect(paths, h.Job.Files)
+	if err != nil {
+		return err
+	}
+	h.FileName = g.fileName
+	return g.print(ctx, h.Assign(submissions), g.book())
+}
+
+func (g *grading) samples(ctx context.Context, problems string, files []string) error {
+	tasks, err := grade.OpenTasks(problems)
+	switch err = cmp.Or(g.refuse("samples", "validator-flags", "stop-on-failure", "junit", "file-name"), err); {
+	case err != nil:
+		return err
+	case len(files) == 0:
+		return errors.New("give a file of samples after the file of problems")
+	case slices.ContainsFunc(g.ks, func(k int) bool { return k < 1 }):
+		return errors.New("--k must be 1 or more")
+	}
+	limits := job.Limits{CPU: cmp.Or(g.job.Limits.CPU, grade.SampleTimeLimit), Memory: g.job.Limits.Memory}
+	return g.print(ctx, tasks.Assign(files, cmp.Or(g.languages.Preferred, "python"), limits), g.sampleBook(tasks.Len()))
+}
+
+func (g *grading) problem(ctx context.Context, name string, paths []string) error {
+	p, err := grade.OpenProblem(name, g.languages, strings.Fields(g.validatorFlags))
+	if err = cmp.Or(g.refuse("a problem's tests", "junit", "file-name", "k", "summary"), err); err != nil {
+		return err
+	}
+	for _, note := range p.Notes {
+		cli.Say("%s", cli.Plain(note))
+	}
+	submissions := p.Own
+	if len(paths) > 0 {
+		submissions, err = g.languages.Collect(paths, nil)
+	} else if len(submissions) == 0 {
+		err = fmt.Errorf("%s has no submissions of its own; name some after it", name)
+	}
+	if err != nil {
+		return err
+	}
+	limits := &p.Job.Limits
+	limits.CPU, limits.Memory = cmp.Or(g.job.Limits.CPU, limits.CPU), cmp.Or(g.job.Limits.Memory, limits.Memory)
+	if limits.CPU == 0 {
+		if limits.CPU, err = g.inferTimeLimit(ctx, p); err != nil {
+			return err
+		}
+	}
+	p.Job.Checker.StopOnFailure = g.stop
+	return g.print(ctx, p.Assign(submissions), g.book())
+}
+
+func (g *grading) inferTimeLimit(ctx context.Context, p *grade.Problem) (job.Duration, error) {
+	var slowest grade.Row
+	if accepted := p.Accepted(); len(accepted) > 0 {
+		cli.Say("timing the package's accepted submissions")
+		timing := p.Assign(accepted)
+		timing.Shared.Limits.CPU, timing.Shared.Checker.StopOnFailure = calibrationLimit, true
+		var fault error
+		err := g.grade(ctx, timing, func(r grade.Row) {
+			if r.Verdict == job.Accepted && r.Slowest() >= slowest.Slowest() {
+				slowest = r
+			} else if r.Verdict == job.JudgeError {
+				fault = fmt.Errorf("no time limit can be inferred, since %s is JE: %s", r.Submission, r.Message)
+			}
+		})
+		if err != nil {
+			return 0, err
+		} else if fault != nil {
+			return 0, &cli.ExitError{Code: 1, Err: fault}
+		}
+	}
+	if slowest.Verdict == "" {
+		cli.Say("time limit: %v of CPU for each test, the default; --time-limit sets another", grade.DefaultTimeLimit)
+		return grade.DefaultTimeLimit, nil
+	}
+	took := time.Duration(slowest.Slowest()) * time.Millisecond
+	cli.Say("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, cli.Plain(slowest.Submission))
+	return p.TimeLimitFor(took), nil
+}

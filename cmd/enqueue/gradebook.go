@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// book prints rows in one form.
+type book struct {
+	add   func(grade.Row)
+	close func() error
+}
+
+func (g *grading) book() book {
+	switch {
+	case g.csv:
+		sheet := grade.NewSheet(os.Stdout)
+		return book{sheet.Add, sheet.Flush}
+	case g.json:
+		var err error
+		encoder := cli.JSONLines(os.Stdout)
+		return book{func(r grade.Row) { err = cmp.Or(err, encoder.Encode(r)) }, func() error { return err }}
+	}
+	table := cli.NewTable(grade.Heading...)
+	return book{func(r grade.Row) { table.Row(r.Cells()...) }, table.Flush}
+}
+
+// sampleBook ends with pass@k. For a terminal it has a row for each task, not for each sample.
+func (g *grading) sampleBook(tasks int) book {
+	var tallies grade.Tallies
+	rows, bySample := g.book(), (g.json || g.csv) && !g.summary
+	add := func(r grade.Row) {
+		if tallies.Add(r); bySample {
+			rows.add(r)
+		} else if r.Skipped != "" || r.Verdict == job.JudgeError {
+			cli.Say("%s", cli.Plain(fmt.Sprintf("%s: %s: %s", r.Submission, cmp.Or(string(r.Verdict), "skipped"), r.Skipped+r.Message)))
+		}
+	}
+	return book{add, func() error {
+		chances, lines := map[string]float64{}, []string{}
+		for _, k := range g.ks {
+			if chance, known := tallies.PassAt(k); known {
+				chances[fmt.Sprint("pass@", k)], lines = chance, append(lines, fmt.Sprintf("pass@%d %.4f", k, chance))
+			} else if g.flags.Changed("k") {
+				cli.Say("pass@%d needs %[1]d graded samples of every task", k)
+			}
+		}
+		if missing := tasks - len(tallies.All); missing > 0 {
+			cli.Say("%d of the %d tasks have no graded sample, and are left out of pass@k", missing, tasks)
+		}
+		switch {
+		case bySample:
+			cli.Say("%s", strings.Join(lines, "\n"))
+			return rows.close()
+		case g.json:
+			return cli.JSONLines(os.Stdout).Encode(chances)
+		case !g.summary:
+			_ = cli.List(tallies.All, false, []string{"TASK", "SAMPLES", "PASSED"}, func(t grade.Tally) []string {
+				return []string{t.Task, strconv.Itoa(t.Samples), strconv.Itoa(t.Passed)}
+			})
+		}
+		_, err := fmt.Println(strings.Join(lines, "\n"))
+		return err
+	}}
+}
+
+// print grades an assignment into a book, and sums it up.
+func (g *grading) print(ctx context.Context, a grade.Assignment, b book) error {
+	counts, mislabelled := map[string]int{}, 0
+	err := g.grade(ctx, a, func(r grade.Row) {
+		if counts[cmp.Or(string(r.Verdict), "skipped")]++; r.Mislabelled() {
+			mislabelled++
+		}
+		b.add(r)
+	})
+	if err == nil {
+		err = b.close()
+	}
+	if err != nil {
+		return err
+	}
+	var summary []string
+	for _, verdict := range slices.Sorted(maps.Keys(counts)) {
+		summary = append(summary, fmt.Sprint(counts[verdict], " ", verdict))
+	}
+	cli.Say("%s", strings.Join(summary, ", "))
+	if n := counts[string(job.JudgeError)]; n > 0 {
+		return &cli.ExitError{Code: 1, Err: fmt.Errorf("JE is the judge's fault, not the submission's; the same command grades those %d again", n)}
+	} else if mislabelled > 0 {
+		return &cli.ExitError{Code: 1, Err: fmt.Errorf("%d of the package's submissions did not do as labelled", mislabelled)}
+	}
+	return nil
+}
+
+// grade passes each row to each, in order.
+func (g *grading) grade(ctx context.Context, a grade.Assignment, each func(grade.Row)) error {
+	a.Shared.Labels, a.Shared.Priority = g.job.Labels, job.Priority(strings.ToLower(string(g.job.Priority)))
+	a.Shared.Image, a.Shared.Packages = g.job.Image, g.job.Packages
+	run, err := a.Prepare()
+	if err != nil {
+		return err
+	} else if run.Len() == 0 {
+		return errors.New("there are no submissions to grade")
+	}
+	c, err := g.connect()
+	if err == nil {
+		err = run.Submit(ctx, c, g.regrade)
+	}
+	if err != nil {
+		return fleetFailure(ctx, err)
+	}
+	if run.Reused > 0 {
+		cli.Say("%d of %d are as in an earlier run, whose jobs are used; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
+	}
+	bar := cli.Progress(run.Len(), "submissions")
+	defer bar.Clear() //nolint:errcheck // Only a decoration.
+	for row, err := range run.Rows(ctx, c) {
+		if err != nil || cli.IsTerminal(os.Stdout) && (g.json || g.csv) {
+			_ = bar.Clear()
+		}
+		if err != nil {
+			cli.Say("the jobs go on: the same command collects them, and `enqueue cancel --batch %s` stops them", run.Batch.ID)
+			return fleetFailure(ctx, err)
+		}
+		each(row)
+		_ = bar.Add(1)
+	}
+	return nil
+}
+
+// fleetFailure keeps a failure that is not the input's from having the exit code of bad input.
+func fleetFailure(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return &cli.ExitError{Code: 1, Err: err}
+}

@@ -1,0 +1,174 @@
+package grade
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+var (
+	hasMain     = regexp.MustCompile(`\bmain\s*\(|__name__\s*==\s*.__main__`)
+	javaPackage = regexp.MustCompile(`(?m)^\s*package\s+([\w.]+)\s*;`)
+	python2     = regexp.MustCompile(`^#![^\n]*\b(python2|pypy2)`)
+	headers     = []string{".h", ".hh", ".hpp", ".hxx"}
+	mainNames   = []string{"main", "__main__", "index"}
+)
+
+// Languages chooses runtimes for source files.
+type Languages struct {
+	Runtimes map[string]executor.Runtime
+	// Preferred takes the files of its language from any other runtime.
+	Preferred string
+}
+
+func extension(name string) string { return strings.ToLower(path.Ext(name)) }
+
+func stem(name string) string { return strings.TrimSuffix(path.Base(name), path.Ext(name)) }
+
+// runtimeOf returns "" for a file that is no source.
+func (l Languages) runtimeOf(name string) string {
+	if path.Ext(name) == ".C" {
+		name += "pp" // As problem packages and compilers have it.
+	}
+	preferred := l.Runtimes[l.Preferred]
+	if e := extension(name); e != "" && (e == extension(preferred.FileName) || slices.Contains(preferred.Extensions, e)) {
+		return l.Preferred
+	}
+	return executor.RuntimeFor(l.Runtimes, name)
+}
+
+// sources returns the one runtime of some files, and those that are its sources. A shell script beside
+// them is taken for a helper.
+func (l Languages) sources(names []string) (runtime string, sources []string, err error) {
+	byRuntime := map[string][]string{}
+	for _, name := range names {
+		if runtime := l.runtimeOf(name); runtime != "" {
+			byRuntime[runtime] = append(byRuntime[runtime], name)
+		}
+	}
+	if len(byRuntime) > 1 {
+		delete(byRuntime, "bash")
+	}
+	switch found := slices.Sorted(maps.Keys(byRuntime)); {
+	case len(names) == 0:
+		return "", nil, errors.New("it holds no files")
+	case len(found) == 0:
+		return "", nil, fmt.Errorf("no runtime is known for %s", some(names))
+	case len(found) > 1:
+		return "", nil, fmt.Errorf("it mixes the languages %s", some(found))
+	default:
+		return found[0], byRuntime[found[0]], nil
+	}
+}
+
+// some lists the first few of many names.
+func some(names []string) string {
+	const few = 3
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}
+
+// read returns a tree's contents, with its sources mended.
+func (l Languages) read(t tree) (map[string]string, error) {
+	files, err := t.contents()
+	for name, content := range files {
+		if l.runtimeOf(name) != "" || slices.Contains(headers, extension(name)) {
+			files[name] = mend(content)
+		}
+	}
+	return files, err
+}
+
+// used reports whether another file names this one, as an import or an include would.
+func used(name string, files map[string]string) bool {
+	word, err := regexp.Compile(`(^|[^\pL\pN_])` + regexp.QuoteMeta(stem(name)) + `($|[^\pL\pN_])`)
+	for other, content := range files {
+		if err == nil && stem(other) != stem(name) && word.MatchString(content) {
+			return true
+		}
+	}
+	return false
+}
+
+// entryPoint narrows the sources down by one sign after another.
+func entryPoint(sources []string, files map[string]string) (string, error) {
+	for _, likely := range []func(string) bool{
+		func(name string) bool { return slices.Contains(mainNames, strings.ToLower(stem(name))) },
+		func(name string) bool { return hasMain.MatchString(files[name]) },
+		func(name string) bool { return !used(name, files) },
+	} {
+		if len(sources) == 1 {
+			break
+		}
+		if left := slices.DeleteFunc(slices.Clone(sources), func(name string) bool { return !likely(name) }); len(left) > 0 {
+			sources = left
+		}
+	}
+	if len(sources) > 1 {
+		return "", fmt.Errorf("any of %s could be the program; name one of them main", some(sources))
+	}
+	return sources[0], nil
+}
+
+// program makes a job of a submission's files.
+func (l Languages) program(files map[string]string) (j job.Job, err error) {
+	var sources []string
+	if j.Runtime, sources, err = l.sources(slices.Sorted(maps.Keys(files))); err != nil {
+		return j, err
+	}
+	entry, err := entryPoint(sources, files)
+	switch j.Code = files[entry]; {
+	case err != nil:
+		return j, err
+	case strings.TrimSpace(j.Code) == "":
+		return j, fmt.Errorf("%s is empty", entry)
+	case python2.MatchString(j.Code):
+		return j, fmt.Errorf("%s asks for Python 2, which has no runtime", entry)
+	case len(files) == 1:
+		// Under its own name, a file such as random.py would hide a library.
+		j.FileName = stem(l.Runtimes[j.Runtime].FileName) + extension(entry)
+		return j, nil
+	}
+	top := path.Dir(entry) + "/"
+	if inPackage := javaPackage.FindStringSubmatch(j.Code); inPackage != nil {
+		top = strings.TrimSuffix(top, strings.ReplaceAll(inPackage[1], ".", "/")+"/")
+	}
+	j.FileName, j.Files = stem(entry)+extension(entry), map[string]string{}
+	for name, content := range files {
+		if inner, ok := strings.CutPrefix(name, strings.TrimPrefix(top, "./")); ok && name != entry {
+			j.Files[inner] = content
+		}
+	}
+	return j, nil
+}
+
+// codeHash is the hash of a lone source, as in its job's result, or else that of all the sources' hashes.
+// File names do not count.
+func (l Languages) codeHash(files map[string]string) string {
+	var sources, others []string
+	for name, content := range files {
+		sum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+		if l.runtimeOf(name) != "" || slices.Contains(headers, extension(name)) {
+			sources = append(sources, sum)
+		} else {
+			others = append(others, sum)
+		}
+	}
+	if sources == nil {
+		sources = others
+	}
+	if slices.Sort(sources); len(sources) == 1 {
+		return sources[0]
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(sources, ""))))
+}
