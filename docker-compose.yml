@@ -73,6 +73,7 @@ services:
     environment:
       PGPASSWORD: ${POSTGRES_PASSWORD:?}
       WORKER_PASSWORD: ${WORKER_PASSWORD:?run deploy/make-env.sh}
+      API_PASSWORD: ${API_PASSWORD:?run deploy/make-env.sh}
       PRODUCER_PASSWORD: ${PRODUCER_PASSWORD:?run deploy/make-env.sh}
       AUDITOR_PASSWORD: ${AUDITOR_PASSWORD:?run deploy/make-env.sh}
     volumes: ["./deploy/logins.sql:/logins.sql:ro"]
@@ -110,6 +111,26 @@ services:
       redis: {condition: service_healthy}
       logins: {condition: service_completed_successfully}
       images: {condition: service_completed_successfully}
+
+  # It has no engine and no key of the fleet's. Make a key for it with
+  #   docker compose run --rm migrate worker keys create --actor NAME
+  api:
+    <<: *sandtrail
+    command: [worker, api, --listen, ":8080"]
+    restart: unless-stopped
+    stop_grace_period: 30s
+    user: nobody
+    environment:
+      SANDTRAIL_DATABASE_URL: postgres://api@postgres/sandtrail?sslmode=disable
+      PGPASSWORD: ${API_PASSWORD:?}
+      SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
+    ports: ["127.0.0.1:${API_PORT:-8080}:8080"]
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8080/readyz"]
+    depends_on:
+      redis: {condition: service_healthy}
+      logins: {condition: service_completed_successfully}
 
   prometheus:
     image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}

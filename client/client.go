@@ -11,6 +11,7 @@ import (
 	"os/user"
 
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -31,8 +32,12 @@ type BatchError = store.SubmitError
 
 // Config says where the fleet is and who is asking.
 type Config struct {
+	// With a DatabaseURL the client talks to Postgres and Redis, and is trusted.
 	DatabaseURL, RedisURL string
-	// Tenant defaults to "default", and Actor to the name of the user who runs this process.
+	// Without one it talks to the HTTP API, as the tenant and actor of APIKey.
+	APIURL, APIKey string
+	// Tenant defaults to "default", and Actor to the name of the user who runs this process. Over HTTP
+	// each must be the key's own, if it is set.
 	Tenant, Actor string
 }
 
@@ -43,10 +48,14 @@ type Client struct {
 
 // fleet is a way to reach the fleet. Each method makes one try.
 type fleet interface {
-	submit(ctx context.Context, batch bool, jobs iter.Seq2[job.Job, error]) (Batch, error)
-	// results yields the jobs' states in order; with endedOnly, up to the first that has not ended.
-	results(ctx context.Context, ids []job.ID, endedOnly bool) iter.Seq2[job.Result, error]
-	events(ctx context.Context, id job.ID, after int64) (store.Page, error)
+	submit(ctx context.Context, j job.Job) (job.ID, error)
+	submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error)
+	// results yields the jobs' states in order.
+	results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error]
+	// ends yields results in order. It may stop early, at a job that has not ended.
+	ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, error]
+	// events yields what is stored, and with follow perhaps more. It reports whether there is no reason to look again.
+	events(ctx context.Context, id job.ID, after int64, follow bool, yield func(job.Event) bool) (done bool, err error)
 	// watch returns a channel that is ready when a job or a batch may have made progress.
 	watch(id job.ID) (<-chan struct{}, func())
 	find(ctx context.Context, filter job.Filter) ([]job.ID, error)
@@ -58,6 +67,13 @@ type fleet interface {
 
 // Open connects to a fleet. The Client must be closed.
 func Open(ctx context.Context, config Config) (*Client, error) {
+	if config.DatabaseURL == "" && config.APIURL != "" {
+		remote, err := openRemote(ctx, config)
+		if err != nil {
+			return nil, err
+		}
+		return &Client{remote}, nil
+	}
 	if config.Actor == "" {
 		config.Actor = "unknown"
 		if current, err := user.Current(); err == nil {
@@ -66,7 +82,7 @@ func Open(ctx context.Context, config Config) (*Client, error) {
 	}
 	config.Tenant = cmp.Or(config.Tenant, "default")
 	if config.DatabaseURL == "" || config.RedisURL == "" {
-		return nil, errors.New("both a database URL and a Redis URL are needed")
+		return nil, errors.New("either an API URL, or both a database URL and a Redis URL, are needed")
 	}
 	direct, err := openDirect(ctx, config)
 	if err != nil {
@@ -75,16 +91,18 @@ func Open(ctx context.Context, config Config) (*Client, error) {
 	return &Client{direct}, nil
 }
 
+// Confined returns a Client for a server that acts for others: only one tenant's jobs exist for it, or
+// with an empty tenant, it reads those of all. The connections stay the caller's, so it needs no Close.
+func Confined(db *store.Store, q *queue.Queue, tenant, actor string) *Client {
+	return &Client{&direct{store: db, queue: q, tenant: tenant, actor: actor, only: tenant, borrowed: true}}
+}
+
 // Close releases the Client's connections. Jobs that it submitted go on.
 func (c *Client) Close() error { return c.fleet.close() }
 
 // Submit returns once the job is durable. If its Key names the same job already, that job's id is returned.
 func (c *Client) Submit(ctx context.Context, j job.Job) (job.ID, error) {
-	batch, err := c.fleet.submit(ctx, false, each([]job.Job{j}))
-	if err != nil {
-		return job.ID{}, err
-	}
-	return batch.Jobs[0], nil
+	return c.fleet.submit(ctx, j)
 }
 
 // Run submits a job and waits for its end.
@@ -103,14 +121,26 @@ type Batch struct {
 	Jobs []job.ID `json:"jobs"`
 }
 
+// BatchOption is a choice for a whole batch.
+type BatchOption func(*batchOptions)
+
+type batchOptions struct{ webhook string }
+
+// WithWebhook names a URL that is told once, when all of the batch's jobs have ended.
+func WithWebhook(url string) BatchOption { return func(o *batchOptions) { o.webhook = url } }
+
 // SubmitBatch accepts all of the jobs or none. Their priority defaults to Low.
-func (c *Client) SubmitBatch(ctx context.Context, jobs []job.Job) (Batch, error) {
-	return c.SubmitSeq(ctx, each(jobs))
+func (c *Client) SubmitBatch(ctx context.Context, jobs []job.Job, options ...BatchOption) (Batch, error) {
+	return c.SubmitSeq(ctx, each(jobs), options...)
 }
 
 // SubmitSeq is SubmitBatch for more jobs than fit in memory. It may range over them more than once.
-func (c *Client) SubmitSeq(ctx context.Context, jobs iter.Seq2[job.Job, error]) (Batch, error) {
-	return c.fleet.submit(ctx, true, jobs)
+func (c *Client) SubmitSeq(ctx context.Context, jobs iter.Seq2[job.Job, error], options ...BatchOption) (Batch, error) {
+	var chosen batchOptions
+	for _, choose := range options {
+		choose(&chosen)
+	}
+	return c.fleet.submitBatch(ctx, jobs, chosen)
 }
 
 func each(jobs []job.Job) iter.Seq2[job.Job, error] {
@@ -130,7 +160,7 @@ func (c *Client) Result(ctx context.Context, id job.ID) (job.Result, error) {
 
 // Results yields the state of each job now, in order. An error ends the sequence.
 func (c *Client) Results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
-	return c.fleet.results(ctx, ids, false)
+	return c.fleet.results(ctx, ids)
 }
 
 func first(id job.ID, results iter.Seq2[job.Result, error]) (job.Result, error) {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -19,6 +20,8 @@ type direct struct {
 	// only, if set, is the one tenant whose jobs exist for this client. Whoever holds a database URL
 	// is trusted, and can name any job by its id.
 	only string
+	// borrowed says that the connections are not this client's to close.
+	borrowed bool
 }
 
 func openDirect(ctx context.Context, config Config) (*direct, error) {
@@ -41,21 +44,36 @@ func openDirect(ctx context.Context, config Config) (*direct, error) {
 }
 
 func (d *direct) close() error {
+	if d.borrowed {
+		return nil
+	}
 	d.store.Close()
 	return d.queue.Close()
 }
 
-func (d *direct) submit(ctx context.Context, batch bool, jobs iter.Seq2[job.Job, error]) (Batch, error) {
-	if err := d.queue.Ping(ctx); err != nil {
+func (d *direct) submit(ctx context.Context, j job.Job) (job.ID, error) {
+	batch, err := d.commit(ctx, store.Origin{}, each([]job.Job{j}))
+	if err != nil {
+		return job.ID{}, err
+	}
+	return batch.Jobs[0], nil
+}
+
+func (d *direct) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error) {
+	if err := (job.Job{Cmd: ":", Webhook: options.webhook}).Validate(); err != nil {
 		return Batch{}, err
 	}
-	origin := store.Origin{Tenant: d.tenant, Actor: d.actor}
-	if batch {
-		origin.Batch = job.NewID()
+	return d.commit(ctx, store.Origin{Batch: job.NewID(), Webhook: options.webhook}, jobs)
+}
+
+func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2[job.Job, error]) (Batch, error) {
+	if err := cmp.Or(job.ValidateName("tenant", d.tenant), d.queue.Ping(ctx)); err != nil {
+		return Batch{}, err
 	}
+	origin.Tenant, origin.Actor = d.tenant, d.actor
 	accepted, err := d.store.Submit(ctx, origin, func(yield func(store.Submission, error) bool) {
 		for j, err := range jobs {
-			if batch && j.Priority == "" {
+			if !origin.Batch.IsZero() && j.Priority == "" {
 				j.Priority = job.Low
 			}
 			if !yield(store.Submission{Job: j}, err) {
@@ -77,12 +95,29 @@ func (d *direct) submit(ctx context.Context, batch bool, jobs iter.Seq2[job.Job,
 	return submitted, nil
 }
 
-func (d *direct) results(ctx context.Context, ids []job.ID, endedOnly bool) iter.Seq2[job.Result, error] {
-	return d.store.Results(ctx, d.only, ids, endedOnly)
+func (d *direct) results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
+	return d.store.Results(ctx, d.only, ids, false)
 }
 
-func (d *direct) events(ctx context.Context, id job.ID, after int64) (store.Page, error) {
-	return d.store.Events(ctx, d.only, id, after)
+func (d *direct) ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
+	return d.store.Results(ctx, d.only, batch.Jobs, true)
+}
+
+func (d *direct) events(ctx context.Context, id job.ID, after int64, _ bool, yield func(job.Event) bool) (bool, error) {
+	for {
+		page, err := d.store.Events(ctx, d.only, id, after)
+		if err != nil {
+			return false, err
+		}
+		for _, event := range page.Events {
+			if after = event.Seq; !yield(event) {
+				return true, nil
+			}
+		}
+		if !page.More {
+			return page.End != "", nil
+		}
+	}
 }
 
 func (d *direct) watch(id job.ID) (<-chan struct{}, func()) { return d.queue.Watch(queue.Progress(id)) }

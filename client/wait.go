@@ -31,7 +31,7 @@ func (c *Client) WaitBatch(ctx context.Context, batch Batch) iter.Seq2[job.Resul
 			return
 		}
 		err := c.until(ctx, batch.ID, func() (bool, error) {
-			for result, err := range c.fleet.results(ctx, left, true) {
+			for result, err := range c.fleet.ends(ctx, Batch{batch.ID, left}) {
 				if err != nil {
 					return false, err
 				}
@@ -51,7 +51,7 @@ func (c *Client) WaitBatch(ctx context.Context, batch Batch) iter.Seq2[job.Resul
 // Events yields the output stored so far whose Seq is above after. An error ends the sequence.
 func (c *Client) Events(ctx context.Context, id job.ID, after int64) iter.Seq2[job.Event, error] {
 	return func(yield func(job.Event, error) bool) {
-		if _, err := c.catchUp(ctx, id, &after, yield); err != nil {
+		if _, err := c.fleet.events(ctx, id, after, false, func(e job.Event) bool { return yield(e, nil) }); err != nil {
 			yield(job.Event{}, err)
 		}
 	}
@@ -61,26 +61,12 @@ func (c *Client) Events(ctx context.Context, id job.ID, after int64) iter.Seq2[j
 // the stream job.Restart says that those before it belong to a lost attempt.
 func (c *Client) Follow(ctx context.Context, id job.ID, after int64) iter.Seq2[job.Event, error] {
 	return func(yield func(job.Event, error) bool) {
-		if err := c.until(ctx, id, func() (bool, error) { return c.catchUp(ctx, id, &after, yield) }); err != nil {
+		pass := func(e job.Event) bool {
+			after = e.Seq
+			return yield(e, nil)
+		}
+		if err := c.until(ctx, id, func() (bool, error) { return c.fleet.events(ctx, id, after, true, pass) }); err != nil {
 			yield(job.Event{}, err)
-		}
-	}
-}
-
-// catchUp yields what is stored, and reports whether there is no reason to look again.
-func (c *Client) catchUp(ctx context.Context, id job.ID, after *int64, yield func(job.Event, error) bool) (bool, error) {
-	for {
-		page, err := c.fleet.events(ctx, id, *after)
-		if err != nil {
-			return false, err
-		}
-		for _, event := range page.Events {
-			if *after = event.Seq; !yield(event, nil) {
-				return true, nil
-			}
-		}
-		if !page.More {
-			return page.Ended, nil
 		}
 	}
 }
@@ -103,7 +89,7 @@ func (c *Client) until(ctx context.Context, id job.ID, look func() (done bool, e
 			return nil
 		case err == nil:
 			answered = time.Now()
-		case errors.Is(err, ErrNotFound) || time.Since(answered) > outage:
+		case errors.Is(err, ErrNotFound) || refused(err) || time.Since(answered) > outage:
 			return err
 		}
 	}

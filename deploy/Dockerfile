@@ -16,5 +16,5 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/ /usr/local/bin/
 ENV SANDTRAIL_METRICS_LISTEN=:9464 SANDTRAIL_LOG_FORMAT=json
-EXPOSE 9464
+EXPOSE 8080 9464
 CMD ["worker", "run"]

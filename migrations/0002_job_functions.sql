@@ -41,6 +41,9 @@ DECLARE
     v_status text := p_outcome->>'status';
     v_usage jsonb := p_outcome->'usage';
 BEGIN
+    IF v_status = 'error' THEN
+        p_outcome := p_outcome || CASE WHEN l.needs::jsonb ? 'graded' THEN '{"verdict": "JE"}' ELSE '{}' END::jsonb;
+    END IF;
     WITH gone AS (DELETE FROM sandtrail.live WHERE job_id = l.job_id)
     INSERT INTO sandtrail.results (job_id, finished_at, output_bytes, wall_ms, cpu_ms, memory_bytes, attempt,
         exit_code, status, signal, limit_name, verdict, message, detail)
@@ -125,7 +128,8 @@ BEGIN
     PERFORM sandtrail.put_blobs(p_tenant, p_hashes, p_blobs);
     FOR j IN SELECT * FROM jsonb_to_recordset(p_jobs) AS (id uuid, position integer, rerun_of uuid, key text,
         fingerprint text, runtime text, network_mode text, priority text, attempts integer, labels jsonb, spec text,
-        needs text, code_sha256 text, spec_sha256 text, files jsonb, files_sha256 text, rejection jsonb, workspace text, secrets text)
+        needs text, code_sha256 text, spec_sha256 text, files jsonb, files_sha256 text, rejection jsonb, workspace text, secrets text,
+        webhook text)
     LOOP
         IF j.key IS NOT NULL THEN
             -- The update that changes nothing returns the holder even if it committed a moment ago.
@@ -161,6 +165,9 @@ BEGIN
                 'network_mode', j.network_mode),
             jsonb_strip_nulls(jsonb_build_object('actor', p_actor, 'database_role', session_user, 'key', j.key, 'runtime', j.runtime,
                 'labels', j.labels, 'code_sha256', j.code_sha256, 'spec_sha256', j.spec_sha256, 'files_sha256', j.files_sha256)));
+        IF j.webhook IS NOT NULL THEN
+            INSERT INTO sandtrail.webhooks (subject, kind, tenant, url, waits_for) VALUES (j.id, 'job', p_tenant, j.webhook, j.id);
+        END IF;
         IF j.rejection IS NOT NULL THEN
             PERFORM sandtrail.reject(l, j.rejection->>'type', j.rejection->>'reason');
         END IF;

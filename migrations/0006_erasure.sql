@@ -42,6 +42,12 @@ BEGIN
     UPDATE sandtrail.jobs SET actor = NULL, database_role = NULL, key = NULL, runtime = NULL, labels = '{}',
         code_sha256 = NULL, spec_sha256 = NULL, spec = NULL
     WHERE id = ANY (p_jobs);
+    DELETE FROM sandtrail.judge0_submissions WHERE job_id = ANY (p_jobs);
+    -- A batch's webhook goes with the last of its jobs.
+    DELETE FROM sandtrail.webhooks WHERE subject = ANY (p_jobs || ARRAY(
+        SELECT batch FROM (SELECT DISTINCT batch FROM sandtrail.jobs WHERE id = ANY (p_jobs)) AS b
+        WHERE EXISTS (SELECT FROM sandtrail.webhooks WHERE subject = b.batch)
+            AND NOT EXISTS (SELECT FROM sandtrail.jobs WHERE batch = b.batch AND actor IS NOT NULL)));
     UPDATE sandtrail.results SET message = NULL, detail = NULL, output_bytes = 0 WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.losses SET reason = NULL WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.events SET actor = NULL, salt = NULL, private = NULL

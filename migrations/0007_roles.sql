@@ -1,5 +1,5 @@
 -- +goose Up
--- Five roles that cannot log in, to be granted to those that can. None may write to any table: all
+-- Six roles that cannot log in, to be granted to those that can. None may write to any table: all
 -- writing goes through SECURITY DEFINER functions.
 
 -- grant_roles makes the roles if it may, and sets their rights in this database. It can be run again.
@@ -19,11 +19,16 @@ DECLARE
 BEGIN
     REVOKE ALL ON ALL FUNCTIONS IN SCHEMA sandtrail FROM PUBLIC;
     FOR r IN SELECT * FROM (VALUES
-        ('sandtrail_producer', ARRAY[results, fleet], '{submit, cancel, close_workspace}'::name[]),
+        ('sandtrail_producer', ARRAY[results, fleet], '{submit, describe_batch, cancel, close_workspace}'::name[]),
+        ('sandtrail_api',
+            ARRAY[views, results, fleet, 'audit.output_chunks, audit.contents, sandtrail.unsealed,
+                sandtrail.api_keys, sandtrail.batches, sandtrail.webhooks, sandtrail.judge0_submissions'],
+            '{submit, describe_batch, describe_judge0, cancel, close_workspace, batch_jobs,
+              ripen_webhooks, take_webhook, settle_webhook, tenant_secrets}'),
         ('sandtrail_worker',
             ARRAY[fleet, 'sandtrail.jobs, sandtrail.events, sandtrail.unsealed, sandtrail.leaves, sandtrail.checkpoints'],
             '{submit, heartbeat, offer, withdraw_offers, park, claim, report, reap, seal, add_checkpoint, record_restart,
-              keep_code, publish_secret_key, tend_workspaces}'),
+              keep_code, test_data, publish_secret_key, tend_workspaces}'),
         ('sandtrail_auditor', ARRAY[views], '{record_export}'),
         ('sandtrail_reader', ARRAY[views, results, fleet, 'audit.output_chunks, audit.contents, sandtrail.unsealed'], '{record_export}'),
         ('sandtrail_eraser', ARRAY[views], '{hold, remove}')
@@ -47,5 +52,3 @@ BEGIN
     END LOOP;
 END $$;
 -- +goose StatementEnd
-
-SELECT sandtrail.grant_roles();

@@ -12,7 +12,16 @@ import (
 
 // Find returns the ids of the jobs that match, oldest first. If tenant is set, only its jobs match.
 func (s *Store) Find(ctx context.Context, tenant string, filter job.Filter) ([]job.ID, error) {
-	sql, args := "SELECT job_id FROM audit.jobs WHERE job_id > @after", pgx.NamedArgs{
+	return s.find(ctx, tenant, filter, "job_id > @after", "job_id")
+}
+
+// FindNewest is Find with the newest first, so that filter.After leaves the jobs that are older.
+func (s *Store) FindNewest(ctx context.Context, tenant string, filter job.Filter) ([]job.ID, error) {
+	return s.find(ctx, tenant, filter, "job_id < @after", "job_id DESC")
+}
+
+func (s *Store) find(ctx context.Context, tenant string, filter job.Filter, past, order string) ([]job.ID, error) {
+	sql, args := "SELECT job_id FROM audit.jobs WHERE true", pgx.NamedArgs{
 		"after": filter.After, "tenant": tenant, "ids": filter.IDs, "batch": filter.Batch, "key": filter.Key,
 		"labels": filter.Labels, "statuses": filter.Statuses, "limit": filter.Limit,
 	}
@@ -20,6 +29,7 @@ func (s *Store) Find(ctx context.Context, tenant string, filter job.Filter) ([]j
 		given bool
 		sql   string
 	}{
+		{!filter.After.IsZero(), past},
 		{tenant != "", "tenant = @tenant"},
 		{filter.IDs != nil, "job_id = ANY (@ids)"},
 		{!filter.Batch.IsZero(), "batch = @batch"},
@@ -31,7 +41,7 @@ func (s *Store) Find(ctx context.Context, tenant string, filter job.Filter) ([]j
 			sql += " AND " + part.sql
 		}
 	}
-	rows, _ := s.pool.Query(ctx, sql+" ORDER BY job_id LIMIT nullif(@limit::bigint, 0)", pgx.QueryExecModeDescribeExec, args)
+	rows, _ := s.pool.Query(ctx, sql+" ORDER BY "+order+" LIMIT nullif(@limit::bigint, 0)", pgx.QueryExecModeDescribeExec, args)
 	ids, err := pgx.CollectRows(rows, pgx.RowTo[job.ID])
 	if err != nil {
 		return nil, fmt.Errorf("find jobs: %w", err)

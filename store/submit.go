@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -42,6 +43,8 @@ func (e *SubmitError) Unwrap() error { return e.Err }
 type Origin struct {
 	Tenant, Actor string
 	Batch         job.ID
+	// Webhook is the batch's.
+	Webhook string
 }
 
 // Submission is one job to record.
@@ -81,6 +84,7 @@ type submitted struct {
 	Files       []File             `json:"files,omitempty"`
 	FilesSHA256 string             `json:"files_sha256,omitempty"`
 	Workspace   string             `json:"workspace,omitempty"`
+	Webhook     string             `json:"webhook,omitempty"`
 	Secrets     []byte             `json:"secrets,omitempty"`
 	Rejection   *job.SecurityEvent `json:"rejection,omitempty"`
 }
@@ -117,18 +121,20 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		if err != nil {
 			return nil, err
 		}
-		if len(next.jobs) >= partJobs || next.size >= partBytes {
-			if tx == nil {
-				if tx, err = s.pool.Begin(ctx); err != nil {
-					return nil, err
-				}
-				db = tx
-				defer tx.Rollback(context.WithoutCancel(ctx)) //nolint:errcheck,gocritic // Runs once; harmless after Commit.
+		full := len(next.jobs) >= partJobs || next.size >= partBytes
+		// One call is a transaction by itself, unless describeBatch may have to follow it.
+		if tx == nil && (full || origin.Webhook != "" || (!origin.Batch.IsZero() && submission.Job.Key != "")) {
+			if tx, err = s.pool.Begin(ctx); err != nil {
+				return nil, err
 			}
+			db = tx
+			defer tx.Rollback(context.WithoutCancel(ctx)) //nolint:errcheck,gocritic // Runs once; harmless after Commit.
+		}
+		if full {
 			if accepted, err = next.send(ctx, tx, origin, accepted); err != nil {
 				return nil, err
 			}
-			next = part{contents: blobs{}}
+			next = part{contents: blobs{}, earlier: next.earlier}
 		}
 		position := len(accepted) + len(next.jobs)
 		if err := next.add(submission, origin.Tenant, position, secretKey); err != nil {
@@ -140,10 +146,28 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		return accepted, uncertain(err, next.jobs)
 	}
 	accepted, err := next.send(ctx, tx, origin, accepted)
+	if err == nil {
+		err = describeBatch(ctx, tx, origin, accepted)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return accepted, uncertain(tx.Commit(ctx), next.jobs)
+}
+
+// describeBatch stores a batch's webhook, and its list of jobs if some may belong to an earlier batch.
+func describeBatch(ctx context.Context, tx pgx.Tx, origin Origin, accepted []Accepted) error {
+	var ids []job.ID
+	if slices.ContainsFunc(accepted, func(a Accepted) bool { return !a.Queued }) {
+		for _, a := range accepted {
+			ids = append(ids, a.ID)
+		}
+	}
+	if origin.Batch.IsZero() || (ids == nil && origin.Webhook == "") {
+		return nil
+	}
+	_, err := tx.Exec(ctx, "SELECT sandtrail.describe_batch($1, $2, $3, nullif($4, ''))", origin.Tenant, origin.Batch, ids, origin.Webhook)
+	return err
 }
 
 // uncertain words the failure of a commit whose answer never came, since it may have succeeded.
@@ -162,6 +186,7 @@ type part struct {
 	jobs     []submitted
 	contents blobs
 	size     int64
+	earlier  earlierTests
 }
 
 func (p *part) add(s Submission, tenant string, position int, secretKey func() ([]byte, error)) error {
@@ -175,15 +200,21 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 		p.jobs = append(p.jobs, row)
 		return nil
 	}
-	if err := j.Validate(); err != nil {
+	j, err := p.earlier.lend(j)
+	if err := cmp.Or(err, j.Validate()); err != nil {
 		return err
 	}
 	j.Runtime = cmp.Or(j.Runtime, "bash")
-	row.Workspace, row.NetworkMode = j.Workspace, cmp.Or(j.Network.Mode, job.NetworkNone)
+	row.Workspace, row.Webhook, row.NetworkMode = j.Workspace, j.Webhook, cmp.Or(j.Network.Mode, job.NetworkNone)
 	if j.Workspace != "" || j.Network.Open() || len(j.Credentials) > 0 {
 		row.Attempts = cmp.Or(j.Attempts, 1)
 	}
+	j, testFiles, added := p.earlier.hash(j, p.contents)
 	encoded, files, err := encodeSpec(j, p.contents)
+	for _, f := range files {
+		p.size += f.Size
+	}
+	files, p.size = append(files, testFiles...), p.size+added
 	asks := needsOf(j, tenant)
 	asks.ImageDigest = s.ImageDigest
 	if err == nil && len(j.Secrets) > 0 {
@@ -205,9 +236,6 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	}
 	p.jobs = append(p.jobs, row)
 	p.size += int64(len(encoded) + len(row.Secrets))
-	for _, f := range files {
-		p.size += f.Size
-	}
 	return nil
 }
 

@@ -34,6 +34,7 @@ Every line is checked first. If any is bad, nothing is enqueued and the exit cod
 	}
 	detach := command.Flags().Bool("detach", false, "print one id a line and do not wait")
 	command.Flags().Bool("json", true, "print JSON, as this command always does")
+	webhook := command.Flags().String("webhook", "", "a `URL` that is told once, when all of the jobs have ended")
 	var labels map[string]string
 	command.Flags().Var(cli.Pairs{Into: &labels}, "label", "a label for every job that does not set it; can be repeated")
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, args []string) error {
@@ -51,7 +52,7 @@ Every line is checked first. If any is bad, nothing is enqueued and the exit cod
 			return err
 		}
 		defer c.Close()
-		batch, err := c.SubmitSeq(ctx, file.jobs)
+		batch, err := c.SubmitSeq(ctx, file.jobs, client.WithWebhook(*webhook))
 		if refused, ok := errors.AsType[*client.BatchError](err); ok {
 			return &cli.ExitError{Code: exitBadInput, Err: file.at(file.lineOf[refused.Position], fmt.Errorf("%w; nothing was enqueued", err))}
 		} else if err != nil {

@@ -3,6 +3,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -17,23 +19,37 @@ func main() {
 		Short: "Submit jobs to a Sandtrail fleet and follow them",
 		Long: `Submit jobs to a Sandtrail fleet and follow them.
 
-The fleet is the one that SANDTRAIL_DATABASE_URL and SANDTRAIL_REDIS_URL name, or else a
-running ` + "`worker dev`" + `. Data goes to standard output, and messages to standard error.`,
+The fleet is the one that SANDTRAIL_DATABASE_URL and SANDTRAIL_REDIS_URL name; or else
+SANDTRAIL_API_URL, with SANDTRAIL_API_KEY; or else a running ` + "`worker dev`" + `. Data goes to
+standard output, and messages to standard error.`,
 	}
 	flags := root.PersistentFlags()
 	flags.String("tenant", "", `whose jobs these are (default "default")`)
 	flags.String("actor", "", "who is asking, for the record (default the user's name)")
 	settings.Bind(flags, "tenant", "tenant")
 	settings.Bind(flags, "actor", "actor")
-	root.AddCommand(runCommand(), batchCommand(), resultCommand(), logsCommand(), cancelCommand(), workspaceCommand())
+	root.AddCommand(runCommand(), batchCommand(), gradeCommand(), resultCommand(), logsCommand(), cancelCommand(), workspaceCommand(), mcpCommand())
 	cli.Main(root)
 }
 
 func connect(ctx context.Context, s *settings.Settings) (*client.Client, error) {
-	if err := s.NeedFleet(); err != nil {
+	config := client.Config{Tenant: s.Tenant, Actor: s.Actor}
+	switch err := s.NeedFleet(); {
+	case err == nil:
+		config.DatabaseURL, config.RedisURL = s.DatabaseURL, s.RedisURL
+	case s.APIURL == "" && s.DatabaseURL == "":
+		return nil, fmt.Errorf("%w, or SANDTRAIL_API_URL and SANDTRAIL_API_KEY", err)
+	case s.APIURL == "":
 		return nil, err
+	case s.APIKey == "":
+		return nil, errors.New("SANDTRAIL_API_URL is set but SANDTRAIL_API_KEY is not; `worker keys create` makes one")
+	default:
+		// The key decides the tenant, so the setting's default asks for nothing.
+		if config.APIURL, config.APIKey = s.APIURL, s.APIKey; s.Tenant == "default" {
+			config.Tenant = ""
+		}
 	}
-	return client.Open(ctx, client.Config{DatabaseURL: s.DatabaseURL, RedisURL: s.RedisURL, Tenant: s.Tenant, Actor: s.Actor})
+	return client.Open(ctx, config)
 }
 
 // connected is for a command that has nothing to check before it connects.

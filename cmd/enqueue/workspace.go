@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/errand"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -84,7 +84,7 @@ func workspacePutCommand() *cobra.Command {
 		for name, content := range b.files {
 			j.Files[path.Join(target, name)] = content
 		}
-		_, err = errand(ctx, c, j)
+		_, err = moveFiles(ctx, c, j)
 		return err
 	})
 	return command
@@ -99,14 +99,10 @@ func workspaceGetCommand() *cobra.Command {
 	}
 	out := command.Flags().String("out", "", "save the files in this `folder`")
 	command.RunE = connected(func(ctx context.Context, c *client.Client, args []string) error {
-		// A job would open a new, empty one.
-		all, err := c.Workspaces(ctx)
-		if err != nil {
+		if err := errand.Exists(ctx, c, args[0]); err != nil {
 			return err
-		} else if !slices.ContainsFunc(all, func(w job.Workspace) bool { return w.Name == args[0] }) {
-			return fmt.Errorf("%w: %s", client.ErrNoWorkspace, args[0])
 		}
-		r, err := errand(ctx, c, job.Job{Cmd: ":", Workspace: args[0], Outputs: args[1:]})
+		r, err := moveFiles(ctx, c, job.Job{Cmd: ":", Workspace: args[0], Outputs: args[1:]})
 		switch n := len(r.Files) + len(r.FilesBase64); {
 		case err != nil:
 			return err
@@ -128,8 +124,8 @@ func workspaceGetCommand() *cobra.Command {
 	return command
 }
 
-// errand runs a job that only moves files.
-func errand(ctx context.Context, c *client.Client, j job.Job) (job.Result, error) {
+// moveFiles runs a job that only moves files.
+func moveFiles(ctx context.Context, c *client.Client, j job.Job) (job.Result, error) {
 	id, err := c.Submit(ctx, j)
 	if err != nil {
 		return job.Result{}, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -16,8 +17,8 @@ import (
 func devCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dev",
-		Short: "Run a whole private stack: Postgres, Redis and a worker",
-		Long: `Run a whole private stack in the foreground: Postgres, Redis and a worker, on free loopback ports.
+		Short: "Run a whole private stack: Postgres, Redis, a worker and the API",
+		Long: `Run a whole private stack in the foreground: Postgres, Redis, a worker and the API, on free loopback ports.
 
 Its data lasts across restarts. When it is ready it writes DIR/env, which a shell can source.
 With the default DIR, the other commands find the stack by themselves.`,
@@ -25,6 +26,7 @@ With the default DIR, the other commands find the stack by themselves.`,
 	}
 	dir := command.Flags().String("dir", settings.DevDir(), "`folder` for the stack's data")
 	addWorkerFlags(command)
+	addListenFlag(command, "a free port on loopback")
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
 		abort, stop := secondSignal(ctx)
 		defer stop()
@@ -67,11 +69,24 @@ func develop(drain, abort context.Context, s *settings.Settings, stack *devstack
 	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables)); err != nil {
 		return err
 	}
+	// The API outlasts the worker's drain, so that followers see their jobs end.
+	serving, stopServing := context.WithCancel(abort)
+	var api sync.WaitGroup
+	defer api.Wait()
+	defer stopServing()
 	err := work(drain, abort, s, func() {
+		ready := make(chan struct{})
+		api.Go(func() { fail(serveDevAPI(serving, s, stack.Dir, variables, func() { close(ready) })) })
+		select {
+		case <-ready:
+		case <-abort.Done():
+			return
+		}
 		if err := settings.WriteEnvFile(stack.EnvFile(), variables); err != nil {
 			fail(err)
 			return
 		}
+		sayConsole(variables)
 		if stack.Dir != settings.DevDir() {
 			cli.Say("In another shell, first run:  . '%s'", stack.EnvFile())
 		}

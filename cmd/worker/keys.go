@@ -20,8 +20,8 @@ import (
 var errNoLedgerKey = errors.New("name the key's file with --key or SANDTRAIL_LEDGER_KEY")
 
 func keysCommand() *cobra.Command {
-	command := &cobra.Command{Use: "keys", Short: "Make and rotate the fleet's keys"}
-	command.AddCommand(ledgerKeyCommand(), secretsKeyCommand())
+	command := &cobra.Command{Use: "keys", Short: "Create, list and revoke API keys, and look after the fleet's own"}
+	command.AddCommand(createKeyCommand(), listKeysCommand(), revokeKeyCommand(), webhookSecretCommand(), ledgerKeyCommand(), secretsKeyCommand())
 	return command
 }
 

@@ -15,7 +15,7 @@ func main() {
 
 Settings come from flags, then SANDTRAIL_* variables, then a YAML file.`,
 	}
-	root.AddCommand(devCommand(), runCommand(), doctorCommand(), imagesCommand(), keysCommand())
+	root.AddCommand(devCommand(), runCommand(), apiCommand(), doctorCommand(), imagesCommand(), keysCommand())
 	root.AddCommand(fleetCommands()...)
 	cli.Main(root)
 }

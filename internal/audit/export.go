@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sandtrail/sandtrail/internal/cli"
 )
 
 // View is a view of schema audit that can be exported.
@@ -147,7 +149,7 @@ func writeCSV(rows pgx.Rows, out io.Writer) error {
 				// Within JSON a semicolon can only be in a string, where it can be escaped.
 				record[i] = strings.ReplaceAll(string(PlainJSON([]byte(text))), ";", `\u003b`)
 			default:
-				record[i] = plainCell(text)
+				record[i] = cli.Cell(text)
 			}
 		}
 		err = w.Write(record)

@@ -10,8 +10,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/sandtrail/sandtrail/internal/cli"
 )
 
@@ -28,19 +26,6 @@ func PlainJSON(line []byte) []byte {
 		}
 	}
 	return out
-}
-
-// plainCell keeps text from being a formula in a spreadsheet, or an escape on a terminal. A spreadsheet
-// may split a line at semicolons instead, so what follows one could begin a cell too.
-func plainCell(text string) string {
-	parts := strings.Split(cli.Plain(text), ";")
-	for i, part := range parts {
-		start := strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.IsSpace(r) })
-		if first, _ := utf8.DecodeRuneInString(start); strings.ContainsAny(norm.NFKC.String(string(first)), "=+-@") {
-			parts[i] = "'" + part
-		}
-	}
-	return strings.Join(parts, ";")
 }
 
 // PlainWriter spells out what a terminal would obey, but for line ends and tabs. Close writes the

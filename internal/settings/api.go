@@ -1,8 +1,47 @@
 package settings
 
-// API holds the settings of `worker api`.
-type API struct{}
+import (
+	"errors"
+	"time"
 
-func (a *API) defaults() {}
+	"github.com/sandtrail/sandtrail/job"
+)
 
-func (a *API) check() error { return nil }
+// API holds the settings of `worker api`. Its limits hold for each replica.
+type API struct {
+	// Listen is empty for the usual address, which is on loopback.
+	Listen  string `json:"listen"`
+	TLSCert string `json:"tls_cert"`
+	TLSKey  string `json:"tls_key"`
+	// MaxBody bounds one job's JSON, which is held in memory, and MaxBatch a batch's, which is held on disk.
+	MaxBody  job.Size `json:"max_body"`
+	MaxBatch job.Size `json:"max_batch"`
+	// Rate is the requests that a key may make each second.
+	Rate          int `json:"rate"`
+	Streams       int `json:"streams"`
+	StreamsPerKey int `json:"streams_per_key"`
+	// WebhookRetries is the pauses between the tries of a webhook.
+	WebhookRetries []job.Duration `json:"webhook_retries"`
+}
+
+func (a *API) defaults() {
+	a.MaxBody, a.MaxBatch = 512*job.MiB, 4*job.GiB
+	a.Rate, a.Streams, a.StreamsPerKey = 1000, 5000, 2000
+}
+
+func (a *API) check() error {
+	if a.WebhookRetries == nil {
+		for _, pause := range []time.Duration{5 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 8 * time.Hour, 14 * time.Hour} {
+			a.WebhookRetries = append(a.WebhookRetries, job.Duration(pause))
+		}
+	}
+	switch {
+	case (a.TLSCert == "") != (a.TLSKey == ""):
+		return errors.New("api.tls_cert: give it together with api.tls_key")
+	case a.Rate < 1:
+		return errors.New("api.rate: must be above zero")
+	case a.Streams < 1 || a.StreamsPerKey < 1:
+		return errors.New("api.streams: it and api.streams_per_key must be above zero")
+	}
+	return nil
+}

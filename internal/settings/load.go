@@ -52,7 +52,7 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 		}
 	}
 	// The command with --dir makes a stack, and must not inherit another's choices.
-	if !v.IsSet("database_url") && flags.Lookup("dir") == nil {
+	if !v.IsSet("database_url") && !v.IsSet("api_url") && flags.Lookup("dir") == nil {
 		dev, _ := ReadEnvFile(filepath.Join(DevDir(), "env"))
 		for variable, value := range dev {
 			if key := keys[variable]; key != "" {

@@ -1,0 +1,272 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// idsAtOnce is the most ids that the API takes or finds in one request.
+const idsAtOnce = 10000
+
+// remote reaches the fleet through the HTTP API.
+type remote struct {
+	http      *http.Client
+	base, key string
+}
+
+// filterJSON is a job.Filter as it travels.
+type filterJSON struct {
+	IDs      []job.ID          `json:"ids,omitzero"`
+	Batch    job.ID            `json:"batch,omitzero"`
+	Key      string            `json:"key,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	Statuses []job.Status      `json:"statuses,omitempty"`
+	After    job.ID            `json:"after,omitzero"`
+	Limit    int               `json:"limit,omitempty"`
+}
+
+type idsJSON struct {
+	IDs   []job.ID `json:"ids"`
+	Batch job.ID   `json:"batch,omitzero"`
+}
+
+func openRemote(ctx context.Context, config Config) (*remote, error) {
+	base, err := url.Parse(strings.TrimSpace(config.APIURL))
+	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil {
+		return nil, errors.New("the API URL must be like https://sandtrail.example:8080, with no password in it")
+	}
+	r := &remote{base: strings.TrimRight(base.String(), "/"), key: strings.TrimSpace(config.APIKey), http: &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext, ForceAttemptHTTP2: true,
+			TLSHandshakeTimeout: 10 * time.Second, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 64,
+		},
+		// A redirect would turn a POST into a GET.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if r.key == "" {
+		return nil, errors.New("the API needs a key, which `worker keys create` makes")
+	}
+	if config.Tenant == "" && config.Actor == "" {
+		return r, nil
+	}
+	own, err := call[struct{ Tenant, Actor string }](ctx, r, http.MethodGet, "/v1/key", nil)
+	if err == nil && (cmp.Or(config.Tenant, own.Tenant) != own.Tenant || cmp.Or(config.Actor, own.Actor) != own.Actor) {
+		err = fmt.Errorf("over HTTP the key decides the tenant and the actor, and this key's are %q and %q", own.Tenant, own.Actor)
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.close())
+	}
+	return r, nil
+}
+
+func (r *remote) close() error {
+	r.http.CloseIdleConnections()
+	return nil
+}
+
+func (r *remote) submit(ctx context.Context, j job.Job) (job.ID, error) {
+	// JSON would quietly mend some faults, such as a label that is not UTF-8.
+	if err := j.Validate(); err != nil {
+		return job.ID{}, &BatchError{Err: err}
+	}
+	accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonOf(j))
+	return accepted.ID, unconfirmed(err)
+}
+
+func (r *remote) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error) {
+	var (
+		writing sync.WaitGroup
+		reader  *io.PipeReader
+		fault   error
+	)
+	stop := func() {
+		if reader != nil {
+			_ = reader.Close()
+		}
+		writing.Wait()
+	}
+	path := "/v1/batches"
+	if options.webhook != "" {
+		path += "?webhook=" + url.QueryEscape(options.webhook)
+	}
+	batch, err := call[Batch](ctx, r, http.MethodPost, path, func() io.Reader {
+		stop()
+		var writer *io.PipeWriter
+		reader, writer = io.Pipe()
+		// After a fault the body has no proper end, so the API accepts nothing of it.
+		writing.Go(func() {
+			fault = writeJobs(writer, jobs)
+			writer.CloseWithError(fault)
+		})
+		return reader
+	})
+	if stop(); fault != nil && !errors.Is(fault, io.ErrClosedPipe) {
+		return Batch{}, fault
+	}
+	return batch, unconfirmed(err)
+}
+
+func writeJobs(to io.Writer, jobs iter.Seq2[job.Job, error]) error {
+	out, position := bufio.NewWriterSize(to, 64<<10), 0
+	for j, err := range jobs {
+		if err != nil {
+			return err
+		}
+		if err := j.Validate(); err != nil {
+			return &BatchError{Position: position, Err: err}
+		}
+		if err := writeLine(out, j); err != nil {
+			return err
+		}
+		position++
+	}
+	return out.Flush()
+}
+
+func writeLine(out *bufio.Writer, j job.Job) error {
+	line, err := j.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	_, _ = out.Write(line)
+	return out.WriteByte('\n')
+}
+
+// unconfirmed words the failure of a submission whose answer never came, since it may have succeeded.
+func unconfirmed(err error) error {
+	_, answered := errors.AsType[*problem](err)
+	if failed, ok := errors.AsType[*net.OpError](err); err == nil || answered || (ok && failed.Op == "dial") {
+		return err
+	}
+	return fmt.Errorf("%w; it may have accepted the submission, which is safe to repeat only for jobs with a key", err)
+}
+
+func (r *remote) results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
+	return r.readResults(ctx, Batch{Jobs: ids}, false)
+}
+
+func (r *remote) ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
+	return r.readResults(ctx, batch, true)
+}
+
+// readResults with wait takes a broken connection for an early stop, after which its caller asks again.
+func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.Seq2[job.Result, error] {
+	return func(yield func(job.Result, error) bool) {
+		read := func(ids []job.ID) (whole bool, err error) {
+			lines, err := r.open(ctx, http.MethodPost, fmt.Sprint("/v1/jobs/results?wait=", wait), jsonOf(idsJSON{ids, batch.ID}))
+			if err != nil {
+				return false, err
+			}
+			defer lines.Close()
+			decoder := json.NewDecoder(lines)
+			for range ids {
+				var result job.Result
+				if err := decoder.Decode(&result); err != nil && wait {
+					return false, nil
+				} else if err != nil {
+					return false, fmt.Errorf("read results from %s: %w", r.base, err)
+				}
+				if !yield(result, nil) {
+					return false, nil
+				}
+			}
+			_, _ = io.Copy(io.Discard, lines)
+			return true, nil
+		}
+		for ids := range slices.Chunk(batch.Jobs, idsAtOnce) {
+			if whole, err := read(ids); err != nil {
+				yield(job.Result{}, err)
+				return
+			} else if !whole {
+				return
+			}
+		}
+	}
+}
+
+func (r *remote) events(ctx context.Context, id job.ID, after int64, follow bool, yield func(job.Event) bool) (bool, error) {
+	stream, err := r.open(ctx, http.MethodGet, fmt.Sprintf("/v1/jobs/%s/events?after=%d&follow=%t", id, max(after, 0), follow), nil)
+	if err != nil {
+		return false, err
+	}
+	defer stream.Close()
+	for lines, kind := bufio.NewReader(stream), ""; ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil && (follow || errors.Is(err, io.EOF)) {
+			return false, nil
+		} else if err != nil {
+			return false, fmt.Errorf("read the output of %s: %w", id, err)
+		}
+		switch field, value, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": ")); {
+		case string(field) == "event":
+			kind = string(value)
+		case string(field) != "data":
+		case kind == "end":
+			_, _ = io.Copy(io.Discard, lines)
+			return true, nil
+		case kind == "output":
+			var event job.Event
+			if err := json.Unmarshal(value, &event); err != nil {
+				return false, fmt.Errorf("read the output of %s: %w", id, err)
+			} else if !yield(event) {
+				return true, nil
+			}
+		}
+	}
+}
+
+// watch is ready once: the API does the waiting, and only a broken connection needs another look.
+func (*remote) watch(job.ID) (<-chan struct{}, func()) {
+	ready := make(chan struct{}, 1)
+	ready <- struct{}{}
+	return ready, func() {}
+}
+
+func (r *remote) find(ctx context.Context, filter job.Filter) (ids []job.ID, err error) {
+	for most := filter.Limit; ; filter.After = ids[len(ids)-1] {
+		if filter.Limit = idsAtOnce; most > 0 {
+			filter.Limit = min(most-len(ids), idsAtOnce)
+		}
+		page, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/find", jsonOf(filterJSON(filter)))
+		if ids = append(ids, page.IDs...); len(page.IDs) < idsAtOnce || len(ids) == most {
+			return ids, err
+		}
+	}
+}
+
+func (r *remote) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error) {
+	cancelled, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/cancel", jsonOf(filterJSON(filter)))
+	return cancelled.IDs, err
+}
+
+func (r *remote) workspaces(ctx context.Context) ([]job.Workspace, error) {
+	list, err := call[struct{ Workspaces []job.Workspace }](ctx, r, http.MethodGet, "/v1/workspaces", nil)
+	return list.Workspaces, err
+}
+
+func (r *remote) closeWorkspace(ctx context.Context, name string) error {
+	if strings.Trim(name, ".") == "" { // It would name another route.
+		return fmt.Errorf("%w: %s", ErrNoWorkspace, name)
+	}
+	nothing, err := r.open(ctx, http.MethodDelete, "/v1/workspaces/"+url.PathEscape(name), nil)
+	if err != nil {
+		return err
+	}
+	return nothing.Close()
+}

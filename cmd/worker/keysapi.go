@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/internal/webhook"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+func addTenantFlag(command *cobra.Command, usage string) {
+	command.Flags().String("tenant", "", usage+` (default "default")`)
+	settings.Bind(command.Flags(), "tenant", "tenant")
+}
+
+func createKeyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "create --actor NAME",
+		Short: "Make a key for the HTTP API, and print it",
+		Long: `Make a key for the HTTP API, and print it. Only its hash is stored, so it cannot be shown again.
+
+  submit  submit and cancel the tenant's jobs, and change its workspaces
+  read    read its results, output and files
+  audit   search its record, and get receipts
+  admin   see the fleet's hosts, queues and metrics`,
+		Example: `  worker keys create --tenant evals --actor nightly
+  worker keys create --tenant '*' --actor compliance --scopes audit --expires 30d`,
+		Args: cobra.NoArgs,
+	}
+	addTenantFlag(command, "whose jobs the key reaches; * reads those of all")
+	actor := command.Flags().String("actor", "", "the `name` under which the record shows what the key does")
+	scopes := command.Flags().StringSlice("scopes", []string{"submit", "read"}, "what the key may do")
+	expires := command.Flags().String("expires", "90d", "a `time` from now such as 12h or 1y, a last day such as 2030-06-30, or never")
+	asJSON := command.Flags().Bool("json", false, "print one JSON object, with the key as token")
+	_ = command.MarkFlagRequired("actor")
+	cli.Choices(command, "scopes", "submit", "read", "audit", "admin")
+	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) (err error) {
+		wanted := apikey.Key{Tenant: s.Tenant, Actor: *actor}
+		for _, scope := range *scopes {
+			wanted.Scopes = append(wanted.Scopes, apikey.Scope(audit.ParseName(scope)))
+		}
+		if wanted.ExpiresAt, err = parseExpiry(*expires, time.Now()); err != nil {
+			return fmt.Errorf("--expires: %w", err)
+		}
+		key, token, err := apikey.Create(ctx, db.DB(), wanted)
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return cli.JSONLines(os.Stdout).Encode(struct {
+				apikey.Key
+				Token string `json:"token"`
+			}{key, token})
+		}
+		cli.Say("key %s of tenant %s has the scopes %s, and expires %s", key.ID, key.Tenant, scopeText(key), expiryText(key))
+		_, err = fmt.Println(token)
+		return err
+	})
+	return command
+}
+
+// parseExpiry returns nil for never.
+func parseExpiry(text string, now time.Time) (*time.Time, error) {
+	if strings.EqualFold(text, "never") {
+		return nil, nil
+	}
+	span, err := audit.ParseSpan(text, now)
+	if past, notAge := audit.ParseAge(text, now); notAge == nil {
+		span.End = now.Add(now.Sub(past))
+	} else if err != nil || strings.HasSuffix(text, "m") {
+		return nil, fmt.Errorf("%w, a date, or never", notAge)
+	}
+	if !span.End.After(now) {
+		return nil, fmt.Errorf("%q is not in the future", text)
+	}
+	return &span.End, nil
+}
+
+func scopeText(key apikey.Key) string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(key.Scopes), "[]"), " ", ",")
+}
+
+func expiryText(key apikey.Key) string {
+	if key.ExpiresAt == nil {
+		return "never"
+	}
+	return key.ExpiresAt.Format(time.RFC3339)
+}
+
+func listKeysCommand() *cobra.Command {
+	command := &cobra.Command{Use: "list", Short: "List the keys of the HTTP API", Args: cobra.NoArgs}
+	asJSON := command.Flags().Bool("json", false, "print one JSON object a line")
+	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
+		keys, err := apikey.List(ctx, db.DB())
+		if err != nil {
+			return err
+		}
+		return cli.List(keys, *asJSON, []string{"ID", "TENANT", "ACTOR", "SCOPES", "STATE", "EXPIRES"}, func(k apikey.Key) []string {
+			return []string{k.ID, k.Tenant, k.Actor, scopeText(k), string(k.State), expiryText(k)}
+		})
+	})
+	return command
+}
+
+func revokeKeyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke ID",
+		Short: "Revoke a key of the HTTP API for good, by its id or the key itself",
+		Args:  cobra.ExactArgs(1),
+		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
+			key, err := apikey.Revoke(ctx, db.DB(), args[0])
+			if errors.Is(err, apikey.ErrUnknown) {
+				return fmt.Errorf("%w; `worker keys list` shows their ids", err)
+			} else if err == nil {
+				cli.Say("key %s of %s is revoked; the jobs that it submitted go on", key.ID, key.Actor)
+			}
+			return err
+		}),
+	}
+}
+
+func webhookSecretCommand() *cobra.Command {
+	command := &cobra.Command{Use: "webhook", Short: "Print the secret that signs a tenant's webhooks", Args: cobra.NoArgs}
+	addTenantFlag(command, "whose secret it is")
+	rotate := command.Flags().Bool("rotate", false, "replace it first; the old one signs too for a day")
+	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
+		err := job.ValidateName("tenant", s.Tenant)
+		if *rotate && err == nil {
+			err = webhook.Rotate(ctx, db.DB(), s.Tenant)
+		}
+		if err != nil {
+			return err
+		}
+		secret, err := webhook.Secret(ctx, db.DB(), s.Tenant)
+		if err == nil {
+			_, err = fmt.Println(secret)
+		}
+		return err
+	})
+	return command
+}

@@ -1,0 +1,169 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"mime"
+	"net/http"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// progressPace is the least time between two counts of a batch. A large one, which takes longer to count,
+// is counted less often.
+const progressPace = 250 * time.Millisecond
+
+type batchQuery struct {
+	Webhook string `query:"webhook" doc:"A URL that is told once, when all of the jobs have ended"`
+}
+
+type batchResultsQuery struct {
+	ID   job.ID `path:"id"`
+	Wait bool   `query:"wait" doc:"Send each result once its job has ended"`
+	Skip int    `query:"skip" minimum:"0" doc:"How many to leave out, as those that were read before a connection broke"`
+}
+
+type batchJobsQuery struct {
+	ID    job.ID `path:"id"`
+	Skip  int    `query:"skip" minimum:"0"`
+	Limit int    `query:"limit" default:"1000" minimum:"1" maximum:"10000"`
+}
+
+// progress is where a batch stands.
+type progress struct {
+	ID       job.ID             `json:"id"`
+	Total    int                `json:"total"`
+	Ended    int                `json:"ended"`
+	Done     bool               `json:"done"`
+	Statuses map[job.Status]int `json:"statuses"`
+	Verdicts map[string]int     `json:"verdicts,omitempty"`
+}
+
+func (s *Server) batchRoutes() {
+	answer(s, route{
+		pattern: "POST /v1/batches", id: "submit-batch", summary: "Submit jobs together: all of them or none", needs: submitting, status: http.StatusAccepted,
+		more:  "The body is JSON Lines, unless its type is application/json. The jobs' priority defaults to low.",
+		takes: content{linesType: reflect.TypeFor[job.Job](), jsonType: reflect.TypeFor[batchObject]()},
+	}, submitBatch)
+	answer(s, route{pattern: "GET /v1/batches/{id}", id: "get-batch", summary: "Get a batch's progress", needs: reading},
+		func(ctx context.Context, c *call, p *byIDWaiting) (last progress, err error) {
+			if !p.Wait {
+				return s.progress(ctx, c.tenant, p.ID)
+			}
+			err = c.followBatch(ctx, p.ID, func(now progress) error { last = now; return nil })
+			return last, err
+		})
+	handle(s, route{
+		pattern: "GET /v1/batches/{id}/events", id: "follow-batch", summary: "Follow a batch's progress", needs: reading, gives: as[progress](sseType),
+		more: "An event `progress` comes when the counts change, and one event `end` when all of the jobs have ended.",
+	}, func(ctx context.Context, c *call, p *byID) error {
+		return c.followBatch(ctx, p.ID, func(now progress) error {
+			c.begin(sseType, sseHeartbeat)
+			return c.send(func() error { return writeEvent(c, map[bool]string{false: "progress", true: "end"}[now.Done], now) })
+		})
+	})
+	handle(s, route{
+		pattern: "GET /v1/batches/{id}/results", id: "get-batch-results", summary: "Get a batch's results, one a line, in order", needs: reading,
+		gives: as[job.Result](linesType),
+	}, func(ctx context.Context, c *call, q *batchResultsQuery) error {
+		ids, err := c.members(ctx, q.ID)
+		if err != nil {
+			return err
+		}
+		return c.streamResults(ctx, client.Batch{ID: q.ID, Jobs: ids[min(q.Skip, len(ids)):]}, q.Wait)
+	})
+	answer(s, route{pattern: "GET /v1/batches/{id}/jobs", id: "list-batch", summary: "List a batch's jobs in order", needs: reading},
+		func(ctx context.Context, c *call, q *batchJobsQuery) (page jobPage, err error) {
+			ids, err := c.members(ctx, q.ID)
+			if ids = ids[min(q.Skip, len(ids)):]; err == nil {
+				page.Jobs, err = s.summaries(ctx, ids[:min(q.Limit, len(ids))])
+			}
+			return page, err
+		})
+	answer(s, route{pattern: "POST /v1/batches/{id}/cancel", id: "cancel-batch", summary: "Cancel a batch's jobs", needs: submitting},
+		func(ctx context.Context, c *call, p *byID) (jobIDs, error) {
+			ids, err := c.members(ctx, p.ID)
+			if err == nil {
+				ids, err = c.client.Cancel(ctx, job.Filter{IDs: ids})
+			}
+			return jobIDs{IDs: append([]job.ID{}, ids...)}, err
+		})
+}
+
+func submitBatch(ctx context.Context, c *call, q *batchQuery) (batch client.Batch, err error) {
+	mediaType, _, _ := mime.ParseMediaType(c.request.Header.Get("Content-Type"))
+	err = c.receive(ctx, c.server.Settings.MaxBatch, func(body *io.SectionReader) error {
+		b := batchBody{body: body, object: mediaType == jsonType, longest: c.server.Settings.MaxBody}
+		batch, err = c.client.SubmitSeq(ctx, b.jobs, client.WithWebhook(q.Webhook))
+		return err
+	})
+	if err == nil {
+		c.Header().Set("Location", "/v1/batches/"+batch.ID.String())
+	}
+	return batch, err
+}
+
+func noBatch(id job.ID) error {
+	return refuse(http.StatusNotFound, "no_batch", "no such batch: %s", id)
+}
+
+// members lists a batch's jobs in order, with those that it found under their keys.
+func (c *call) members(ctx context.Context, batch job.ID) (ids []job.ID, err error) {
+	err = c.server.Store.DB().QueryRow(ctx, "SELECT sandtrail.batch_jobs($1, $2)", c.tenant, batch).Scan(&ids)
+	if err == nil && len(ids) == 0 {
+		return nil, noBatch(batch)
+	}
+	return slices.Clip(ids), err
+}
+
+func (s *Server) progress(ctx context.Context, tenant string, batch job.ID) (progress, error) {
+	p := progress{ID: batch}
+	err := s.Store.DB().QueryRow(ctx, `
+		WITH counts AS (
+			SELECT status, verdict, count(*) AS jobs FROM unnest(sandtrail.batch_jobs($1, $2)) AS m(id),
+				LATERAL (SELECT status, verdict FROM audit.jobs WHERE job_id = m.id LIMIT 1) AS j GROUP BY 1, 2)
+		SELECT (SELECT json_object_agg(status, jobs) FROM (SELECT status, sum(jobs) AS jobs FROM counts GROUP BY 1) AS s),
+			(SELECT json_object_agg(verdict, jobs) FROM (SELECT verdict, sum(jobs) AS jobs FROM counts WHERE verdict <> '' GROUP BY 1) AS v)`,
+		tenant, batch).Scan(&p.Statuses, &p.Verdicts)
+	for status, count := range p.Statuses {
+		if p.Total += count; status.Ended() {
+			p.Ended += count
+		}
+	}
+	if p.Done = p.Ended == p.Total; err == nil && p.Total == 0 {
+		err = noBatch(batch)
+	}
+	return p, err
+}
+
+// followBatch passes on a batch's progress whenever it has changed, until it is done.
+func (c *call) followBatch(ctx context.Context, batch job.ID, each func(progress) error) error {
+	s := c.server
+	return c.hold(ctx, func(ctx context.Context) error {
+		for last := (progress{}); ; {
+			began := time.Now()
+			now, err := share(ctx, &s.flights, fmt.Sprint("progress ", batch, c.tenant), func(ctx context.Context) (progress, error) {
+				return s.progress(ctx, c.tenant, batch)
+			})
+			if err == nil && !maps.Equal(now.Statuses, last.Statuses) {
+				last, err = now, each(now)
+			}
+			if err != nil || now.Done {
+				return err
+			}
+			// All followers wake on the same beat of the clock, and so share the next count.
+			next := time.Now().Add(10 * time.Since(began)).Truncate(progressPace).Add(progressPace)
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(time.Until(next)):
+			}
+		}
+	})
+}

@@ -1,0 +1,126 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/errand"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+const problemType = "application/problem+json"
+
+// errGone says that the caller can no longer be answered.
+var errGone = errors.New("the caller has gone")
+
+// problem is a refusal, as RFC 9457 has it.
+type problem struct {
+	Title    string `json:"title"`
+	Status   int    `json:"status"`
+	Code     string `json:"code" doc:"The kind of refusal, for programs, such as invalid, no_job or rate_limited"`
+	Detail   string `json:"detail"`
+	Field    string `json:"field,omitempty" doc:"The parameter or the job's field that is wrong, such as limits.wall"`
+	Reason   string `json:"reason,omitempty" doc:"What is wrong with the field"`
+	Position *int   `json:"position,omitempty" doc:"Which job was refused, from 0"`
+
+	allow string
+}
+
+func (p *problem) Error() string { return p.Detail }
+
+// GetStatus and ContentType make it huma's kind of error.
+func (p *problem) GetStatus() int          { return p.Status }
+func (*problem) ContentType(string) string { return problemType }
+
+func refuse(status int, code, format string, args ...any) *problem {
+	return &problem{Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+func invalid(field, format string, args ...any) error {
+	return &job.FieldError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// huma's own errors are about parameters.
+func init() {
+	huma.NewError = func(status int, message string, errs ...error) huma.StatusError {
+		if detail, ok := errors.AsType[*huma.ErrorDetail](errors.Join(errs...)); ok {
+			_, name, _ := strings.Cut(detail.Location, ".")
+			return problemOf(invalid(name, "%s", detail.Message))
+		}
+		return refuse(status, "malformed", "%s", message)
+	}
+}
+
+var refusals = []struct {
+	err    error
+	status int
+	code   string
+}{
+	{client.ErrNotFound, http.StatusNotFound, "no_job"},
+	{client.ErrNoWorkspace, http.StatusNotFound, "no_workspace"},
+	{errand.ErrNoFile, http.StatusNotFound, "no_file"},
+	{errand.ErrFailed, http.StatusConflict, "workspace_failed"},
+	{client.ErrKeyTaken, http.StatusConflict, "key_taken"},
+	{client.ErrQueueFull, http.StatusTooManyRequests, "queue_full"},
+}
+
+// problemOf returns nil for a fault of ours, whose text may name servers and other tenants.
+func problemOf(err error) (p *problem) {
+	if known, ok := errors.AsType[*problem](err); ok {
+		p = new(*known)
+	} else if field, ok := errors.AsType[*job.FieldError](err); ok {
+		p = refuse(http.StatusUnprocessableEntity, "invalid", "%v", err)
+		p.Field, p.Reason = field.Field, field.Reason
+	} else if store.Permanent(err) {
+		p = problemOf(invalid("", "the request holds text or a number that cannot be stored"))
+	}
+	for _, r := range refusals {
+		if errors.Is(err, r.err) {
+			p = refuse(r.status, r.code, "%v", err)
+		}
+	}
+	if refused, ok := errors.AsType[*client.BatchError](err); ok && p != nil {
+		p.Position = &refused.Position
+	}
+	return p
+}
+
+// fail answers with an error. An answer that has begun is broken off, so that nobody takes it for whole.
+func (c *call) fail(err error) {
+	p := problemOf(err)
+	gone := errors.Is(err, errGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil)
+	if p == nil && !gone {
+		c.server.Logger.Error("a request failed", "operation", c.operation, "key", c.key.ID, "error", err)
+	}
+	if gone || c.status != 0 {
+		panic(http.ErrAbortHandler)
+	}
+	if _, refused := errors.AsType[*pgconn.PgError](err); p == nil && refused {
+		p = refuse(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
+	}
+	p = cmp.Or(p, refuse(http.StatusServiceUnavailable, "unavailable",
+		"the fleet did not answer, and may or may not have done what was asked; the server's log has the cause"))
+	switch p.Status {
+	case http.StatusUnauthorized:
+		c.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusMethodNotAllowed:
+		c.Header().Set("Allow", p.allow)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		c.Header().Set("Retry-After", "1")
+	}
+	if strings.HasPrefix(c.request.URL.Path, judge0Prefix) {
+		c.failAsJudge0(p)
+		return
+	}
+	c.Header().Set("Content-Type", problemType)
+	_ = writeJSON(c, p.Status, p)
+}

@@ -1,0 +1,72 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sandtrail/sandtrail/internal/webhook"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// message is the body of a webhook. It holds no output, which the receiver can ask for with its key.
+type message[T summary | progress] struct {
+	Type      string    `json:"type"`
+	Timestamp time.Time `json:"timestamp"`
+	Data      T         `json:"data"`
+}
+
+type webhookSecret struct {
+	Secret string `json:"secret"`
+}
+
+func (s *Server) webhookRoutes() {
+	answer(s, route{pattern: "GET /v1/webhooks/secret", id: "get-webhook-secret", summary: "Get the secret that signs the tenant's webhooks", needs: running},
+		func(ctx context.Context, c *call, _ *none) (signing webhookSecret, err error) {
+			signing.Secret, err = webhook.Secret(ctx, s.Store.DB(), c.key.Tenant)
+			return signing, err
+		})
+	answer(s, route{pattern: "GET /v1/webhooks/{id}", id: "get-webhook", summary: "Get what came of the webhook of a job or a batch", needs: reading},
+		func(ctx context.Context, c *call, p *byID) (webhook.Delivery, error) {
+			delivery, err := webhook.Find(ctx, s.Store.DB(), c.tenant, p.ID)
+			if errors.Is(err, pgx.ErrNoRows) {
+				err = refuse(http.StatusNotFound, "no_webhook", "no job or batch %s has a webhook", p.ID)
+			}
+			return delivery, err
+		})
+}
+
+func (s *Server) sendWebhooks(ctx context.Context) {
+	webhook.Sender{DB: s.Store.DB(), Dial: s.Dial, Compose: s.compose, Retries: s.Settings.WebhookRetries, Logger: s.Logger}.Run(ctx)
+}
+
+func (s *Server) compose(ctx context.Context, hook webhook.Hook) (method string, body []byte, err error) {
+	switch hook.Kind {
+	case webhook.Judge0:
+		body, err = s.judge0Callback(ctx, hook)
+		return http.MethodPut, body, err
+	case webhook.Batch:
+		m := message[progress]{Type: "batch.ended"}
+		if m.Data, err = s.progress(ctx, hook.Tenant, hook.Subject); err == nil {
+			err = s.Store.DB().QueryRow(ctx, "SELECT max(finished_at) AT TIME ZONE 'UTC' FROM sandtrail.results WHERE job_id = ANY (sandtrail.batch_jobs($1, $2))",
+				hook.Tenant, hook.Subject).Scan(&m.Timestamp)
+		}
+		return post(m, err)
+	default:
+		found, err := s.summaries(ctx, []job.ID{hook.Subject})
+		if len(found) == 0 || found[0].FinishedAt == nil {
+			return "", nil, errors.Join(err, store.ErrNotFound)
+		}
+		return post(message[summary]{"job.ended", *found[0].FinishedAt, found[0]}, err)
+	}
+}
+
+func post[T summary | progress](m message[T], err error) (string, []byte, error) {
+	body, encodeErr := json.Marshal(m)
+	return http.MethodPost, body, errors.Join(err, encodeErr)
+}

@@ -1,0 +1,134 @@
+// Package errand lists, reads and writes a workspace's files. Each errand is a job: it waits its turn,
+// is on the record, and has secrets masked.
+package errand
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// The ways in which an errand's own job can let it down.
+var (
+	ErrNoFile = errors.New("no such file")
+	ErrFailed = errors.New("the workspace could not do it")
+)
+
+// listing prints each file's size and path, sorted and ended by a NUL, and one more than can be shown.
+var listing = fmt.Sprintf(`find . -path './.sandtrail*' -prune -o -type f -printf '%%s %%P\0' | sort -z -k2 | head -z -n %d`, job.MaxFiles+1)
+
+var globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
+
+// File is an entry of a workspace's listing.
+type File struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+}
+
+// Listing is a workspace's files by path, as far as Truncated says.
+type Listing struct {
+	Files     []File `json:"files"`
+	Truncated bool   `json:"truncated"`
+}
+
+// Exists is client.ErrNoWorkspace for a workspace that a job would open anew.
+func Exists(ctx context.Context, c *client.Client, workspace string) error {
+	all, err := c.Workspaces(ctx)
+	if err == nil && !slices.ContainsFunc(all, func(w job.Workspace) bool { return w.Name == workspace }) {
+		return fmt.Errorf("%w: %s", client.ErrNoWorkspace, workspace)
+	}
+	return err
+}
+
+// List lists the regular files under /sandbox.
+func List(ctx context.Context, c *client.Client, workspace string) (Listing, error) {
+	if err := Exists(ctx, c, workspace); err != nil {
+		return Listing{}, err
+	}
+	r, err := run(ctx, c, job.Job{Cmd: listing, Workspace: workspace})
+	if r.Truncated {
+		r.Stdout = r.Stdout[:512<<10-4] // Only the head, whose last entry may be cut.
+	}
+	entries := strings.Split(r.Stdout, "\x00")
+	l := Listing{Files: []File{}, Truncated: r.Truncated || len(entries)-1 > job.MaxFiles}
+	for _, entry := range entries[:min(len(entries)-1, job.MaxFiles)] {
+		digits, path, _ := strings.Cut(entry, " ")
+		size, _ := strconv.ParseInt(digits, 10, 64)
+		l.Files = append(l.Files, File{path, size})
+	}
+	return l, err
+}
+
+// Read returns one file's content.
+func Read(ctx context.Context, c *client.Client, workspace, path string) ([]byte, error) {
+	clean, err := cleanPath(path)
+	if err == nil {
+		err = Exists(ctx, c, workspace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r, err := run(ctx, c, job.Job{Cmd: ":", Workspace: workspace, Outputs: []string{globSyntax.ReplaceAllString(clean, `\$0`)}})
+	if text, found := r.Files[clean]; found || err != nil {
+		return []byte(text), err
+	} else if content, found := r.FilesBase64[clean]; found {
+		return content, nil
+	} else if len(r.SkippedFiles) > 0 {
+		return nil, fmt.Errorf("%w: %s: %s", ErrNoFile, clean, r.SkippedFiles[0].Reason)
+	}
+	return nil, fmt.Errorf("%w: %s", ErrNoFile, clean)
+}
+
+// BeginWrite submits the job that puts one file in a workspace, for Finish. If that opens the workspace,
+// runtime decides its image.
+func BeginWrite(ctx context.Context, c *client.Client, workspace, runtime, path, content string) (job.ID, error) {
+	clean, err := cleanPath(path)
+	if err != nil {
+		return job.ID{}, err
+	} else if workspace == "" {
+		return job.ID{}, &job.FieldError{Field: "workspace", Reason: "is required"}
+	}
+	return c.Submit(ctx, job.Job{Cmd: ":", Runtime: runtime, Workspace: workspace, Files: map[string]string{clean: content}})
+}
+
+func cleanPath(path string) (string, error) {
+	clean, err := job.CleanPath(path)
+	if err != nil {
+		return "", &job.FieldError{Field: "path", Reason: err.Error()}
+	}
+	return clean, nil
+}
+
+func run(ctx context.Context, c *client.Client, j job.Job) (job.Result, error) {
+	id, err := c.Submit(ctx, j)
+	if err != nil {
+		return job.Result{}, err
+	}
+	return Finish(ctx, c, id)
+}
+
+// Finish waits for an errand. It cancels it if ctx ends first, so that a write does not land after its sender has given up.
+func Finish(ctx context.Context, c *client.Client, id job.ID) (job.Result, error) {
+	r, err := c.Wait(ctx, id)
+	if err != nil {
+		Abandon(ctx, c, id)
+	} else if r.Status != job.Succeeded {
+		err = fmt.Errorf("%w: %s: %s", ErrFailed, r.Status, r.Message)
+	}
+	return r, err
+}
+
+// Abandon tries to cancel a job for which nobody waits any more. ctx may have ended.
+func Abandon(ctx context.Context, c *client.Client, id job.ID) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_, _ = c.Cancel(ctx, job.Filter{IDs: []job.ID{id}})
+}

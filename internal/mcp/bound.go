@@ -1,0 +1,113 @@
+package mcp
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const (
+	// entryCost is what JSON adds to each entry of a list.
+	entryCost = 24
+	// A result shows this many files and security events, and this much of each path or reason.
+	mostEntries = 20
+	longestLine = 200
+)
+
+// outcome is a result as a model needs it.
+type outcome struct {
+	ID       string     `json:"id"`
+	Status   job.Status `json:"status"`
+	ExitCode *int       `json:"exit_code,omitempty"`
+	Signal   string     `json:"signal,omitempty"`
+	Message  string     `json:"message,omitempty"`
+	WallMS   int64      `json:"wall_ms,omitempty"`
+
+	Stdout        string            `json:"stdout"`
+	Stderr        string            `json:"stderr,omitempty"`
+	SetupOutput   string            `json:"setup_output,omitempty"`
+	CompileOutput string            `json:"compile_output,omitempty"`
+	Files         map[string]string `json:"files,omitempty"`
+	Truncated     bool              `json:"truncated,omitempty" jsonschema:"some output or files are left out"`
+
+	SecurityEvents []string `json:"security_events,omitempty"`
+}
+
+// bound shares budget among a result's texts. What a short one leaves goes to the longer ones.
+func bound(r job.Result, budget int) outcome {
+	o := outcome{
+		ID: r.ID.String(), Status: r.Status, ExitCode: r.ExitCode, Signal: r.Signal, Message: r.Message, Truncated: r.Truncated,
+		Stdout: r.Stdout, Stderr: r.Stderr, SetupOutput: r.SetupOutput, CompileOutput: r.CompileOutput, Files: map[string]string{},
+	}
+	if r.Usage != nil {
+		o.WallMS = r.Usage.WallMS
+	}
+	for _, e := range r.SecurityEvents[:min(len(r.SecurityEvents), mostEntries)] {
+		words := strings.Fields(fmt.Sprintln(e.Type, e.Destination, e.Syscall, e.Limit, e.Reason))
+		o.SecurityEvents = append(o.SecurityEvents, shorten(strings.Join(words, " "), longestLine))
+	}
+	files := map[string]*string{}
+	for path, content := range r.Files {
+		files[path] = &content
+	}
+	for path, content := range r.FilesBase64 {
+		files[path] = new(fmt.Sprintf("[%d bytes that are not text]", len(content)))
+	}
+	paths := slices.Sorted(maps.Keys(files))
+	paths, o.Truncated = paths[:min(len(paths), mostEntries)], o.Truncated || len(paths) > mostEntries
+	texts := []*string{&o.Message, &o.Stdout, &o.Stderr, &o.SetupOutput, &o.CompileOutput}
+	for _, path := range paths {
+		texts = append(texts, files[path])
+	}
+	slices.SortFunc(texts, func(a, b *string) int { return cmp.Compare(len(*a), len(*b)) })
+	for i, text := range texts {
+		short := shorten(*text, budget/(len(texts)-i))
+		*text, budget, o.Truncated = short, budget-len(short), o.Truncated || short != *text
+	}
+	for _, path := range paths {
+		o.Files[shorten(path, longestLine)] = *files[path]
+	}
+	return o
+}
+
+// shorten keeps a text's head and tail within most bytes, cut at characters.
+func shorten(text string, most int) string {
+	const gap = "\n[... left out ...]\n"
+	if len(text) <= most {
+		return text
+	} else if most < len(gap) {
+		return ""
+	}
+	half := (most - len(gap)) / 2
+	return strings.ToValidUTF8(text[:half], "") + gap + strings.ToValidUTF8(text[len(text)-half:], "")
+}
+
+// piece is a part of a file.
+type piece struct {
+	Content string `json:"content"`
+	Size    int    `json:"size" jsonschema:"of the whole file, in bytes"`
+	Next    int    `json:"next_offset,omitempty" jsonschema:"absent at the end"`
+	Binary  bool   `json:"binary,omitempty" jsonschema:"the file is not UTF-8, so its content is left out"`
+}
+
+func pieceOf(content []byte, offset, budget int) piece {
+	p := piece{Size: len(content), Binary: !utf8.Valid(content)}
+	if p.Binary {
+		return p
+	}
+	end := min(offset+budget, len(content))
+	for end < len(content) && end > offset && !utf8.RuneStart(content[end]) {
+		end--
+	}
+	if p.Content = strings.ToValidUTF8(string(content[offset:end]), ""); end < len(content) {
+		p.Next = end
+	}
+	return p
+}
+
+func depth(path string) int { return strings.Count(path, "/") }
