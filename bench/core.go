@@ -21,11 +21,13 @@ type program struct {
 	Argv   []string
 	Output string
 	job    job.Job
+	// Sources, if set, take turns as a bare process's last argument.
+	Sources []string
 }
 
 var (
-	bashTrue = program{"bash -c true", []string{"/bin/bash", "-c", "true"}, "", job.Job{Cmd: "true"}}
-	printOne = program{"print(1)", []string{"/usr/bin/python3", "-c", "print(1)"}, "1\n", job.Job{Runtime: "python", Code: "print(1)"}}
+	bashTrue = program{Name: "bash -c true", Argv: []string{"/bin/bash", "-c", "true"}, job: job.Job{Cmd: "true"}}
+	printOne = program{Name: "print(1)", Argv: []string{"/usr/bin/python3", "-c", "print(1)"}, Output: "1\n", job: job.Job{Runtime: "python", Code: "print(1)"}}
 )
 
 func init() {
@@ -59,7 +61,7 @@ func rates(ctx context.Context, s *stack) error {
 	}
 	container = strings.TrimSpace(container)
 	defer output(context.WithoutCancel(ctx), "docker", "rm", "--force", container) //nolint:errcheck // It also ends by itself.
-	if err := unpackImage(ctx, container); err != nil {
+	if err := unpackImage(ctx); err != nil {
 		return err
 	}
 	ways := []way{{name: "bare process", time: bare}, {name: "docker exec", time: dockerExec(container)}}

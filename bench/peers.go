@@ -11,8 +11,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -58,15 +60,15 @@ func output(ctx context.Context, argv ...string) (string, error) {
 }
 
 // unpackImage fills imageRoot, and puts this program in it.
-func unpackImage(ctx context.Context, container string) error {
+func unpackImage(ctx context.Context) error {
 	own, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	const script = `set -e; id=$(docker inspect -f '{{.Image}}' "$1"); mkdir -p "$0"
-		[ "$(cat "$0/id" 2>/dev/null)" = "$id" ] || { docker export "$1" | tar -x -C "$0" --exclude 'dev/*'; echo "$id" > "$0/id"; }
+	const script = `set -e; box=$(docker create "$1" true); trap 'docker rm "$box"' EXIT; id=$(docker inspect -f '{{.Image}}' "$box"); mkdir -p "$0"
+		[ "$(cat "$0/id" 2>/dev/null)" = "$id" ] || { docker export "$box" | tar -x -C "$0" --exclude 'dev/*'; echo "$id" > "$0/id"; }
 		cp "$2" "$0/bench"`
-	_, err = output(ctx, "sh", "-c", script, imageRoot, container, own)
+	_, err = output(ctx, "sh", "-c", script, imageRoot, image, own)
 	return err
 }
 
@@ -77,8 +79,8 @@ func bare(ctx context.Context, p program, n, width int) (time.Duration, error) {
 	if err := errors.Join(err, absErr); err != nil {
 		return 0, err
 	}
-	command := exec.CommandContext(ctx, "/bench", bareCommand, string(encoded), strconv.Itoa(n), strconv.Itoa(width))
-	command.Dir, command.Env, command.Stderr = "/", peerEnv, os.Stderr
+	command := exec.CommandContext(ctx, "/bench", bareCommand, strconv.Itoa(n), strconv.Itoa(width))
+	command.Dir, command.Env, command.Stdin, command.Stderr = "/", peerEnv, bytes.NewReader(encoded), os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Chroot: root}
 	if os.Geteuid() != 0 {
 		command.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
@@ -95,13 +97,17 @@ var peerEnv = []string{"PATH=/usr/bin:/bin", "LANG=C.UTF-8", "HOME=/tmp", "SHELL
 
 func bareMain() {
 	var p program
-	err := json.Unmarshal([]byte(os.Args[2]), &p)
-	n, nErr := strconv.Atoi(os.Args[3])
-	width, widthErr := strconv.Atoi(os.Args[4])
+	err := json.NewDecoder(os.Stdin).Decode(&p)
+	n, nErr := strconv.Atoi(os.Args[2])
+	width, widthErr := strconv.Atoi(os.Args[3])
 	if err := errors.Join(err, nErr, widthErr); err != nil {
 		log.Fatal(err)
 	}
+	var turn atomic.Int64
 	took, err := repeat(func(_ context.Context, p program) (string, error) {
+		if p.Sources != nil {
+			p.Argv = append(slices.Clip(p.Argv), p.Sources[int(turn.Add(1))%len(p.Sources)])
+		}
 		command := exec.Command(p.Argv[0], p.Argv[1:]...) //nolint:noctx // A context would cost the baseline a goroutine.
 		command.Stdin, command.Stderr = os.Stdin, os.Stderr
 		text, err := command.Output()

@@ -28,7 +28,7 @@ type stack struct {
 	client *client.Client
 }
 
-func startStack(ctx context.Context) (*stack, error) {
+func startStack(ctx context.Context, variables ...string) (*stack, error) {
 	dir, err := os.MkdirTemp("", "sandtrail-bench-")
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func startStack(ctx context.Context) (*stack, error) {
 	defer output.Close()
 	s := &stack{dir: dir, exited: make(chan struct{})}
 	s.worker = exec.Command("bin/worker", "dev", "--dir", filepath.Join(dir, "stack"), "--slots", strconv.Itoa(atOnce)) //nolint:noctx // stop ends it.
-	s.worker.Stderr = output
+	s.worker.Stderr, s.worker.Env = output, append(os.Environ(), variables...)
 	if err := s.worker.Start(); err != nil {
 		return nil, err
 	}
@@ -73,10 +73,10 @@ func (s *stack) stop() {
 	_ = os.RemoveAll(s.dir)
 }
 
-// withStack gives a scenario a new stack.
-func withStack(run func(context.Context, *stack) error) func(context.Context) error {
+// withStack gives a scenario a new stack, whose worker has the variables.
+func withStack(run func(context.Context, *stack) error, variables ...string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		s, err := startStack(ctx)
+		s, err := startStack(ctx, variables...)
 		if err != nil {
 			return err
 		}
@@ -87,8 +87,12 @@ func withStack(run func(context.Context, *stack) error) func(context.Context) er
 
 // batch returns the time from submitting n copies of a job to having read the last committed result.
 func (s *stack) batch(ctx context.Context, j job.Job, n int) (time.Duration, error) {
+	return s.batchOf(ctx, slices.Repeat([]job.Job{j}, n))
+}
+
+func (s *stack) batchOf(ctx context.Context, jobs []job.Job) (time.Duration, error) {
 	began := time.Now()
-	batch, err := s.client.SubmitBatch(ctx, slices.Repeat([]job.Job{j}, n))
+	batch, err := s.client.SubmitBatch(ctx, jobs)
 	if err != nil {
 		return 0, err
 	}
@@ -108,8 +112,10 @@ func succeeded(r job.Result) error {
 }
 
 // peakMemory is the most that the worker has had resident, in MiB.
-func (s *stack) peakMemory() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.worker.Process.Pid))
+func (s *stack) peakMemory() (float64, error) { return peakOf(s.worker.Process.Pid) }
+
+func peakOf(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 var backends = map[string]func(*testing.T, ...executor.Mount) executor.Backend{
-	"docker": dockerBackend, "gvisor": gvisorBackend, "bubblewrap": bubblewrapBackend,
+	"docker": dockerBackend, "gvisor": gvisorBackend, "bubblewrap": bubblewrapBackend, "python-warm": dockerBackend,
 }
 
 // TestConformance holds every backend to the same behaviour. A backend's cases share one pool, so each
@@ -25,6 +25,7 @@ func TestConformance(t *testing.T) {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, open(t, mounts(t)...), executor.Options{})
+			r.warm = backend == "python-warm"
 			for _, cases := range []map[string]func(*testing.T, rig){conformance, sandboxConformance} {
 				for _, name := range slices.Sorted(maps.Keys(cases)) {
 					t.Run(name, func(t *testing.T) { cases[name](t, r) })

@@ -136,7 +136,7 @@ func (a *attempt) install(ctx context.Context, wanted []string, set *packageSet)
 	stored := make(chan error, 2)
 	go func() {
 		var err error
-		set.versions, err = cleanTree(cleaning, raw)
+		set.versions, err = cleanTree(cleaning, raw, int64(task.Limits.Output))
 		cleaning.CloseWithError(err)
 		raw.CloseWithError(err)
 		stored <- err

@@ -31,7 +31,7 @@ var (
 
 // cleanTree copies a tar archive from a box, and returns the packages in it. The copy has only folders,
 // files and symbolic links, all root's and readable by all, and nothing beneath a link; so it is safe to unpack.
-func cleanTree(to io.Writer, from io.Reader) ([]Package, error) {
+func cleanTree(to io.Writer, from io.Reader, room int64) ([]Package, error) {
 	in, out := tar.NewReader(from), tar.NewWriter(to)
 	kinds, found := map[string]byte{".": tar.TypeDir}, map[Package]bool{}
 	for {
@@ -50,10 +50,12 @@ func cleanTree(to io.Writer, from io.Reader) ([]Package, error) {
 			return nil, fmt.Errorf("%w: %.200q is out of place", errBadTree, name)
 		case len(kinds) > mostTreeEntries || len(found) > mostPackages:
 			return nil, fmt.Errorf("%w: it has more than %d files or %d packages", errBadTree, mostTreeEntries, mostPackages)
+		case header.Size > room: // A sparse file is larger than its share of the archive.
+			return nil, fmt.Errorf("%w: it is larger than the box that held it", errBadTree)
 		case header.Typeflag == tar.TypeSymlink:
 			clean.Linkname = header.Linkname
 		case header.Typeflag == tar.TypeReg:
-			if clean.Size = header.Size; header.Mode&0o100 == 0 {
+			if clean.Size, room = header.Size, room-header.Size; header.Mode&0o100 == 0 {
 				clean.Mode = 0o644
 			}
 		case header.Typeflag != tar.TypeDir:

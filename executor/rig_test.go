@@ -85,6 +85,8 @@ func (b countedBox) Remove(ctx context.Context) error {
 type rig struct {
 	*executor.Executor
 	backend *counted
+	// warm runs Python's jobs as python-warm.
+	warm bool
 }
 
 func newRig(t *testing.T, backend executor.Backend, options executor.Options) rig {
@@ -103,6 +105,9 @@ func newRig(t *testing.T, backend executor.Backend, options executor.Options) ri
 func (r rig) task(t *testing.T, j job.Job) executor.Task {
 	t.Helper()
 	j.Runtime = cmp.Or(j.Runtime, "bash")
+	if r.warm && j.Runtime == "python" {
+		j.Runtime = "python-warm"
+	}
 	runtime := executor.BuiltinRuntimes()[j.Runtime]
 	digest, err := r.backend.Resolve(t.Context(), runtime.Image)
 	testenv.Must(t, err)

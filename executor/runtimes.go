@@ -44,7 +44,7 @@ func BuiltinRuntimes() map[string]Runtime {
 		"deno": {
 			Image: "sandtrail/deno", FileName: "main.ts", Extensions: words(".ts .mts .tsx .jsx"), Run: words("deno run --allow-all --no-lock --node-modules-dir=manual {file}"),
 			Env:     words("DENO_DIR=/tmp/deno DENO_NO_UPDATE_CHECK=1 NO_COLOR=1"),
-			Install: []string{"bash", "-c", `echo {} > /package.json && deno add -- "${@/#/npm:}"`, "deno"}, OnDemand: denoOnDemand,
+			Install: []string{"bash", "-c", `echo {} > /package.json && deno add "${@/#/npm:}"`, "deno"}, OnDemand: denoOnDemand,
 		},
 		"c": {
 			Image: "sandtrail/c", FileName: "main.c", Extensions: words(".c"), Install: apt, DeepStack: true,

@@ -39,5 +39,5 @@ const (
 var (
 	nodeOnDemand = npmOnDemand(npmRegistry, `npm install --no-audit --no-fund --no-update-notifier --fetch-retries 1 --fetch-retry-mintimeout 1000 -- "$@"`)
 	bunOnDemand  = npmOnDemand(keptRegistry, `DO_NOT_TRACK=1 bun add --no-progress -- "$@"`)
-	denoOnDemand = npmOnDemand(keptRegistry, `DENO_NO_UPDATE_CHECK=1 deno add -- "${@/#/npm:}"`)
+	denoOnDemand = npmOnDemand(keptRegistry, `DENO_NO_UPDATE_CHECK=1 deno add "${@/#/npm:}"`)
 )
