@@ -91,6 +91,11 @@ func (p *Problem) readTests(data tree, extensions ...string) error {
 		base := strings.TrimSuffix(name, path.Ext(name))
 		if byName[base+extension(name)] = f; extension(name) == ".in" {
 			names = append(names, base)
+		} else if name == base && f.size == 0 {
+			// A link that cannot be followed may be to a whole folder of tests.
+			if _, err := f.read(0); err != nil {
+				return err
+			}
 		}
 	}
 	slices.SortFunc(names, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })

@@ -24,7 +24,7 @@ import (
 const (
 	mostEntries  = 100_000
 	mostUnpacked = 2 * job.GiB
-	mostLinks    = 16
+	mostLinks    = 6
 )
 
 // clutter is what editors, file managers and tools leave about.
