@@ -3,6 +3,7 @@ package executor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const (
 	// no more is coming. Without it, a race would choose between WA and RTE.
 	lastWord = 250 * time.Millisecond
 )
+
+var errStandstill = errors.New("both sides wait")
 
 // relay carries one program's output to another's input. The writer's output limit bounds it, so the
 // writer never waits.
@@ -50,11 +53,35 @@ func (r *relay) take() (data []byte, last bool) {
 	return data, r.closed && len(r.held) == 0
 }
 
-// cross has a program read from one relay and write to another.
-func cross(e *exchange, from, to *relay, output capture) {
+// standstill tells when both sides wait: the program is past its wall limit, and the validator stays idle.
+type standstill struct {
+	mu      sync.Mutex
+	stalled bool
+	beats   int
+}
+
+// hear takes a frame of either side's standard output, and reports whether they stand still.
+func (s *standstill) hear(fromProgram bool, data []byte) bool {
+	const enough = 4 // So that nothing is still on its way.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case len(data) > 0:
+		s.stalled, s.beats = false, 0
+	case fromProgram:
+		s.stalled = true
+	case s.stalled:
+		s.beats++
+	}
+	return s.beats >= enough
+}
+
+// cross has a program read from one relay and write to another. It passes what it writes to heard too.
+func cross(e *exchange, from, to *relay, output capture, heard func([]byte)) {
 	e.request.Interactive, e.relay = true, from
 	e.output = func(stream job.Stream, data []byte) {
 		if output.add(stream, data); stream == job.Stdout {
+			heard(data)
 			to.send(data, false)
 		}
 	}
@@ -74,26 +101,31 @@ func (g *grader) converse(ctx context.Context, t *trial) error {
 	}
 	defer other.close()
 
+	programCtx, stopProgram := context.WithCancelCause(ctx)
+	defer stopProgram(nil)
+	validatorCtx, stopValidator := context.WithCancel(ctx)
+	defer stopValidator()
+	var still standstill
 	o, toProgram, toValidator := &opinion{output: newCapture()}, newRelay(), newRelay()
 	g.tune = func(e *exchange) {
-		cross(e, toProgram, toValidator, t.output)
+		cross(e, toProgram, toValidator, t.output, func(data []byte) { still.hear(true, data) })
 		bePatient(e, longestTalk)
 	}
 	v.tune = func(e *exchange) {
-		cross(e, toValidator, toProgram, o.output)
+		cross(e, toValidator, toProgram, o.output, func(data []byte) {
+			if still.hear(false, data) {
+				stopProgram(errStandstill)
+			}
+		})
 		e.request.Wall += (slowestHost+1)*time.Duration(g.Limits.Wall) + time.Duration(g.Limits.CPU) + longestTalk // It outlasts the program.
 	}
-	programCtx, stopProgram := context.WithCancel(ctx)
-	defer stopProgram()
-	validatorCtx, stopValidator := context.WithCancel(ctx)
-	defer stopValidator()
 
 	var validatorErr error
 	validated := make(chan struct{})
 	go func() {
 		defer close(validated)
 		if validatorErr = v.start(validatorCtx, other, t.test, o); validatorErr != nil || !o.sound() || o.exit.Code == exitReject {
-			stopProgram()
+			stopProgram(nil)
 		} else {
 			toProgram.send(nil, true)
 		}
@@ -122,18 +154,17 @@ func (g *grader) converse(ctx context.Context, t *trial) error {
 	if o.exit.Cause == wire.CauseKill {
 		o.exit.Cause = wire.CauseWall
 	}
-	if exit.Cause == wire.CauseKill && programCtx.Err() != nil {
+	if exit.Cause == wire.CauseKill && errors.Is(context.Cause(programCtx), errStandstill) {
+		exit.Cause = wire.CauseOwnWall
+	} else if exit.Cause == wire.CauseKill && programCtx.Err() != nil {
 		exit.Cause, first = "", true
 	}
 	if err := cmp.Or(t.note(exit, g.Limits, g.sink), o.collect(other)); err != nil {
 		return err
 	}
-	switch {
-	case !o.sound(), first && o.exit.Code == exitReject, t.verdict == job.Accepted:
+	if !o.sound() || first && o.exit.Code == exitReject || t.verdict == job.Accepted {
 		t.Limit, t.Signal = "", ""
 		v.apply(o, t)
-	case exit.Cause == wire.CauseOwnWall && o.exit.CPU > time.Duration(g.Limits.Wall)/2:
-		t.verdict, t.Limit, t.Message = job.JudgeError, "", "the validator may have kept the program waiting past its wall limit"
 	}
 	return nil
 }

@@ -58,8 +58,11 @@ func (s *streams) start() {
 	for _, fd := range s.far {
 		_ = unix.Close(fd)
 	}
-	if s.clock = newOwnClock(); s.program.OwnWall > 0 {
-		s.pumps.Go(func() { s.clock.watch(s.program, s.finished) })
+	stalled := func() { _ = s.out.Send(wire.Frame{Kind: wire.KindStdout}) }
+	if s.clock = newOwnClock(s.program); s.program.OwnWall > 0 {
+		s.pumps.Go(func() { s.clock.watch(s.finished, stalled) })
+	} else if s.program.Interactive {
+		s.pumps.Go(func() { watchIdle(s.finished, stalled) })
 	}
 	s.pumps.Go(func() { s.feed(s.near[0]) })
 	s.pumps.Go(func() { s.pump(s.near[1], wire.KindStdout) })
@@ -85,7 +88,7 @@ func (s *streams) feed(pipe *os.File) {
 		case <-s.finished:
 			return
 		case data := <-s.program.input:
-			if s.clock.fed(waiting, s.program.Interactive); len(data) == 0 {
+			if s.clock.fed(waiting, len(data) == 0); len(data) == 0 {
 				return
 			}
 			if _, err := pipe.Write(data); err != nil {

@@ -116,7 +116,7 @@ func TestInteractive(t *testing.T) {
 		Checker: job.Checker{Interactive: true, Program: &job.Validator{Runtime: "bash", Code: `cat "$1"; echo; eval "$(cat "$2")"`}},
 		Tests: cases(
 			`while read -r n; do echo $n; done`, `for i in {1..300}; do echo $i; read -r n; [ $n = $i ] || exit 43; done; exit 42`,
-			`for i in {1..8}; do echo; read -r; done`, `for i in {1..8}; do read -r; sleep 0.2; echo; done; exit 42`,
+			`echo; read -r`, `read -r; SECONDS=0; while ((SECONDS < 3)); do :; done; echo; exit 42`,
 			`head -c 1000000 | wc -c`, `head -c 1000000 /dev/zero; read -r n; exit $((n == 1000000 ? 42 : 43))`,
 			`echo wrong; sleep 600`, `read -r; exit 43`,
 			`read -r`, `read -r; exit 43`,
@@ -124,9 +124,10 @@ func TestInteractive(t *testing.T) {
 			`read -r; exit 3`, `exit 42`,
 			`true`, `read -r; exit 43`,
 			`read -r; exit 3`, `exit 1`,
+			`read -r; sleep 600`, `exit 42`,
 		),
 	}
-	expect(t, f.Do(j), "failed WA 3: AC AC AC WA TLE RTE RTE WA JE")
+	expect(t, f.Do(j), "failed WA 3: AC AC AC WA TLE RTE RTE WA JE TLE")
 }
 
 func TestReports(t *testing.T) {

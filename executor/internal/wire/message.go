@@ -66,7 +66,8 @@ type Exec struct {
 	Keep bool `json:",omitempty"`
 	// OwnWall, if set, is a second limit on time by the clock, which leaves out what is not the program's doing.
 	OwnWall time.Duration `json:",omitempty"`
-	// Interactive has output sent at once, and the wait for an answer left out of OwnWall.
+	// Interactive has output sent at once, and the wait for an answer left out of OwnWall. An empty Stdout frame
+	// then says that the program is stalled: past its OwnWall if no answer is coming, or without an OwnWall, idle.
 	Interactive bool `json:",omitempty"`
 	// Stack, if set, replaces the usual stack limit.
 	Stack int64 `json:",omitempty"`
