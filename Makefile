@@ -3,7 +3,7 @@ LDFLAGS := -s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$(VERSIO
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 
-.PHONY: help build setup demo test lint linter bench clean
+.PHONY: help build dist setup demo test lint linter bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -11,6 +11,9 @@ help: ## List these targets
 
 build: ## Build the commands into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+dist: ## Pack static programs for each platform into dist/
+	@VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' scripts/dist.sh $(PLATFORMS)
 
 setup: build ## Install what is missing, find or start a Docker engine, and build the runtime images
 	@scripts/setup.sh $(SCOPE)

@@ -14,7 +14,7 @@ import (
 
 // Runtime says how to run code of one language. In Compile and Run, {file} stands for the code's path,
 // and {out} for a folder whose content is carried from compiling to running. A word that is
-// {confines} becomes a note that tells an agent its limits.
+// {confines} becomes a note that tells an agent its limits, and {others} a graded job's further source files.
 type Runtime struct {
 	Image string `json:"image"`
 	// FileName is the name under which code is saved, unless the job gives one.

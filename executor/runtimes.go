@@ -48,11 +48,11 @@ func BuiltinRuntimes() map[string]Runtime {
 		},
 		"c": {
 			Image: "sandtrail/c", FileName: "main.c", Extensions: words(".c"), Install: apt, DeepStack: true,
-			Compile: words("gcc -O2 -pipe -o {out}/main -x c {file} -lm"), CompileLimits: compiling, Run: words("{out}/main"),
+			Compile: words("gcc -O2 -pipe -fpermissive -o {out}/main -x c {file} {others} -lm"), CompileLimits: compiling, Run: words("{out}/main"),
 		},
 		"cpp": {
 			Image: "sandtrail/c", FileName: "main.cpp", Extensions: words(".cpp .cc .cxx .c++"), Install: apt, DeepStack: true,
-			Compile: words("g++ -O2 -pipe -std=gnu++20 -o {out}/main -x c++ {file}"), CompileLimits: compiling, Run: words("{out}/main"),
+			Compile: words("g++ -O2 -pipe -std=gnu++20 -o {out}/main -x c++ {file} {others}"), CompileLimits: compiling, Run: words("{out}/main"),
 		},
 		"java": {
 			Image: "sandtrail/java", FileName: "Main.java", Extensions: words(".java"), Install: apt,

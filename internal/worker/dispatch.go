@@ -108,6 +108,8 @@ func (w *Worker) adopt(ctx context.Context, d *queue.Delivery) (job.ID, error) {
 		refuse(err)
 	} else if d.Malformed != nil {
 		refuse(d.Malformed)
+	} else if d.Job.SameTests {
+		refuse(errors.New("same_tests: a task has no job before it"))
 	} else if len(d.Job.Secrets) > 0 {
 		refuse(errors.New("secrets: Redis would hold them in clear; submit with enqueue or the Go client"))
 	}
