@@ -56,6 +56,10 @@ func bePatient(e *exchange, extra time.Duration) {
 // note gives the verdict that follows from how a patiently run program ended. AC leaves its output to be
 // judged. It returns an error if the whole job must end.
 func (t *trial) note(exit wire.Exit, limits job.Limits, mask *masked) error {
+	// A box has some room beyond the limit, for its guest.
+	if exit.Cause == "" && exit.Memory > int64(limits.Memory) {
+		exit.Cause = wire.CauseMemory
+	}
 	t.Outcome = judge(exit, limits)
 	stderr := t.output[job.Stderr].String()
 	if t.Status != job.Succeeded {

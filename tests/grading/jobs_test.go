@@ -19,12 +19,12 @@ func TestVerdicts(t *testing.T) {
 		Code: "import sys\nexec(input())",
 		Tests: cases(
 			"print(sys.stdout.write_through)", "False", "print('no', 'x' * 99)", "yes", "1 / 0", "", "x = b'x' * (200 << 20)", "",
-			"bytearray(1 << 60)", "", "while 1: print('x' * 9999)", "", "print('a ' * (1 << 20), 'b')", strings.Repeat("a ", 1<<20)+"c",
+			"x = b'x' * (62 << 20)", "", "bytearray(1 << 60)", "", "while 1: print('x' * 9999)", "", "print('a ' * (1 << 20), 'b')", strings.Repeat("a ", 1<<20)+"c",
 			"print(len(sys.stdin.read()))\n"+strings.Repeat("x", 3<<20), "3145728",
 		),
 	})
-	expect(t, r, "failed WA 2: AC WA RTE MLE MLE OLE WA AC", `test 2: line 1: expected "yes", got "no"`, "ZeroDivisionError", `expected "c", got "b"`)
-	if !strings.HasPrefix(r.Stdout, "no xxx") || *r.MaxScore != 8 || r.Tests[0].Usage.MemoryBytes == 0 {
+	expect(t, r, "failed WA 2: AC WA RTE MLE MLE MLE OLE WA AC", `test 2: line 1: expected "yes", got "no"`, "ZeroDivisionError", `expected "c", got "b"`)
+	if !strings.HasPrefix(r.Stdout, "no xxx") || *r.MaxScore != 9 || r.Tests[0].Usage.MemoryBytes == 0 {
 		t.Errorf("got %+v", r)
 	}
 
