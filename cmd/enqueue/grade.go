@@ -164,40 +164,42 @@ func (g *grading) problem(ctx context.Context, name string, paths []string) erro
 	}
 	limits := &p.Job.Limits
 	limits.CPU, limits.Memory = cmp.Or(g.job.Limits.CPU, limits.CPU), cmp.Or(g.job.Limits.Memory, limits.Memory)
+	var untimed []string
 	if limits.CPU == 0 {
-		if limits.CPU, err = g.inferTimeLimit(ctx, p); err != nil {
+		if limits.CPU, untimed, err = g.inferTimeLimit(ctx, p); err != nil {
 			return err
 		}
 	}
 	p.Job.Checker.StopOnFailure = g.stop
-	return g.print(ctx, p.Assign(submissions), g.book())
+	if err = g.print(ctx, p.Assign(submissions), g.book()); err == nil && untimed != nil {
+		return &cli.ExitError{Code: 1, Err: fmt.Errorf("the time limit may be too low, since timing %s was JE; run the command again", untimed[0])}
+	}
+	return err
 }
 
-func (g *grading) inferTimeLimit(ctx context.Context, p *grade.Problem) (job.Duration, error) {
+// inferTimeLimit also returns the accepted submissions that were JE.
+func (g *grading) inferTimeLimit(ctx context.Context, p *grade.Problem) (limit job.Duration, untimed []string, err error) {
 	var slowest grade.Row
 	if accepted := p.Accepted(); len(accepted) > 0 {
 		cli.Say("timing the package's accepted submissions")
 		timing := p.Assign(accepted)
 		timing.Shared.Limits.CPU, timing.Shared.Checker.StopOnFailure = calibrationLimit, true
-		var fault error
 		err := g.grade(ctx, timing, func(r grade.Row) {
 			if r.Verdict == job.Accepted && r.Slowest() >= slowest.Slowest() {
 				slowest = r
 			} else if r.Verdict == job.JudgeError {
-				fault = fmt.Errorf("no time limit can be inferred, since %s is JE: %s", r.Submission, r.Message)
+				untimed = append(untimed, r.Submission)
 			}
 		})
 		if err != nil {
-			return 0, err
-		} else if fault != nil {
-			return 0, &cli.ExitError{Code: 1, Err: fault}
+			return 0, nil, err
 		}
 	}
 	if slowest.Verdict == "" {
 		cli.Say("time limit: %v of CPU for each test, the default; --time-limit sets another", grade.DefaultTimeLimit)
-		return grade.DefaultTimeLimit, nil
+		return grade.DefaultTimeLimit, untimed, nil
 	}
 	took := time.Duration(slowest.Slowest()) * time.Millisecond
 	cli.Say("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, cli.Plain(slowest.Submission))
-	return p.TimeLimitFor(took), nil
+	return p.TimeLimitFor(took), untimed, nil
 }

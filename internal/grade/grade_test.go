@@ -209,6 +209,7 @@ ié.js: node main.js`)
 		1: {"a.c", `#include "b.h"` + "\n" + cMain, "b.c", "", "b.h", ""},
 		2: {"a.c", cMain, "b.c", "/* a */" + cMain},
 		3: {"a.py", "print(1)", "b.py", "print(2)", "c/main.py", "print(3)"},
+		4: {"main.py", "a = b = sum", "a.py", "1", "b.py", "2", "sum.py", "3"},
 	} {
 		if got := collect(folder(t, files...)); strings.Count(got, ": ") != want {
 			t.Errorf("%q gave %s", files, got)
@@ -228,7 +229,8 @@ func TestHarnessLiesOverTheSubmission(t *testing.T) {
 	all, _ := languages.Collect([]string{folder(t, "stack.py", "x", "queue.py", "y", "test_a.py", "mine"), saved(t, "b_123.py", "x")}, h.Job.Files)
 	h.FileName = "stack.py"
 	var got []map[string]string
-	for e := range h.Assign(all).entries {
+	for e, err := range h.Assign(all).entries {
+		testenv.Must(t, err)
 		got = append(got, e.Job.Files)
 	}
 	same(t, fmt.Sprint(got), "[map[queue.py:y stack.py:x test_a.py:import stack] map[stack.py:x test_a.py:import stack]]")

@@ -180,11 +180,12 @@ func (p *Problem) scoreByAggregation(folders map[string]settings) error {
 	}
 	for _, dir := range slices.Sorted(maps.Keys(folders)) {
 		s := folders[dir]
-		if dir == secret {
+		switch {
+		case dir == secret:
 			s.MaxScore, s.Aggregation = cmp.Or(s.MaxScore, "100"), cmp.Or(s.Aggregation, "sum")
-		} else if dir == top+"/sample" {
+		case dir == top+"/sample":
 			s.MaxScore, s.Aggregation = "0", ""
-		} else if !s.own || !within(dir, secret) {
+		case !s.own || !within(dir, secret):
 			continue
 		}
 		var (

@@ -18,8 +18,6 @@ var (
 	hasMain     = regexp.MustCompile(`\bmain\s*\(|__name__\s*==\s*.__main__`)
 	javaPackage = regexp.MustCompile(`(?m)^\s*package\s+([\w.]+)\s*;`)
 	python2     = regexp.MustCompile(`^#![^\n]*\b(python2|pypy2)`)
-	headers     = []string{".h", ".hh", ".hpp", ".hxx"}
-	mainNames   = []string{"main", "__main__", "index"}
 )
 
 // Languages chooses runtimes for source files.
@@ -32,6 +30,14 @@ type Languages struct {
 func extension(name string) string { return strings.ToLower(path.Ext(name)) }
 
 func stem(name string) string { return strings.TrimSuffix(path.Base(name), path.Ext(name)) }
+
+func isHeader(name string) bool {
+	return slices.Contains([]string{".h", ".hh", ".hpp", ".hxx"}, extension(name))
+}
+
+func namedMain(name string) bool {
+	return slices.Contains([]string{"main", "__main__", "index"}, strings.ToLower(stem(name)))
+}
 
 // runtimeOf returns "" for a file that is no source.
 func (l Languages) runtimeOf(name string) string {
@@ -82,18 +88,24 @@ func some(names []string) string {
 func (l Languages) read(t tree) (map[string]string, error) {
 	files, err := t.contents()
 	for name, content := range files {
-		if l.runtimeOf(name) != "" || slices.Contains(headers, extension(name)) {
+		if l.runtimeOf(name) != "" || isHeader(name) {
 			files[name] = mend(content)
 		}
 	}
 	return files, err
 }
 
-// used reports whether another file names this one, as an import or an include would.
+// used reports whether another file imports or includes this one.
 func used(name string, files map[string]string) bool {
-	word, err := regexp.Compile(`(^|[^\pL\pN_])` + regexp.QuoteMeta(stem(name)) + `($|[^\pL\pN_])`)
+	before, own := `\b(import|from|require|include|source)\b[^\n;]*`, stem(name)
+	if extension(name) == ".java" {
+		before = "" // It needs no import.
+	} else if own == "__init__" {
+		return true
+	}
+	word, err := regexp.Compile(before + `[^\pL\pN_]` + regexp.QuoteMeta(own) + `($|[^\pL\pN_])`)
 	for other, content := range files {
-		if err == nil && stem(other) != stem(name) && word.MatchString(content) {
+		if err == nil && stem(other) != own && word.MatchString(content) {
 			return true
 		}
 	}
@@ -103,7 +115,7 @@ func used(name string, files map[string]string) bool {
 // entryPoint narrows the sources down by one sign after another.
 func entryPoint(sources []string, files map[string]string) (string, error) {
 	for _, likely := range []func(string) bool{
-		func(name string) bool { return slices.Contains(mainNames, strings.ToLower(stem(name))) },
+		namedMain,
 		func(name string) bool { return hasMain.MatchString(files[name]) },
 		func(name string) bool { return !used(name, files) },
 	} {
@@ -158,7 +170,7 @@ func (l Languages) codeHash(files map[string]string) string {
 	var sources, others []string
 	for name, content := range files {
 		sum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
-		if l.runtimeOf(name) != "" || slices.Contains(headers, extension(name)) {
+		if l.runtimeOf(name) != "" || isHeader(name) {
 			sources = append(sources, sum)
 		} else {
 			others = append(others, sum)

@@ -54,33 +54,22 @@ func split(name string, t tree, label string) (all []Submission) {
 	return all
 }
 
-// oneProgram tells a person's files from a class's: they have a main file at the top, or belong together.
+// oneProgram tells a person's files from a class's. In doubt it says no, since a row too many is seen and a
+// missing one is not.
 func (l Languages) oneProgram(t tree, users map[string]string) bool {
-	var top, sources []string
-	for _, name := range t.paths() {
-		if isArchive(name) {
-			return false
-		} else if l.runtimeOf(name) != "" {
-			if sources = append(sources, name); !strings.Contains(name, "/") {
-				top = append(top, name)
-			}
-		}
-	}
+	const mostSources = 50
+	names := t.paths()
+	runtime, sources, err := l.sources(names)
+	top := slices.DeleteFunc(slices.Clone(sources), func(name string) bool { return strings.Contains(name, "/") })
 	switch {
 	case len(t.children()) == 0 || len(top) == 0 && len(t.under("src")) > 0:
 		return true
-	case len(top) == 0:
+	case err != nil || len(top) == 0 || len(sources) > mostSources || slices.ContainsFunc(names, isArchive):
 		return false
-	case slices.ContainsFunc(top, func(name string) bool {
-		return slices.Contains(mainNames, strings.ToLower(stem(name))) || used(name, users)
-	}):
+	case slices.ContainsFunc(top, func(name string) bool { return used(name, users) }):
 		return true
 	case len(sources) == 1:
-		return len(t) == 1 || slices.ContainsFunc(t.paths(), func(name string) bool { return slices.Contains(headers, extension(name)) })
-	}
-	const mostSources = 50
-	if len(sources) > mostSources {
-		return false
+		return len(t) == 1 || namedMain(top[0]) || slices.ContainsFunc(names, isHeader)
 	}
 	files, err := l.read(t)
 	mains, loose := 0, 0
@@ -92,7 +81,10 @@ func (l Languages) oneProgram(t tree, users map[string]string) bool {
 			loose++
 		}
 	}
-	return err == nil && mains <= 1 && loose <= 1
+	if len(l.Runtimes[runtime].Compile) > 0 {
+		return err == nil && mains <= 1 && (loose <= 1 || slices.ContainsFunc(top, namedMain))
+	}
+	return err == nil && loose <= 1
 }
 
 // read returns a submission's files. One that is only an archive, as course systems keep uploads, is unpacked.

@@ -21,9 +21,9 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 var roomy = job.Limits{CPU: job.Duration(20 * time.Second)}
 
 // working returns a fleet with one worker.
-func working(t *testing.T, variables ...string) *testenv.Fleet {
+func working(t *testing.T) *testenv.Fleet {
 	t.Parallel()
-	f := testenv.NewFleet(t, variables...)
+	f := testenv.NewFleet(t)
 	f.Worker("run", "--slots", "2")
 	return f
 }
