@@ -20,7 +20,7 @@ shadowing = {name.partition(".")[0] for name in loaded} - {"__main__"}
 
 
 def confine(request, fds):
-    os.setsid()
+    os.setpgid(0, 0)
     adjust = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
     os.write(adjust, b"1000")
     os.close(adjust)

@@ -23,7 +23,7 @@ print(sorted(i for i in os.environ.items() if i[0] != "HOSTNAME"), subprocess.ge
 		"confinement": {Limits: job.Limits{Processes: 20}, Code: `import os, resource
 print([l for l in open("/proc/self/status") if l.startswith(("CapEff", "CapPrm", "NoNew", "Seccomp", "SigBlk", "SigIgn", "Groups"))], os.getuid() > 0,
       [resource.getrlimit(r) for r in range(16)], open("/proc/self/oom_score_adj").read(), len(os.sched_getaffinity(0)),
-      sorted(os.listdir("/proc/self/fd")), os.getsid(0) == os.getpid())`},
+      sorted(os.listdir("/proc/self/fd")), os.getpgid(0) == os.getpid())`},
 		"stdin":       {Stdin: "1 é\n\xff", Code: "import sys\nprint(input(), ascii(sys.stdin.read()), file=open('/dev/stdout', 'w'))"},
 		"exit":        {Code: "import sys; sys.exit(259)"},
 		"exit text":   {Code: "raise SystemExit('why')"},

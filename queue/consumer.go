@@ -37,6 +37,7 @@ type Consumer struct {
 	redis      redis.UniversalClient
 	server     *asynq.Server
 	gate       *gate
+	acks       acks
 	lanes      [len(priorities)]*lane
 	deliveries chan *Delivery
 	wake       func()
@@ -50,11 +51,13 @@ type Consumer struct {
 func (q *Queue) Consume(n int, wake func(), logger *slog.Logger) (*Consumer, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	// asynq counts a task until Redis has answered its acknowledgement.
-	concurrency := 2*n + 2
+	concurrency := 2*n + 2*mostAcks
 	c := &Consumer{
 		redis: q.connect(), gate: newGate(ctx), deliveries: make(chan *Delivery, concurrency), wake: wake, stop: stop,
 	}
-	c.redis.AddHook(c.gate)
+	c.acks.redis = c.redis
+	c.redis.AddHook(hook(c.gate.hook))
+	c.redis.AddHook(hook(c.acks.hook))
 	weights := map[string]int{}
 	for i, priority := range priorities {
 		weights[string(priority)] = len(priorities) - i
@@ -92,7 +95,11 @@ func (c *Consumer) handle(ctx context.Context, task *asynq.Task) error {
 	}
 	c.deliveries <- d
 	c.wake()
-	return <-d.done
+	err := <-d.done
+	if err == nil && !d.ID.IsZero() && ctx.Err() == nil {
+		c.acks.patient.Store(d.TaskID, true)
+	}
+	return err
 }
 
 // Ready reports whether Take may find a task.

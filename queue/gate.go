@@ -37,7 +37,7 @@ func (g *gate) admit(priority job.Priority) bool {
 
 // dequeues recognises asynq's dequeue script, the only one whose first keys are a queue and its pause flag.
 func dequeues(cmd redis.Cmder) (job.Priority, bool) {
-	if args := cmd.Args(); len(args) > 4 && strings.HasPrefix(cmd.Name(), "eval") {
+	if args := cmd.Args(); isScript(cmd) {
 		second, _ := args[4].(string)
 		for _, priority := range priorities {
 			if strings.HasSuffix(second, ":paused") && args[3] == pendingKey(priority) {
@@ -48,7 +48,7 @@ func dequeues(cmd redis.Cmder) (job.Priority, bool) {
 	return "", false
 }
 
-func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (g *gate) hook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
 		priority, ok := dequeues(cmd)
 		if !ok {
@@ -78,10 +78,4 @@ func (g *gate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		}
 		return err
 	}
-}
-
-func (g *gate) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (g *gate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
 }

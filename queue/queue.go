@@ -24,6 +24,9 @@ const (
 	jobTask = "sandtrail:job"
 	idTask  = "sandtrail:id"
 
+	// The newer protocol has go-redis look for pushed messages around every command.
+	protocol = 2
+
 	answerTimeout = 3 * time.Second
 	// taskTimeout keeps asynq from ending a job. Workers enforce the limits.
 	taskTimeout = 100 * 24 * time.Hour
@@ -44,6 +47,7 @@ type Queue struct {
 	redis   redis.UniversalClient
 	tasks   *asynq.Client
 	watches *watches
+	later   later
 }
 
 // Open takes a redis:// or rediss:// URL. With +sentinel or +cluster after the scheme, it takes the
@@ -58,6 +62,7 @@ func Open(rawURL string) (*Queue, error) {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)
 	}
 	q.redis = q.connect()
+	q.redis.AddHook(hook(gather))
 	q.tasks, q.watches = asynq.NewClientFromRedisClient(q.redis), &watches{redis: q.redis}
 	return q, nil
 }
@@ -71,6 +76,7 @@ func connector(u *url.URL) (func() redis.UniversalClient, error) {
 		options, err := redis.ParseURL(u.String())
 		return func() redis.UniversalClient {
 			own := *options
+			own.Protocol = protocol
 			own.ContextTimeoutEnabled, own.MaintNotificationsConfig, own.DialerRetries = true, plain, 1
 			return redis.NewClient(&own)
 		}, err
@@ -81,6 +87,7 @@ func connector(u *url.URL) (func() redis.UniversalClient, error) {
 		}
 		return func() redis.UniversalClient {
 			own := *options
+			own.Protocol = protocol
 			own.ContextTimeoutEnabled, own.DialerRetries = true, 1
 			return redis.NewFailoverClient(&own)
 		}, err
@@ -88,6 +95,7 @@ func connector(u *url.URL) (func() redis.UniversalClient, error) {
 		options, err := redis.ParseClusterURL(u.String())
 		return func() redis.UniversalClient {
 			own := *options
+			own.Protocol = protocol
 			own.ContextTimeoutEnabled, own.MaintNotificationsConfig, own.DialerRetries = true, plain, 1
 			return redis.NewClusterClient(&own)
 		}, err
@@ -100,6 +108,7 @@ func Silence() { logging.Disable() }
 
 // Close ends all watches. Close each Consumer first.
 func (q *Queue) Close() error {
+	q.later.sending.Wait()
 	q.watches.close()
 	return q.redis.Close()
 }

@@ -2,6 +2,8 @@ package queue
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +34,47 @@ func (q *Queue) Wake(ctx context.Context, topics ...Topic) {
 		}
 		return nil
 	})
+}
+
+// later holds the wake-ups that wait for company.
+type later struct {
+	mu      sync.Mutex
+	topics  map[Topic]bool
+	sending sync.WaitGroup
+}
+
+// WakeSoon is Wake for the jobs of a batch. It returns at once, and all that come within a moment share a round trip.
+func (q *Queue) WakeSoon(topics ...Topic) {
+	l := &q.later
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	idle := l.topics == nil
+	if idle {
+		l.topics = map[Topic]bool{}
+	}
+	for _, topic := range topics {
+		l.topics[topic] = true
+	}
+	if !idle {
+		return
+	}
+	l.sending.Go(func() {
+		for due := l.take(); len(due) > 0; due = l.take() {
+			q.Wake(context.Background(), due...)
+			time.Sleep(gatherTime / 2)
+		}
+	})
+}
+
+// take leaves topics nil if there were none, so that the next one starts a sender.
+func (l *later) take() []Topic {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	due := slices.Collect(maps.Keys(l.topics))
+	if clear(l.topics); due == nil {
+		l.topics = nil
+	}
+	return due
 }
 
 // Watch returns a channel that is ready after each wake-up, and whenever the subscription begins or

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"fmt"
+	"math/bits"
 	"os"
 	"strings"
 	"syscall"
@@ -42,13 +43,12 @@ type forker struct {
 	script *script
 	used   int
 	what   [mostSteps]string
+	forks  uint
 }
 
-func newForker() (*forker, error) {
-	mappings, err := os.ReadFile("/proc/self/maps")
-	if err != nil {
-		return nil, err
-	}
+// withhold leaves the guest's own memory out of forks. What the runtime maps later needs another call.
+func withhold() {
+	mappings, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(mappings)) {
 		var (
 			start, end uintptr
@@ -58,6 +58,10 @@ func newForker() (*forker, error) {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTFORK)
 		}
 	}
+}
+
+func newForker() (*forker, error) {
+	withhold()
 	shared, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(script{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, fmt.Errorf("map memory: %w", err)
@@ -101,6 +105,9 @@ func (f *forker) texts(all []string) uintptr {
 
 // start forks a child that takes the steps, the last of which should be an exec.
 func (f *forker) start() (pid int, err error) {
+	if f.forks++; f.forks >= 8 && (bits.OnesCount(f.forks) == 1 || f.forks%256 == 0) {
+		withhold()
+	}
 	child, errno := fork(f.script, uintptr(os.Getpagesize()))
 	if errno != 0 {
 		return 0, fmt.Errorf("fork: %w", errno)

@@ -23,6 +23,8 @@ type guest struct {
 	out      *wire.Writer
 	commands chan func()
 	children chan os.Signal
+	// found has the path of each program that was looked for.
+	found map[string]string
 
 	account account
 	meter   meter
@@ -51,6 +53,7 @@ func Serve() error {
 	g := &guest{
 		out:      wire.NewWriter(os.NewFile(1, "to worker")),
 		commands: make(chan func(), 4),
+		found:    map[string]string{},
 		children: make(chan os.Signal, 1),
 	}
 	g.egress = newEgress(g.out)

@@ -71,7 +71,11 @@ func (f liveFile) read(into []byte) []byte {
 // number returns the number that follows key, or 0.
 func (f liveFile) number(key string) int64 {
 	var buffer [1024]byte
-	_, rest, _ := bytes.Cut(f.read(buffer[:]), []byte(key))
+	return numberAfter(f.read(buffer[:]), key)
+}
+
+func numberAfter(text []byte, key string) int64 {
+	_, rest, _ := bytes.Cut(text, []byte(key))
 	rest = bytes.TrimLeft(rest, " ")
 	if end := bytes.IndexAny(rest, " \n"); end >= 0 {
 		rest = rest[:end]

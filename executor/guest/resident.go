@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path"
 	"runtime"
 	"slices"
@@ -65,7 +64,7 @@ func (g *guest) evict(u *usage) {
 }
 
 func (g *guest) startResident(wanted wire.Resident) error {
-	binary, err := exec.LookPath(wanted.Argv[0])
+	binary, err := g.find(wanted.Argv[0])
 	if err != nil {
 		return err
 	}

@@ -147,7 +147,7 @@ func (s *scratch) reset() error {
 		}
 	}
 	for _, table := range s.sockets {
-		if table.number("TCP: inuse ")+table.number("TCP6: inuse ")+table.number(" tw ") > 0 {
+		if text := table.read(buffer[:]); numberAfter(text, "TCP: inuse ")+numberAfter(text, "TCP6: inuse ")+numberAfter(text, " tw ") > 0 {
 			return errSocket
 		}
 	}

@@ -24,13 +24,16 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 			return pid, err
 		}
 	}
-	binary := request.Argv[0]
-	if !strings.Contains(binary, "/") {
-		if binary, err = exec.LookPath(binary); err != nil {
-			return 0, fmt.Errorf("the image has no %q on its PATH", request.Argv[0])
-		}
+	binary, err := g.find(request.Argv[0])
+	if err != nil {
+		return 0, err
 	}
-	f.add("start a session", unix.SYS_SETSID)
+	// A session tells one job's processes from those that earlier jobs left, and costs the scheduler a group.
+	if request.Keep {
+		f.add("start a session", unix.SYS_SETSID)
+	} else {
+		f.add("start a process group", unix.SYS_SETPGID, 0, 0)
+	}
 	// The OOM killer should take the job before the guest. With descriptor 0 closed, open returns 0.
 	cwd := unix.AT_FDCWD
 	f.try(unix.SYS_CLOSE, 0)
@@ -62,6 +65,18 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 	f.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, place(f, uint64(0)), 0, sigsetSize)
 	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(g.account.environment(request.Env, request.Path)))
 	return f.start()
+}
+
+// find remembers where a program is, since the image cannot change.
+func (g *guest) find(name string) (binary string, err error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	} else if g.found[name] == "" {
+		if g.found[name], err = exec.LookPath(name); err != nil {
+			return "", fmt.Errorf("the image has no %q on its PATH", name)
+		}
+	}
+	return g.found[name], nil
 }
 
 type limit struct {

@@ -23,8 +23,8 @@ func (w *Worker) dispatch(drain context.Context, life lifetimes, ready func()) e
 	defer consumer.Close()
 	parked, stop := w.Queue.Watch(queue.Parked)
 	defer stop()
-	var slots sync.WaitGroup
-	defer slots.Wait()
+	slots := crew{work: make(chan func())}
+	defer slots.wait()
 
 	ready()
 	for drain.Err() == nil {
@@ -39,7 +39,7 @@ func (w *Worker) dispatch(drain context.Context, life lifetimes, ready func()) e
 			continue
 		}
 		if delivery := consumer.Take(t.favoured); delivery != nil || t.parked {
-			slots.Go(func() { w.fill(life, t, delivery) })
+			slots.do(func() { w.fill(life, t, delivery) })
 		} else {
 			w.desk.leave(false)
 		}

@@ -151,11 +151,15 @@ func (w *Worker) identity() store.Worker {
 func (w *Worker) announce(ctx context.Context, changes ...store.Change) {
 	var topics []queue.Topic
 	for _, change := range changes {
-		if topics = append(topics, queue.Progress(change.ID)); !change.Batch.IsZero() {
-			topics = append(topics, queue.Progress(change.Batch))
+		if change.Batch.IsZero() {
+			topics = append(topics, queue.Progress(change.ID))
+		} else {
+			w.Queue.WakeSoon(queue.Progress(change.ID), queue.Progress(change.Batch))
 		}
 	}
-	w.Queue.Wake(ctx, topics...)
+	if topics != nil {
+		w.Queue.Wake(ctx, topics...)
+	}
 }
 
 // persist calls write until Postgres has taken or refused it, or ctx ends.
