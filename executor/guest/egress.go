@@ -33,6 +33,8 @@ type egress struct {
 	mu        sync.Mutex
 	resolving bool
 	addresses map[string]netip.Addr
+	// allowed has the names that the worker has allowed this job, which it need not be asked again.
+	allowed map[string]netip.Addr
 	listeners map[netip.AddrPort]wire.Open
 }
 
@@ -47,7 +49,7 @@ func newEgress(out *wire.Writer) *egress {
 func (e *egress) open(request wire.Network) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.resolving {
+	if e.allowed = map[string]netip.Addr{}; !e.resolving {
 		server, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 53})
 		if err != nil {
 			return fmt.Errorf("answer DNS: %w", err)
@@ -65,6 +67,13 @@ func (e *egress) open(request wire.Network) error {
 
 // resolve returns errNoSuchName if the worker refuses the name.
 func (e *egress) resolve(name string) (netip.Addr, error) {
+	name = strings.ToLower(name)
+	e.mu.Lock()
+	address, known := e.allowed[name]
+	e.mu.Unlock()
+	if known {
+		return address, nil
+	}
 	stream := e.tunnel.Open(wire.Open{Name: name})
 	defer stream.Close()
 	ports, err := io.ReadAll(stream)
@@ -73,9 +82,7 @@ func (e *egress) resolve(name string) (netip.Addr, error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	name = strings.ToLower(name)
-	address, known := e.addresses[name]
-	if !known {
+	if address, known = e.addresses[name]; !known {
 		if len(e.listeners)+len(ports)/2 > mostListeners || len(e.addresses) >= mostListeners {
 			return netip.Addr{}, errors.New("too many names")
 		}
@@ -88,6 +95,7 @@ func (e *egress) resolve(name string) (netip.Addr, error) {
 		port := binary.BigEndian.Uint16(ports)
 		_ = e.listen(netip.AddrPortFrom(address, port), wire.Open{Name: name, Port: port})
 	}
+	e.allowed[name] = address
 	return address, nil
 }
 
