@@ -250,6 +250,10 @@ func TestSamples(t *testing.T) {
 		t.Errorf("a file that was cut short gave %v", err)
 	}
 
+	if _, err := tasks.Assign([]string{saved(t, "array", "[\n{}]")}, "python", job.Limits{}).Prepare(); !strings.Contains(fmt.Sprint(err), "must be JSON Lines") {
+		t.Errorf("an array gave %v", err)
+	}
+
 	tallies := Tallies{All: []Tally{{"a", 5, 2}, {"b", 1000, 0}}}
 	for k, want := range map[int]float64{1: 0.2, 2: 0.35, 4: 0.5} {
 		if got, known := tallies.PassAt(k); !known || math.Abs(got-want) > 1e-12 {

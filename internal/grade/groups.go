@@ -106,6 +106,11 @@ func (p *Problem) readGroups(data tree, scoring bool) error {
 		}
 	}
 	if !scoring {
+		for _, dir := range slices.Sorted(maps.Keys(folders)) {
+			if s := folders[dir]; s.own && s.MaxScore+s.Aggregation+s.AcceptScore != "" {
+				p.note("%s: its scores have no effect, since problem.yaml lacks `type: scoring`", s.source)
+			}
+		}
 		return nil
 	} else if p.Job.Groups = map[string]job.Group{}; legacy {
 		return p.scoreByGrader(folders)

@@ -53,10 +53,10 @@ func (id *taskID) UnmarshalJSON(data []byte) error {
 }
 
 type task struct {
-	ID         taskID `json:"task_id"`
-	Prompt     string `json:"prompt"`
-	Test       string `json:"test"`
-	EntryPoint string `json:"entry_point"`
+	ID         taskID  `json:"task_id"`
+	Prompt     *string `json:"prompt"`
+	Test       string  `json:"test"`
+	EntryPoint string  `json:"entry_point"`
 }
 
 // sample has a completion, which follows its task's prompt, or a solution, which stands alone.
@@ -110,9 +110,13 @@ func (t *Tasks) Len() int { return len(t.byID) }
 func (t *Tasks) Assign(files []string, runtime string, limits job.Limits) Assignment {
 	return Assignment{Problem: baseName(t.name), Shared: job.Job{Limits: limits}, scope: files, entries: func(yield func(Entry, error) bool) {
 		for _, name := range files {
+			first := true
 			for l, err := range lines(name) {
 				e := Entry{Name: l.place}
-				if err == nil {
+				if err == nil && first && (l.text[0] != '{' || !json.Valid(l.text)) {
+					err = fmt.Errorf("%s: the file must be JSON Lines, with one sample's object on each line", l.place)
+				}
+				if first = false; err == nil {
 					e.fault = t.fill(&e, l.text, runtime)
 				}
 				if !yield(e, err) || err != nil {
@@ -134,8 +138,10 @@ func (t *Tasks) fill(e *Entry, line []byte, runtime string) error {
 		return fmt.Errorf("%s has no task_id %.100q", t.name, s.Task)
 	case s.Solution == nil && s.Completion == nil:
 		return errors.New("it has no completion")
+	case s.Solution == nil && problem.Prompt == nil:
+		return fmt.Errorf("its problem in %s has no prompt to complete", t.name)
 	case s.Solution == nil:
-		s.Solution = new(problem.Prompt + *s.Completion)
+		s.Solution = new(*problem.Prompt + *s.Completion)
 	}
 	// A JSON string, as Go writes it, is a Python string too.
 	source, _ := json.Marshal(*s.Solution)
