@@ -64,6 +64,8 @@ type Run struct {
 	labels map[string]string
 }
 
+func hexSum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
 // digest hashes values that JSON can hold.
 func digest[T any](value T) string {
 	sum := sha256.New()
@@ -79,6 +81,9 @@ func (a Assignment) Prepare() (*Run, error) {
 	settled.Tests, settled.Priority = nil, ""
 	parts := append([]string{a.Problem, digest(settled)}, a.scope...)
 	for _, t := range a.Shared.Tests {
+		// As JSON, large data would be copied several times.
+		parts = append(parts, hexSum(t.Stdin), hexSum(t.Expected))
+		t.Stdin, t.Expected = "", ""
 		parts = append(parts, digest(t))
 	}
 	r.labels["grading"] = digest(parts)

@@ -1,7 +1,6 @@
 package grade
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -169,7 +168,7 @@ func (l Languages) program(files map[string]string) (j job.Job, err error) {
 func (l Languages) codeHash(files map[string]string) string {
 	var sources, others []string
 	for name, content := range files {
-		sum := fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
+		sum := hexSum(content)
 		if l.runtimeOf(name) != "" || isHeader(name) {
 			sources = append(sources, sum)
 		} else {
@@ -182,5 +181,5 @@ func (l Languages) codeHash(files map[string]string) string {
 	if slices.Sort(sources); len(sources) == 1 {
 		return sources[0]
 	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(sources, ""))))
+	return hexSum(strings.Join(sources, ""))
 }

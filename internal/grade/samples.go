@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/text/transform"
 
+	"github.com/sandtrail/sandtrail/internal/longline"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -147,7 +147,7 @@ func (t *Tasks) fill(e *Entry, line []byte, runtime string) error {
 	source, _ := json.Marshal(*s.Solution)
 	tests, _ := json.Marshal(problem.Test + "\ncheck(" + problem.EntryPoint + ")\n")
 	code := fmt.Sprintf(driver, source, tests)
-	e.task, e.codeHash = string(s.Task), fmt.Sprintf("%x", sha256.Sum256([]byte(code)))
+	e.task, e.codeHash = string(s.Task), hexSum(code)
 	word := "the_tests_to_pass_" + e.codeHash[:12]
 	e.Job = job.Job{Runtime: runtime, Code: code, Tests: []job.Test{{Name: e.task, Stdin: word, Expected: word}}}
 	return nil
@@ -164,8 +164,8 @@ func lines(name string) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
 		number := 0
 		err := readText(name, func(in io.Reader) error {
-			scanner := bufio.NewScanner(in)
-			for scanner.Buffer(nil, int(longestLine)); scanner.Scan(); {
+			scanner := longline.NewScanner(in, longestLine)
+			for scanner.Scan() {
 				number++
 				if text := bytes.TrimSpace(scanner.Bytes()); len(text) > 0 && !yield(line{fmt.Sprintf("%s:%d", name, number), text}, nil) {
 					return nil
