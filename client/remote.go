@@ -165,7 +165,7 @@ func (r *remote) ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, er
 	return r.readResults(ctx, batch, true)
 }
 
-// readResults with wait takes a broken connection for an early stop, after which its caller asks again.
+// readResults with wait stops early after one request or a broken connection, and its caller asks again.
 func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.Seq2[job.Result, error] {
 	return func(yield func(job.Result, error) bool) {
 		read := func(ids []job.ID) (whole bool, err error) {
@@ -193,7 +193,7 @@ func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.S
 			if whole, err := read(ids); err != nil {
 				yield(job.Result{}, err)
 				return
-			} else if !whole {
+			} else if !whole || wait {
 				return
 			}
 		}

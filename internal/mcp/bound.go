@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,6 +37,16 @@ type outcome struct {
 	Truncated     bool              `json:"truncated,omitempty" jsonschema:"some output or files are left out"`
 
 	SecurityEvents []string `json:"security_events,omitempty"`
+}
+
+// fit lowers the budget for text whose escapes in JSON would more than double it, as control characters do.
+func fit[T outcome | piece](budget int, within func(budget int) T) T {
+	for share := 1; ; share *= 2 {
+		answer := within(budget / share)
+		if encoded, _ := json.Marshal(answer); len(encoded) <= 2*budget || share == 8 {
+			return answer
+		}
+	}
 }
 
 // bound shares budget among a result's texts. What a short one leaves goes to the longer ones.

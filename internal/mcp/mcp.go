@@ -151,7 +151,7 @@ func (t tools) await(ctx context.Context, id job.ID, most time.Duration) (outcom
 	if err != nil && waiting.Err() != nil {
 		r, err = t.client.Result(ctx, id)
 	}
-	return bound(r, t.budget), err
+	return fit(t.budget, func(budget int) outcome { return bound(r, budget) }), err
 }
 
 func (t tools) result(ctx context.Context, in resultRequest) (outcome, error) {
@@ -189,7 +189,8 @@ func (t tools) listFiles(ctx context.Context, in inWorkspace) (errand.Listing, e
 
 func (t tools) readFile(ctx context.Context, in readRequest) (piece, error) {
 	content, err := errand.Read(ctx, t.client, in.Workspace, in.Path)
-	return pieceOf(content, int(min(in.Offset, uint(len(content)))), t.budget), err
+	offset := int(min(in.Offset, uint(len(content))))
+	return fit(t.budget, func(budget int) piece { return pieceOf(content, offset, budget) }), err
 }
 
 func (t tools) writeFile(ctx context.Context, in writeRequest) (done, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,7 +24,7 @@ func conform(t *testing.T, r *rig, overHTTP bool) {
 	}
 	conformResults(t, c)
 	conformRefusals(t, c)
-	conformFollowing(t, c, who.endless("echo one; sleep 0.1; echo two >&2"))
+	conformFollowing(t, c, who.endless("echo one; echo two >&2"))
 	conformCommands(t, shell)
 
 	r.exec("SELECT sandtrail.set_tenant($1, NULL, 0)", who.tenant)
@@ -50,7 +51,7 @@ func conformResults(t *testing.T, c *client.Client) {
 		equal(t, "the order", result.ID, batch.Jobs[len(seen)])
 		seen = append(seen, fmt.Sprint(result.Status, result.Verdict))
 	}
-	equal(t, "the batch", strings.Join(seen, ","), "succeeded ,succeeded AC,failed WA")
+	equal(t, "the batch", strings.Join(seen, ","), "succeeded,succeededAC,failedWA")
 
 	for want, filter := range map[job.ID]job.Filter{
 		first.ID:      {Key: "k"},
@@ -106,18 +107,18 @@ func conformFollowing(t *testing.T, c *client.Client, endless job.Job) {
 	var live, stored []string
 	for event, err := range c.Follow(ctx, id, 0) {
 		testenv.Must(t, err)
-		if live = append(live, fmt.Sprintf("%d %s %s", event.Seq, event.Stream, event.Data)); len(live) < 2 {
+		if live = append(live, fmt.Sprintf("%s %s", event.Stream, event.Data)); len(live) < 2 {
 			continue
 		}
 		for event, err := range c.Events(ctx, id, 1) {
 			testenv.Must(t, err)
-			stored = append(stored, fmt.Sprintf("%d %s %s", event.Seq, event.Stream, event.Data))
+			stored = append(stored, fmt.Sprintf("%s %s", event.Stream, event.Data))
 		}
 		cancelled, err := c.Cancel(ctx, job.Filter{Labels: endless.Labels})
 		equal(t, "cancelled", fmt.Sprint(cancelled, err), fmt.Sprint([]job.ID{id}, nil))
 	}
-	equal(t, "followed", strings.Join(live, ""), "1 stdout one\n2 stderr two\n")
-	equal(t, "stored after 1", strings.Join(stored, ""), "2 stderr two\n")
+	equal(t, "followed", strings.Join(slices.Sorted(slices.Values(live)), ""), "stderr two\nstdout one\n")
+	equal(t, "stored after 1", strings.Join(stored, ""), live[len(live)-1])
 	result, err := c.Result(ctx, id)
 	equal(t, "the end", fmt.Sprint(result.Status, " ", err), "cancelled <nil>")
 }

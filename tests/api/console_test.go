@@ -108,7 +108,7 @@ func console(t *testing.T, r *rig) {
 
 	b.press(`nav a[href="#/jobs"]`, kb.Enter)
 	b.shows("tbody", markup, live[24:])
-	b.do(chromedp.KeyEvent("/endless=" + hostile.Labels["endless"] + "\r"))
+	b.press("[role=search] input", "endless="+hostile.Labels["endless"]+"\r")
 	testenv.Await(t, "one job to be found", func() bool { return b.eval(`document.querySelectorAll("tbody tr").length`) == "1" })
 	b.press(`tbody a[href^="#/batches/"]`, kb.Enter)
 	b.shows(".cells", "WA", "out")

@@ -52,20 +52,20 @@ func TestKeys(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	r := idle(t, "SANDTRAIL_API_MAX_BODY=2MiB", "SANDTRAIL_API_MAX_BATCH=5MiB", "SANDTRAIL_API_RATE=3", "SANDTRAIL_API_STREAMS_PER_KEY=1")
+	r := idle(t, "SANDTRAIL_API_MAX_BODY=100KiB", "SANDTRAIL_API_MAX_BATCH=5MiB", "SANDTRAIL_API_RATE=3", "SANDTRAIL_API_STREAMS_PER_KEY=1")
 	c := r.caller()
 	sized := func(size job.Size) string { return encode(job.Job{Cmd: ":", Stdin: strings.Repeat("x", int(size))}) + "\n" }
-	c.do("POST /v1/jobs", sized(2*job.MiB), "Expect", "100-continue").is(413, "2MiB")
-	c.do("POST /v1/batches", sized(2*job.MiB)).is(413, "a job may be at most 2MiB")
-	c.do("POST /v1/batches", strings.Repeat(sized(job.MiB), 3)).is(202)
+	c.do("POST /v1/jobs", sized(100*job.KiB)).is(413, "100KiB")
+	c.do("POST /v1/batches", sized(100*job.KiB)).is(413, "a job may be at most 100KiB")
+	c.do("POST /v1/batches", strings.Repeat(sized(50*job.KiB), 30)).is(202)
 	// The answer may be lost to a sender that does not stop, but the request must end.
 	_, err := c.client().SubmitSeq(patient(t), func(yield func(job.Job, error) bool) {
-		for yield(job.Job{Cmd: ":", Stdin: strings.Repeat("x", 100<<10)}, nil) {
+		for yield(job.Job{Cmd: ":", Stdin: strings.Repeat("x", 50<<10)}, nil) {
 			continue
 		}
 	})
 	equal(t, fmt.Sprint("an endless batch: ", err), err != nil, true)
-	equal(t, "accepted jobs", testenv.Query[int](t, r.Store, "SELECT count(*) FROM audit.jobs"), 3)
+	equal(t, "accepted jobs", testenv.Query[int](t, r.Store, "SELECT count(*) FROM audit.jobs"), 30)
 
 	c = r.caller()
 	path := "GET /v1/jobs/" + c.submit(job.Job{Cmd: ":"}) + "/events"

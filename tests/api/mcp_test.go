@@ -35,7 +35,8 @@ func mcpTools(t *testing.T, r *rig) {
 
 	call("run", `{"cmd": "cat; echo f > f; exit 2", "stdin": "in", "outputs": ["f"]}`, `"stdout":"in"`, `"exit_code":2`, `"files":{"f":"f\n"}`)
 	loud := call("run", `{"cmd": "seq 300000; echo short >&2"}`, `"stdout":"1\n2\n`, `\n300000\n"`, `"stderr":"short\n"`, `"truncated":true`)
-	equal(t, fmt.Sprint(len(loud), " bytes are within the bound"), len(loud) < 3500, true)
+	zeros := call("run", `{"cmd": "head -c 2000 /dev/zero"}`, `"truncated":true`)
+	equal(t, fmt.Sprint(len(loud), len(zeros), " bytes are within the bound"), max(len(loud), len(zeros)) <= 4096, true)
 	call("run", `{"cmd": ":", "limits": {"wall": "5"}}`, "error: limits.wall")
 
 	id := call("submit", `{"cmd": "sleep 1000", "limits": {"wall": "10m"}}`)

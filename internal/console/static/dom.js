@@ -30,7 +30,7 @@ export const visible = (text) =>
 const tones = {
   good: ["succeeded", "AC", "ready", "allowed", "sealed", "delivered", "done"],
   busy: ["running", "live", "started"],
-  idle: ["queued", "cancelled", "submitted", "waiting", "erased", "held", "released"],
+  idle: ["queued", "cancelled", "submitted", "waiting", "erased", "held", "released", "purged", "network", "installed", "fetched"],
   warn: ["timed_out", "out_of_memory", "output_limit", "TLE", "MLE", "OLE", "limit_exceeded", "secret_masked", "unsealed", "lost", "due"],
 };
 export const tone = (state) => Object.keys(tones).find((name) => tones[name].includes(state)) ?? "bad";
@@ -75,7 +75,7 @@ export const batchLink = (id) => id && h("a", { href: link(`batches/${id}`), cla
 export const labels = (all) =>
   Object.entries(all ?? {}).map(([name, value]) => h("a", { class: "tag", href: link("jobs", { label: `${name}=${value}` }) }, visible(`${name}=${value}`)));
 export const pairs = (detail) =>
-  visible(Object.entries(detail ?? {}).filter(([name]) => name !== "type" && name !== "time")
+  visible(Object.entries(detail ?? {}).filter(([name]) => name !== "type" && name !== "time").sort(([a], [b]) => (a === "reason") - (b === "reason"))
     .map(([name, value]) => `${words(name)}: ${typeof value === "object" ? JSON.stringify(value) : value}`).join(" · "));
 
 export const count = (n) => n.toLocaleString("en");

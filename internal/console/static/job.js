@@ -48,11 +48,11 @@ function timeline(events) {
       h("time", { class: "soft", datetime: e.occurred_at, title: e.occurred_at }, `+${duration(Math.max(new Date(e.occurred_at) - new Date(events[0].occurred_at), 0))}`)))));
 }
 
-function proof(session, id, job, events, covered, ledger) {
+function proof(session, id, job, events, covered) {
   const whole = covered === events.length;
   const save = () => session.download(`audit/jobs/${id}/receipt?content=${session.may("read")}`, `${id}.receipt.json`);
   return panel("Proof", h("div", { class: "padded" },
-    h("p", null, `${whole ? `All ${covered}` : `${covered} of ${events.length}`} events are under the signed checkpoint of size ${count(ledger.size)}.`),
+    h("p", null, `${whole ? `All ${covered}` : `${covered} of ${events.length}`} events are under a signed checkpoint.`),
     whole && ended(job) && [action(session, "Download the receipt", save), h("p", { class: "soft" }, mono("audit verify"), " checks it with only the public key.")],
   ), badge(whole ? "sealed" : "unsealed"));
 }
@@ -106,7 +106,7 @@ export async function jobPage(page, session, _, id) {
     if (result && !job.erased_at && !output.firstChild) fill(output, outputPanel(session, id));
     fill(top, summary(session, id, job));
     fill(found, findings(session, id, job, record || undefined, network?.connections, files));
-    fill(side, audits && [proof(session, id, job, record.events, covered, ledger), timeline(record.events)], details(id, job));
+    fill(side, audits && [proof(session, id, job, record.events, covered), timeline(record.events)], details(id, job));
     // The record was read first, so it is whole only if it shows the end itself.
     return ended(record.job ?? job) && (!audits || covered === record.events.length);
   });

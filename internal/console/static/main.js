@@ -79,7 +79,7 @@ async function show() {
   try {
     session.key = await session.get("key");
     const allowed = sections.filter((s) => s.scopes.some((scope) => session.may(scope)));
-    const [, path, id, query] = location.hash.match(/^#\/(\w*)(?:\/([0-9a-fA-F-]+))?(?:\?(.*))?$/) ?? [];
+    const [, path, id, query] = location.hash.match(/^#\/(\w*)(?:\/([\w%-]+))?(?:\?(.*))?$/) ?? [];
     const section = path ? allowed.find((s) => s.path === path) : allowed[0];
     document.title = `${section?.title ?? "Not found"} · Sandtrail`;
     document.body.replaceChildren(bar(session.key, allowed.filter((s) => s.list), section, main), main);

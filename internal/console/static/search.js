@@ -10,7 +10,7 @@ function filters(path, query, fields) {
   const onsubmit = (event) => {
     event.preventDefault();
     const { id, ...given } = Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value));
-    location.hash = id ? link(`jobs/${id}`) : link(path, given);
+    location.hash = id ? link(`jobs/${encodeURIComponent(id)}`) : link(path, given);
   };
   const control = (name, hint) => Array.isArray(hint)
     ? h("select", { name }, h("option", { value: "" }, "any"), hint.map((value) => h("option", { value, selected: value === query.get(name) }, words(value))))
@@ -35,7 +35,7 @@ export async function jobsPage(page, session, query) {
   fill(page, heading("Jobs"), filters("jobs", query, [
     ["label", "Label", "name=value"], ["status", "Status", statuses],
     audits && everyone && ["tenant", "Tenant", "any"], audits && ["actor", "Actor", "any"], audits && ["since", "Since", "7d or 2026-03-01"],
-    audits ? ["hash", "Hash of a file", "8 digits or more"] : ["key", "Key", "any"], ["batch", "Batch", "id"], ["id", "Go to a job", "id"],
+    audits ? ["hash", "Hash of a file", "8 digits or more"] : ["key", "Key", "any"], ["batch", "Batch", "its whole id"], ["id", "Go to a job", "its whole id"],
   ]));
   const asked = { ...Object.fromEntries(query), limit: pageSize };
   const found = await (audits ? session.get("audit/jobs", asked) : session.get("jobs", { ...asked, order: "newest" }));
