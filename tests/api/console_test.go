@@ -88,7 +88,7 @@ func (b tab) press(selector, keys string) {
 func console(t *testing.T, r *rig) {
 	const markup = `<img src=x onerror="document.title='run'"></pre><script>document.title='run'</script>`
 	c := r.caller()
-	hostile := c.endless(`echo "$1"; printf '\xc3'; sleep 0.1; printf '\xa9\033[2J\n' # ` + markup)
+	hostile := c.endless("# " + markup + "\n" + `echo "$1"; printf '\xc3'; sleep 0.1; printf '\xa9\033[2J\n'`)
 	hostile.Args, hostile.Labels["note"], hostile.Files = []string{markup}, markup, map[string]string{"<b>.html": markup}
 	batch, err := c.client().SubmitBatch(t.Context(), []job.Job{
 		{Cmd: "echo 1", Tests: []job.Test{{Name: markup, Expected: "2"}}}, hostile, {Cmd: "yes", Limits: job.Limits{Output: 1}},
