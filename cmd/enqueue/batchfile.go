@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/sandtrail/sandtrail/internal/longline"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -91,8 +92,7 @@ type batchLine struct {
 
 func (b *batchFile) parse(input io.Reader) iter.Seq2[batchLine, error] {
 	return func(yield func(batchLine, error) bool) {
-		scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
-		scanner.Buffer(nil, int(longestLine))
+		scanner := longline.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), longestLine)
 		number := 1
 		for ; scanner.Scan(); number++ {
 			text := bytes.TrimSpace(scanner.Bytes())

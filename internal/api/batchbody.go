@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/longline"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -57,8 +58,7 @@ func (b batchBody) jobs(yield func(job.Job, error) bool) {
 }
 
 func (b batchBody) splitLines(text io.Reader, each func([]byte) error) error {
-	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, int(b.longest))
+	lines := longline.NewScanner(text, b.longest)
 	for lines.Scan() {
 		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
 			if err := each(line); err != nil {

@@ -64,7 +64,7 @@ func (c *call) receive(ctx context.Context, most job.Size, use func(*io.SectionR
 	defer file.Close()
 	_ = os.Remove(file.Name())
 	var size int64
-	if err := c.hold(ctx, func(ctx context.Context) error {
+	if err := c.hold(ctx, func(context.Context) error {
 		if size, err = io.Copy(file, io.MultiReader(bytes.NewReader(start), sender)); err == nil && job.Size(size) > most {
 			return tooLarge("this request's body", most)
 		}

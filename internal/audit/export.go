@@ -27,7 +27,7 @@ type View string
 const Events View = "events"
 
 // Views is all that can be exported. None holds content.
-var Views = []View{"jobs", "executions", Events, "security_events", "files"}
+var Views = []View{"jobs", "executions", Events, "security_events", "network_log", "packages", "files"}
 
 // CursorVersion is the format of a Cursor.
 const CursorVersion = 1

@@ -92,7 +92,9 @@ func conformRefusals(t *testing.T, c *client.Client) {
 	}
 	// Far more than a buffer is on its way when the source fails.
 	broken, large := errors.New("the source failed"), job.Job{Cmd: ":", Stdin: strings.Repeat("x", 2<<20), Labels: good.Labels}
-	_, err = c.SubmitSeq(ctx, func(yield func(job.Job, error) bool) { _ = yield(large, nil) && yield(good, nil) && yield(job.Job{}, broken) })
+	_, err = c.SubmitSeq(ctx, func(yield func(job.Job, error) bool) {
+		_ = yield(large, nil) && yield(good, nil) && yield(job.Job{}, broken)
+	})
 	equal(t, fmt.Sprint("a failed source: ", err), errors.Is(err, broken), true)
 	_, err = c.SubmitBatch(ctx, []job.Job{good}, client.WithWebhook("ftp://example.test"))
 	equal(t, "a bad webhook", fmt.Sprint(err), "webhook: must be a URL that starts with https:// or http://")

@@ -54,7 +54,9 @@ func TestKeys(t *testing.T) {
 func TestLimits(t *testing.T) {
 	r := idle(t, "SANDTRAIL_API_MAX_BODY=100KiB", "SANDTRAIL_API_MAX_BATCH=5MiB", "SANDTRAIL_API_RATE=3", "SANDTRAIL_API_STREAMS_PER_KEY=1")
 	c := r.caller()
-	sized := func(size job.Size) string { return encode(job.Job{Cmd: ":", Stdin: strings.Repeat("x", int(size))}) + "\n" }
+	sized := func(size job.Size) string {
+		return encode(job.Job{Cmd: ":", Stdin: strings.Repeat("x", int(size))}) + "\n"
+	}
 	c.do("POST /v1/jobs", sized(100*job.KiB)).is(413, "100KiB")
 	c.do("POST /v1/batches", sized(100*job.KiB)).is(413, "a job may be at most 100KiB")
 	c.do("POST /v1/batches", strings.Repeat(sized(50*job.KiB), 30)).is(202)

@@ -79,7 +79,9 @@ func (c caller) delivery(subject string, wanted func(webhook.Delivery) bool) (d 
 	return d
 }
 
-func settled(d webhook.Delivery) bool { return d.State == webhook.Delivered || d.State == webhook.Failed }
+func settled(d webhook.Delivery) bool {
+	return d.State == webhook.Delivered || d.State == webhook.Failed
+}
 
 func statuses(d webhook.Delivery) string {
 	text := string(d.State)
