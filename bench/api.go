@@ -123,7 +123,7 @@ func lineLatency(ctx context.Context, _, api *stack) error {
 
 // manyFollowers has them all on one job that prints, on one job that has written much, and each on a job of its own.
 func manyFollowers(ctx context.Context, direct, api *stack) error {
-	const lines, size = 20, job.MiB
+	const lines, size = 20, 256 * job.KiB
 	db, err := store.Open(ctx, direct.env["SANDTRAIL_DATABASE_URL"])
 	if err != nil {
 		return err
@@ -161,11 +161,11 @@ func manyFollowers(ctx context.Context, direct, api *stack) error {
 	}
 	reportDelays("a line to each of 1,000 followers of one job", slices.Concat(seen...))
 
-	batch, err := api.client.SubmitBatch(ctx, slices.Repeat([]job.Job{{Cmd: fmt.Sprint("head -c ", int64(size), " /dev/urandom")}}, followers))
+	batch, err := api.client.SubmitBatch(ctx, slices.Repeat([]job.Job{{Cmd: fmt.Sprint("head -c ", int64(size), " /dev/zero")}}, followers))
 	if err != nil {
 		return err
 	}
-	for _, replay := range []string{"1,000 jobs of 1 MiB, each with a follower", "1,000 followers replay 1 MiB each, all at once"} {
+	for _, replay := range []string{"1,000 jobs of 256 KiB, each with a follower", "1,000 followers replay 256 KiB each, all at once"} {
 		took, err := crowd(func(ctx context.Context, i int) error { return receive(ctx, api.client, batch.Jobs[i], size) })
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -107,7 +108,7 @@ func writeEvent[T any](out io.Writer, kind string, value T) error {
 }
 
 // writeOutput encodes the data as it goes, so that followers who share a page make no copy of it each.
-func writeOutput(out io.Writer, event job.Event) error {
+func writeOutput(to io.Writer, event job.Event) error {
 	head, err := json.Marshal(struct {
 		job.Event
 		Data *none `json:"data_base64,omitempty"`
@@ -115,12 +116,13 @@ func writeOutput(out io.Writer, event job.Event) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "id: %d\nevent: output\ndata: %s,\"data_base64\":\"", event.Seq, head[:len(head)-1])
+	out := bufio.NewWriterSize(to, min(512+2*len(event.Data), 16<<10))
+	fmt.Fprintf(out, "id: %d\nevent: output\ndata: %s,\"data_base64\":\"", event.Seq, head[:len(head)-1])
 	encoder := base64.NewEncoder(base64.StdEncoding, out)
-	_, _ = encoder.Write(event.Data) // Close returns its error.
-	closeErr := encoder.Close()
-	_, endErr := io.WriteString(out, "\"}\n\n")
-	return cmp.Or(err, closeErr, endErr)
+	_, _ = encoder.Write(event.Data) // Flush returns the first error.
+	_ = encoder.Close()
+	fmt.Fprint(out, "\"}\n\n")
+	return out.Flush()
 }
 
 // streamOutput sends the attempt that is the last when it is asked. If another begins, it breaks off.
