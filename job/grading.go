@@ -1,13 +1,8 @@
 package job
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"math"
-	"slices"
 	"strconv"
-	"strings"
 )
 
 // MaxTests and MaxTestData bound a job's tests, apart from MaxInput.
@@ -152,118 +147,4 @@ func (c Checker) With(flags []string) (Checker, error) {
 		}
 	}
 	return c, nil
-}
-
-func (j Job) validateGrading() error {
-	c, tested := j.Checker, len(j.Tests) > 0 || j.SameTests
-	flagged := c.CaseSensitive || c.SpaceChangeSensitive || cmp.Or(c.FloatTolerance, c.FloatAbsoluteTolerance, c.FloatRelativeTolerance) != nil
-	switch {
-	case j.SameTests && (j.Tests != nil || j.Groups != nil || c != Checker{}):
-		return invalid("same_tests", "stands for tests, groups and checker; leave those out")
-	case j.Tests != nil && len(j.Tests) == 0:
-		return invalid("tests", "is empty; leave it out to run the code without tests")
-	case c.JUnit != "" && (tested || c != Checker{JUnit: c.JUnit}):
-		return invalid("checker.junit", "stands in place of tests and of the checker's other fields")
-	case !j.Graded() && c != Checker{}:
-		return invalid("checker", "goes with tests")
-	case !tested && len(j.Groups) > 0:
-		return invalid("groups", "goes with tests")
-	case j.Graded() && j.Workspace != "":
-		return invalid("workspace", "a graded job starts clean, so it cannot be in a workspace")
-	case tested && j.Stdin != "":
-		return invalid("stdin", "each of the tests has its own")
-	case tested && len(j.Outputs) > 0:
-		return invalid("outputs", "a job with tests keeps no files")
-	case c.Interactive && c.Program == nil:
-		return invalid("checker.interactive", "needs checker.program")
-	case c.Program != nil && flagged:
-		return invalid("checker.program", "takes args, not the default validator's flags")
-	case c.JUnit != "":
-		return renamed(Job{Outputs: []string{c.JUnit}}.validateOutputs(), func(string) string { return "checker.junit" })
-	}
-	return cmp.Or(
-		validateAmount("checker.float_tolerance", c.FloatTolerance),
-		validateAmount("checker.float_absolute_tolerance", c.FloatAbsoluteTolerance),
-		validateAmount("checker.float_relative_tolerance", c.FloatRelativeTolerance),
-		c.Program.validate(), j.validateTests(), j.validateGroups(),
-	)
-}
-
-// renamed moves a *FieldError of one part of a job to another.
-func renamed(err error, rename func(field string) string) error {
-	if wrong, ok := err.(*FieldError); ok { //nolint:errorlint // Validation wraps nothing.
-		return &FieldError{Field: strings.TrimSuffix(rename(wrong.Field), "."), Reason: wrong.Reason}
-	}
-	return err
-}
-
-func (v *Validator) validate() error {
-	if v == nil {
-		return nil
-	} else if v.Code == "" && len(v.Files) == 0 {
-		return invalid("checker.program", "give code or files")
-	}
-	asJob := Job{Runtime: v.Runtime, Code: v.Code, Files: v.Files, Args: v.Args, Limits: v.Limits}
-	return renamed(asJob.Validate(), func(field string) string { return "checker.program." + field })
-}
-
-func (j Job) validateTests() error {
-	var size Size
-	for i, t := range j.Tests {
-		size += Size(len(t.Stdin) + len(t.Expected))
-		err := cmp.Or(validateText("name", t.Name, maxPath), validateText("group", t.Group, maxPath), validateAmount("score", t.Score))
-		if err == nil && t.Args != nil {
-			err = Job{Args: slices.Concat(j.Args, t.Args), Env: j.Env, Secrets: j.Secrets}.validateArguments()
-		}
-		if err == nil && t.CheckerArgs != nil {
-			err = renamed(Job{Args: t.CheckerArgs}.validateArguments(), func(field string) string { return "checker_" + field })
-			if _, unknown := j.Checker.With(t.CheckerArgs); unknown != nil && j.Checker.Program == nil {
-				err = invalid("checker_args", "%v", unknown)
-			}
-		}
-		if err != nil {
-			return renamed(err, func(field string) string { return fmt.Sprintf("tests[%d].%s", i, field) })
-		}
-	}
-	if len(j.Tests) > MaxTests || size > MaxTestData {
-		return invalid("tests", "there are %d, of %d bytes; the limit is %d, of %v", len(j.Tests), size, MaxTests, MaxTestData)
-	}
-	return nil
-}
-
-func (j Job) validateGroups() error {
-	// The positions of the first and the last test of each group.
-	first, last := map[string]int{}, map[string]int{}
-	for i, t := range j.Tests {
-		for name := t.Group; name != ""; name = name[:max(strings.LastIndexByte(name, '/'), 0)] {
-			if _, seen := first[name]; !seen {
-				first[name] = i
-			}
-			last[name] = i
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(j.Groups)) {
-		g, field := j.Groups[name], member("groups", name)
-		if _, used := first[name]; !used {
-			return invalid(field, "no test is in this group")
-		} else if g.Score != nil && g.Rule != RuleAll {
-			return invalid(field+".score", "goes with the rule %q", RuleAll)
-		}
-		for _, required := range g.Requires {
-			if end, used := last[required]; !used || end >= first[name] {
-				return invalid(field+".requires", "%.70q is not a group whose tests all come earlier", required)
-			}
-		}
-		if err := cmp.Or(oneOf(field+".rule", g.Rule, RuleSum, RuleMin, RuleMax, RuleMean, RuleAll), validateAmount(field+".score", g.Score)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func validateAmount(field string, value *float64) error {
-	if value != nil && (math.IsNaN(*value) || *value < 0 || *value > maxScore) {
-		return invalid(field, "must be from 0 to %g, not %g", maxScore, *value)
-	}
-	return nil
 }

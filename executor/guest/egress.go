@@ -34,7 +34,7 @@ type egress struct {
 	resolving bool
 	addresses map[string]netip.Addr
 	// allowed has the names that the worker has allowed this job, which it need not be asked again.
-	allowed map[string]netip.Addr
+	allowed   map[string]netip.Addr
 	listeners map[netip.AddrPort]wire.Open
 }
 

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,16 +15,16 @@ import (
 const (
 	// turnAllowance covers the pipes and wake-ups of one turn of an interactive program.
 	turnAllowance = time.Millisecond
-	// stallBeat is how often an interactive program that is stalled is reported.
-	stallBeat = 100 * time.Millisecond
+	// beat is how often a program's threads are looked at.
+	beat = 100 * time.Millisecond
 )
 
 // ownClock counts the time that is a program's own doing. It leaves out waiting for a processor, for
 // input that is on its way, and for output to be taken.
 type ownClock struct {
 	program *program
-	// guestWaited is what the guest had waited for a processor before an interactive program began.
-	guestWaited time.Duration
+	// threads is what the last look found, by folder in /proc.
+	threads map[string]thread
 
 	mu sync.Mutex
 	// began moves on by all that is excused.
@@ -36,7 +37,7 @@ type ownClock struct {
 func newOwnClock(p *program) *ownClock {
 	c := &ownClock{program: p, began: time.Now(), quiet: time.Now()}
 	if p.Interactive {
-		c.guestWaited = readSchedule().guestWaited
+		c.look() // The guest has waited before.
 	}
 	return c
 }
@@ -70,69 +71,82 @@ func (c *ownClock) excuse(since time.Time) {
 // be waiting for an answer, only the worker can tell whose doing that is, so it is reported as stalled.
 func (c *ownClock) watch(finished <-chan struct{}, stalled func()) {
 	p := c.program
-	timer := time.NewTimer(p.OwnWall)
-	defer timer.Stop()
-	for starved := time.Duration(0); ; {
-		select {
-		case <-finished:
-			return
-		case <-timer.C:
+	var starved time.Duration
+	c.follow(finished, func(lately demand) {
+		if starved += lately.longestWait; p.Interactive {
+			starved += lately.guestWaited
 		}
-		now := readSchedule()
-		if p.Interactive {
-			now.longestWait += now.guestWaited - c.guestWaited
-		}
-		starved = max(starved, now.longestWait)
 		c.mu.Lock()
 		left := p.OwnWall + starved - time.Since(c.began)
 		inDoubt := p.Interactive && !c.deaf && left+time.Since(c.quiet) > 0
 		c.mu.Unlock()
-		if left <= 0 && !inDoubt {
-			p.stop(wire.CauseOwnWall)
-			return
-		} else if left <= 0 {
+		if left <= 0 && inDoubt {
 			stalled()
+		} else if left <= 0 {
+			p.stop(wire.CauseOwnWall)
 		}
-		timer.Reset(max(left, stallBeat))
-	}
+	})
 }
 
-// watchIdle reports a program as stalled whenever it has hardly wanted a processor since the last look.
-func watchIdle(finished <-chan struct{}, stalled func()) {
-	ticker := time.NewTicker(stallBeat)
+// watchIdle reports a program as stalled whenever it has hardly wanted a processor for a while.
+func (c *ownClock) watchIdle(finished <-chan struct{}, stalled func()) {
+	const enough = 3
+	beats := 0
+	c.follow(finished, func(lately demand) {
+		if beats++; lately.runnable || lately.wanted > beat/20 {
+			beats = 0
+		} else if beats >= enough {
+			stalled()
+		}
+	})
+}
+
+func (c *ownClock) follow(finished <-chan struct{}, each func(demand)) {
+	ticker := time.NewTicker(beat)
 	defer ticker.Stop()
-	for before := time.Duration(0); ; {
+	for {
 		select {
 		case <-finished:
 			return
 		case <-ticker.C:
+			each(c.look())
 		}
-		now := readSchedule().wanted
-		if (now - before).Abs() < stallBeat/20 {
-			stalled()
-		}
-		before = now
 	}
 }
 
-// schedule is what the kernel knows of the threads that are alive.
-type schedule struct {
-	// wanted is the time for which the program's threads ran or waited to. longestWait is the most that one
-	// waited, since a sum would let threads earn time by keeping each other waiting.
+// thread is the kernel's totals for one.
+type thread struct{ ran, waited time.Duration }
+
+// demand is what the threads that are alive have asked of the processors since the last look.
+type demand struct {
+	// wanted is the time for which the program's ran or waited to. longestWait is the most that one waited,
+	// since a sum would let threads earn time by keeping each other waiting.
 	wanted, longestWait time.Duration
+	runnable            bool
 	guestWaited         time.Duration
 }
 
-func readSchedule() (s schedule) {
-	threads, _ := filepath.Glob("/proc/[0-9]*/task/*/schedstat")
-	for _, name := range threads {
-		var ran, waited time.Duration
-		text, _ := os.ReadFile(name)
-		if _, _ = fmt.Sscan(string(text), &ran, &waited); strings.HasPrefix(name, "/proc/1/") {
-			s.guestWaited += waited
-		} else {
-			s.wanted, s.longestWait = s.wanted+ran+waited, max(s.longestWait, waited)
+func (c *ownClock) look() (d demand) {
+	folders, _ := filepath.Glob("/proc/[0-9]*/task/*")
+	before := c.threads
+	c.threads = make(map[string]thread, len(folders))
+	for _, folder := range folders {
+		var now thread
+		text, _ := os.ReadFile(folder + "/schedstat")
+		if _, err := fmt.Sscan(string(text), &now.ran, &now.waited); err != nil {
+			continue
+		}
+		c.threads[folder] = now
+		waited := now.waited - before[folder].waited
+		if strings.HasPrefix(folder, "/proc/1/") {
+			d.guestWaited += waited
+			continue
+		}
+		d.wanted, d.longestWait = d.wanted+now.ran-before[folder].ran+waited, max(d.longestWait, waited)
+		if c.program.OwnWall == 0 && !d.runnable { // A wait shows in the totals only once it is over.
+			text, _ = os.ReadFile(folder + "/stat")
+			d.runnable = bytes.HasPrefix(text[bytes.LastIndexByte(text, ')')+1:], []byte(" R"))
 		}
 	}
-	return s
+	return d
 }

@@ -62,7 +62,7 @@ func (s *streams) start() {
 	if s.clock = newOwnClock(s.program); s.program.OwnWall > 0 {
 		s.pumps.Go(func() { s.clock.watch(s.finished, stalled) })
 	} else if s.program.Interactive {
-		s.pumps.Go(func() { watchIdle(s.finished, stalled) })
+		s.pumps.Go(func() { s.clock.watchIdle(s.finished, stalled) })
 	}
 	s.pumps.Go(func() { s.feed(s.near[0]) })
 	s.pumps.Go(func() { s.pump(s.near[1], wire.KindStdout) })

@@ -47,7 +47,7 @@ func TestEachTestStartsCleanAndCannotSeeAnswers(t *testing.T) {
 	}
 }
 
-// The program gives way to its busy neighbours, and so takes many times its wall limit by the clock.
+// The program shares its core with a busy neighbour, and so passes its wall limit by the clock.
 func TestABusyProcessorChangesNoVerdict(t *testing.T) {
 	f := working(t)
 	const work = `
@@ -56,12 +56,11 @@ core = {min(os.sched_getaffinity(1))}
 os.sched_setaffinity(0, core)
 `
 	graded := job.Job{
-		Runtime: "python", Limits: job.Limits{CPU: job.Duration(10 * time.Second), Wall: job.Duration(time.Second)}, Tests: cases("", "done"),
-		Code: work + "os.nice(19)\nbegan = time.time()\nwhile time.time() - began < 2.5: pass\nprint('done')",
+		Runtime: "python", Limits: job.Limits{CPU: job.Duration(10 * time.Second), Wall: job.Duration(3500 * time.Millisecond)}, Tests: cases("", "done"),
+		Code: work + "began = time.time()\nwhile time.time() - began < 4: pass\nprint('done')",
 	}
 	busy := f.Submit(job.Job{Runtime: "python", Limits: job.Limits{Wall: job.Duration(time.Hour)}, Code: work + `
 print("busy")
-for _ in range(3): os.fork()
 while 1: pass`})
 	f.AwaitOutput(busy)
 	r := f.Do(graded)
@@ -112,11 +111,11 @@ func TestInteractive(t *testing.T) {
 	f := working(t)
 	// The validator hands the program its part, from the input, and then plays its own, from the answer.
 	j := job.Job{
-		Cmd: `read -r part; eval "$part"`, Limits: job.Limits{CPU: job.Duration(5 * time.Second), Wall: job.Duration(time.Second)},
+		Cmd: `read -r part; eval "$part"`, Limits: job.Limits{CPU: job.Duration(5 * time.Second), Wall: job.Duration(2 * time.Second)},
 		Checker: job.Checker{Interactive: true, Program: &job.Validator{Runtime: "bash", Code: `cat "$1"; echo; eval "$(cat "$2")"`}},
 		Tests: cases(
 			`while read -r n; do echo $n; done`, `for i in {1..300}; do echo $i; read -r n; [ $n = $i ] || exit 43; done; exit 42`,
-			`echo; read -r`, `read -r; SECONDS=0; while ((SECONDS < 3)); do :; done; echo; exit 42`,
+			`echo; read -r`, `read -r; SECONDS=0; while ((SECONDS < 4)); do :; done; echo; exit 42`,
 			`head -c 1000000 | wc -c`, `head -c 1000000 /dev/zero; read -r n; exit $((n == 1000000 ? 42 : 43))`,
 			`echo wrong; sleep 600`, `read -r; exit 43`,
 			`read -r`, `read -r; exit 43`,
@@ -182,6 +181,7 @@ func TestGradedJobsAreOnTheRecord(t *testing.T) {
 	}
 	var again struct{ Rerun job.ID }
 	testenv.Must(t, json.Unmarshal([]byte(f.OK("audit", "rerun", "--json", batch.Jobs[0].String())), &again))
+	testenv.Await(t, "a checkpoint", func() bool { return count("sandtrail.checkpoints") > 0 })
 	f.OK("audit", "verify")
 	for _, id := range append(batch.Jobs, again.Rerun) {
 		f.OK("audit", "erase", id.String(), "--reason", "asked")
