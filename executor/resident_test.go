@@ -63,7 +63,7 @@ func TestWarmPythonKeepsNothingOfAJob(t *testing.T) {
 
 	r.run(t, warm(forked)).want(t, job.Succeeded, "True\n")
 	const draw = "import random; print(random.random())"
-	if r.run(t, warm(draw)).stdout() == r.run(t, warm(draw)).stdout() {
+	if first := r.run(t, warm(draw)).stdout(); first == r.run(t, warm(draw)).stdout() {
 		t.Error("two jobs drew the same number")
 	}
 	r.run(t, warm(`

@@ -103,14 +103,15 @@ func (w *Worker) adopt(ctx context.Context, d *queue.Delivery) (job.ID, error) {
 	s := store.Submission{Job: d.Job}
 	s.Job.Key, s.Job.Priority = d.TaskID, d.Priority
 	refuse := func(reason error) { s.Refusal = fmt.Sprintf("task %.260q was refused: %v", d.TaskID, reason) }
-	if err := (job.Job{Cmd: ":", Key: d.TaskID}).Validate(); err != nil {
+	switch err := (job.Job{Cmd: ":", Key: d.TaskID}).Validate(); {
+	case err != nil:
 		s.Job.Key = ""
 		refuse(err)
-	} else if d.Malformed != nil {
+	case d.Malformed != nil:
 		refuse(d.Malformed)
-	} else if d.Job.SameTests {
+	case d.Job.SameTests:
 		refuse(errors.New("same_tests: a task has no job before it"))
-	} else if len(d.Job.Secrets) > 0 {
+	case len(d.Job.Secrets) > 0:
 		refuse(errors.New("secrets: Redis would hold them in clear; submit with enqueue or the Go client"))
 	}
 	var accepted []store.Accepted
