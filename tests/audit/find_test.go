@@ -99,6 +99,8 @@ func TestProgramTextStaysText(t *testing.T) {
 	id := r.submit(job.Job{Cmd: "true", Key: "-2+3", Labels: map[string]string{"note": hostile}})
 	r.report(r.start(id), store.Report{
 		Security: []job.SecurityEvent{{Type: job.LimitExceeded, Reason: hostile}}, Outcome: &job.Outcome{Status: job.Failed, Message: hostile},
+		Network:  []store.Connection{{Number: 1, Destination: hostile, Decision: "denied", Reason: hostile, Count: 1, OpenedAt: time.Now()}},
+		Packages: []store.Package{{Name: hostile, Version: hostile}},
 	})
 	r.seal()
 	commands := [][]string{{"list"}, {"list", "--json"}, {"show", id.String()}, {"show", "--json", id.String()}, {"receipt", id.String()}}
