@@ -1,9 +1,10 @@
-// Package migrations holds the database schema, as goose migrations. store.Store.Migrate applies them.
+// Package migrations holds the database schema. store.Store.Migrate applies it.
 package migrations
 
 import "embed"
 
-// Files holds one SQL file for each version.
+// Files has a folder for each version, from v1 on. A folder's files are run in order of name, in one
+// transaction, and never change once they are released.
 //
-//go:embed *.sql
+//go:embed v*/*.sql
 var Files embed.FS

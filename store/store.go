@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"strconv"
 	"strings"
@@ -15,19 +14,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/migrations"
 )
 
-const (
-	connectTimeout = 5 * time.Second
-	versionTable   = "sandtrail.migrations"
-	migrationLock  = 0x53544d4947524154
-)
+const connectTimeout = 5 * time.Second
 
 // ErrNotFound says that there is no such job, or none that the caller may see.
 var ErrNotFound = errors.New("no such job")
@@ -76,46 +67,6 @@ func (s *Store) Close() { s.pool.Close() }
 
 // DB is the pool, for queries of the audit views.
 func (s *Store) DB() *pgxpool.Pool { return s.pool }
-
-// CheckSchema says what to do if the schema is older than this program's.
-func (s *Store) CheckSchema(ctx context.Context) error {
-	var applied int
-	err := s.pool.QueryRow(ctx, "SELECT max(version_id) FROM "+versionTable).Scan(&applied)
-	if err != nil && code(err) != "42P01" {
-		return fmt.Errorf("read the schema's version: %w", err)
-	}
-	if wanted, _ := fs.Glob(migrations.Files, "*.sql"); applied < len(wanted) {
-		return fmt.Errorf("the database has schema version %d and this program needs %d; run `worker migrate`", applied, len(wanted))
-	}
-	return nil
-}
-
-// Migrate brings the schema up to date. Any number of processes may call it at once, and if there is
-// nothing to do it needs no right to change the schema.
-func (s *Store) Migrate(ctx context.Context) error {
-	if s.CheckSchema(ctx) == nil {
-		return nil
-	}
-	_, err := s.pool.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d); CREATE SCHEMA IF NOT EXISTS sandtrail", migrationLock+1))
-	if err != nil {
-		return fmt.Errorf("create the schema (run `worker migrate` as the database's owner): %w", err)
-	}
-	db := stdlib.OpenDBFromPool(s.pool)
-	defer db.Close()
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 600))
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.Files,
-		goose.WithTableName(versionTable), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true))
-	if err == nil {
-		_, err = provider.Up(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("migrate: %w", err)
-	}
-	return nil
-}
 
 // Fleet returns the id that this database was given when it was made.
 func (s *Store) Fleet(ctx context.Context) (job.ID, error) {

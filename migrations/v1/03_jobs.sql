@@ -1,10 +1,8 @@
--- +goose Up
 -- A job's way from submission to its end. The functions that clients call are SECURITY DEFINER, so
 -- their roles need no right to write to any table. They turn off whole-table scans, because a plan
 -- made while the table live was empty is kept when it is full.
 
 -- record appends an event. It takes no lock that another writer or the sealer could hold.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.record(p_kind text, p_job uuid, p_attempt integer, p_at timestamptz, p_facts jsonb, p_private jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -21,19 +19,15 @@ BEGIN
         RETURNING id)
     INSERT INTO sandtrail.unsealed SELECT id FROM event;
 END $$;
--- +goose StatementEnd
 
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.record_security(p_job uuid, p_attempt integer, p_event jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM sandtrail.record('security', p_job, p_attempt, coalesce((p_event->>'time')::timestamptz, clock_timestamp()),
         jsonb_build_object('type', p_event->'type'), jsonb_build_object('detail', p_event - 'type' - 'time'));
 END $$;
--- +goose StatementEnd
 
 -- end_job gives a job, whose row in live the caller has locked, its one end.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.end_job(l sandtrail.live, p_outcome jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -63,19 +57,15 @@ BEGIN
             'files_sha256', p_outcome->'files_sha256',
             'detail_sha256', encode(sha256(convert_to(p_outcome->>'detail', 'UTF8')), 'hex'))));
 END $$;
--- +goose StatementEnd
 
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.reject(l sandtrail.live, p_type text, p_reason text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM sandtrail.record_security(l.job_id, NULL, jsonb_build_object('type', p_type, 'reason', p_reason));
     PERFORM sandtrail.end_job(l, jsonb_build_object('status', 'rejected', 'message', p_reason));
 END $$;
--- +goose StatementEnd
 
 -- lose closes the running attempt without an outcome, and parks the job if it may run again.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.lose(l sandtrail.live, p_reason text, p_spend boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -94,20 +84,16 @@ BEGIN
         WHERE job_id = l.job_id;
     END IF;
 END $$;
--- +goose StatementEnd
 
 -- put_blobs holds the tenant's blobs against erasure until the files that refer to them are committed.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.put_blobs(p_tenant text, p_hashes text[], p_blobs bytea[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(1398030337, hashtext(p_tenant));
     INSERT INTO sandtrail.blobs SELECT p_tenant, b.* FROM unnest(p_hashes, p_blobs) AS b ON CONFLICT DO NOTHING;
 END $$;
--- +goose StatementEnd
 
 -- submit returns, in order, each job's id, and whether it still needs a task in Redis.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.submit(p_tenant text, p_actor text, p_batch uuid, p_jobs jsonb, p_hashes text[], p_blobs bytea[])
 RETURNS TABLE (o_id uuid, o_queued boolean) LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
@@ -176,11 +162,9 @@ BEGIN
         RETURN NEXT;
     END LOOP;
 END $$;
--- +goose StatementEnd
 
 -- cancel ends queued jobs at once. A running one keeps its slot until its worker has killed it, but
 -- from here on can end only as cancelled.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.cancel(p_jobs uuid[], p_actor text)
 RETURNS TABLE (o_id uuid, o_batch uuid) LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
@@ -201,11 +185,9 @@ BEGIN
         RETURN QUERY VALUES (l.job_id, l.batch);
     END LOOP;
 END $$;
--- +goose StatementEnd
 
 -- report stores what an attempt has written since its last report, and its outcome or loss if it has
 -- one. It returns false, and writes nothing, unless the attempt is still the job's running one.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.report(p_job uuid, p_token uuid, p_number integer, p_report jsonb, p_chunks bytea[], p_hashes text[], p_blobs bytea[])
 RETURNS boolean LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
@@ -256,10 +238,8 @@ BEGIN
     END IF;
     RETURN true;
 END $$;
--- +goose StatementEnd
 
 -- keep_code stores what a code_url gave, unless the job has its code already, and returns the job's code.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.keep_code(p_job uuid, p_token uuid, p_file jsonb, p_files_sha256 text, p_code bytea,
     OUT o_held boolean, OUT o_hash text, OUT o_code bytea)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
@@ -279,4 +259,3 @@ BEGIN
     END IF;
     SELECT data INTO o_code FROM sandtrail.blobs WHERE tenant = l.tenant COLLATE "default" AND sha256 = o_hash;
 END $$;
--- +goose StatementEnd

@@ -1,9 +1,6 @@
--- +goose Up
 -- These views are a public interface: a later version may add columns, and may take none away.
 
 CREATE SCHEMA audit;
-
-CREATE TABLE sandtrail.holds (job_id uuid PRIMARY KEY);
 
 CREATE VIEW audit.jobs AS
 SELECT j.id AS job_id, j.tenant, j.actor, j.database_role, j.batch, j.key, j.rerun_of, j.runtime, j.priority, j.network_mode,

@@ -1,10 +1,8 @@
--- +goose Up
 -- Six roles that cannot log in, to be granted to those that can. None may write to any table: all
 -- writing goes through SECURITY DEFINER functions.
 
 -- grant_roles makes the roles if it may, and sets their rights in this database. It can be run again.
 -- Functions are granted by name, so that a change of parameters needs no change here.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.grant_roles()
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -51,4 +49,3 @@ BEGIN
         END LOOP;
     END LOOP;
 END $$;
--- +goose StatementEnd

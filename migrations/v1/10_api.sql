@@ -1,8 +1,4 @@
--- +goose Up
 -- What the HTTP API keeps. None of it is evidence, so none of it is in the ledger.
-
-CREATE INDEX jobs_by_tenant ON sandtrail.jobs (tenant, id);
-CREATE INDEX events_of_security ON sandtrail.events (id) WHERE kind = 'security';
 
 -- Only the database's owner writes here. A key of the tenant * reads the jobs of all.
 CREATE TABLE sandtrail.api_keys (
@@ -58,7 +54,6 @@ CREATE TABLE sandtrail.judge0_submissions (
 );
 
 -- batch_jobs lists a batch in the order of submission. An empty tenant is any.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.batch_jobs(p_tenant text, p_batch uuid)
 RETURNS uuid[] LANGUAGE sql STABLE AS $$
     SELECT coalesce(
@@ -66,18 +61,14 @@ RETURNS uuid[] LANGUAGE sql STABLE AS $$
          FROM sandtrail.batches b WHERE b.id = p_batch AND p_tenant IN ('', b.tenant)),
         ARRAY(SELECT id FROM sandtrail.jobs WHERE batch = p_batch AND p_tenant IN ('', tenant) ORDER BY id))
 $$;
--- +goose StatementEnd
 
 -- describe_batch is part of the transaction that submits the batch. Either of the last two may be null.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.describe_batch(p_tenant text, p_batch uuid, p_jobs uuid[], p_webhook text)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO sandtrail.batches SELECT p_batch, p_tenant, p_jobs WHERE p_jobs IS NOT NULL;
     INSERT INTO sandtrail.webhooks (subject, kind, tenant, url) SELECT p_batch, 'batch', p_tenant, p_webhook WHERE p_webhook IS NOT NULL;
 $$;
--- +goose StatementEnd
 
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.describe_judge0(p_jobs uuid[], p_requests bytea[], p_callbacks text[])
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WITH given AS (
@@ -88,10 +79,8 @@ RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     )
     INSERT INTO sandtrail.webhooks (subject, kind, tenant, url, waits_for) SELECT id, 'judge0', tenant, callback, id FROM given WHERE callback <> ''
 $$;
--- +goose StatementEnd
 
 -- ripen_webhooks makes due those whose jobs have all ended. That of a batch waits for its last live job.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.ripen_webhooks()
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH ripe AS MATERIALIZED (
@@ -104,11 +93,9 @@ RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
         due_at = CASE WHEN next IS NULL THEN now() END
     FROM ripe WHERE w.subject = ripe.subject
 $$;
--- +goose StatementEnd
 
 -- take_webhook begins a try, unless its tenant is one of p_busy. If the try is not settled within
 -- p_lease, the webhook is due again.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.take_webhook(p_lease interval, p_busy text[])
 RETURNS SETOF sandtrail.webhooks LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE sandtrail.webhooks SET due_at = now() + p_lease, tries = tries + 1 WHERE subject = (
@@ -116,24 +103,17 @@ RETURNS SETOF sandtrail.webhooks LANGUAGE sql SECURITY DEFINER SET search_path =
         ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING *
 $$;
--- +goose StatementEnd
 
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.settle_webhook(p_subject uuid, p_try integer, p_state text, p_again interval, p_outcome jsonb)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE sandtrail.webhooks SET state = p_state, due_at = CASE p_state WHEN 'due' THEN now() + p_again END, outcomes = outcomes || p_outcome
     WHERE subject = p_subject AND state = 'due' AND tries = p_try
 $$;
--- +goose StatementEnd
 
 -- tenant_secrets returns those that sign for a tenant, newest first. p_fresh is its first, if it has none.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.tenant_secrets(p_tenant text, p_fresh bytea)
 RETURNS bytea[] LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO sandtrail.webhook_secrets (tenant, secret) VALUES (p_tenant, p_fresh) ON CONFLICT DO NOTHING;
     SELECT array_remove(ARRAY[secret, CASE WHEN made_at > now() - interval '1 day' THEN previous END], NULL)
     FROM sandtrail.webhook_secrets WHERE tenant = p_tenant
 $$;
--- +goose StatementEnd
-
-SELECT sandtrail.grant_roles();

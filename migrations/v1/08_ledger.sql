@@ -1,4 +1,3 @@
--- +goose Up
 -- The Merkle log. Workers compute the hashes and sign; the database only keeps them, append-only.
 
 CREATE TABLE sandtrail.leaves (
@@ -30,7 +29,6 @@ FROM sandtrail.events e
 LEFT JOIN sandtrail.leaves l ON l.event_id = e.id;
 
 -- seal appends leaves for events that are marked as unsealed.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.seal(p_first bigint, p_events bigint[], p_hashes bytea[])
 RETURNS void LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
@@ -50,17 +48,13 @@ BEGIN
     SELECT p_first + n.place - 1, n.id, (SELECT job_id FROM sandtrail.events WHERE id = n.id), n.hashes
     FROM unnest(p_events, p_hashes) WITH ORDINALITY AS n(id, hashes, place);
 END $$;
--- +goose StatementEnd
 
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.add_checkpoint(p_log integer, p_size bigint, p_note text)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO sandtrail.checkpoints (log, size, note) VALUES (p_log, p_size, p_note)
 $$;
--- +goose StatementEnd
 
 -- record_act appends the event of something that an operator did.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.record_act(p_kind text, p_job uuid, p_at timestamptz, p_facts jsonb, p_actor text, p_reason text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -70,19 +64,14 @@ BEGIN
     PERFORM sandtrail.record(p_kind, p_job, NULL, p_at, p_facts,
         jsonb_strip_nulls(jsonb_build_object('actor', p_actor, 'database_role', session_user, 'reason', p_reason)));
 END $$;
--- +goose StatementEnd
 
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.record_restart(p_abandoned text, p_actor text, p_reason text)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT sandtrail.record_act('restarted', NULL, clock_timestamp(), jsonb_build_object('abandoned', p_abandoned), p_actor, p_reason)
 $$;
--- +goose StatementEnd
 
 -- record_export takes the names of the filters and not their values, which no erasure could reach here.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.record_export(p_view text, p_filters text[], p_actor text)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT sandtrail.record_act('exported', NULL, clock_timestamp(), jsonb_build_object('view', p_view, 'filters', p_filters), p_actor, NULL)
 $$;
--- +goose StatementEnd

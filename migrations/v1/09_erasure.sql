@@ -1,8 +1,6 @@
--- +goose Up
 -- Holds, erasure and purging. Each locks the job's row first, so a hold and an erasure have one order.
 
 -- hold places or releases holds, and returns the jobs for which that was a change.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.hold(p_jobs uuid[], p_held boolean, p_actor text, p_reason text)
 RETURNS SETOF uuid LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
@@ -20,11 +18,9 @@ BEGIN
         RETURN NEXT v_job;
     END LOOP;
 END $$;
--- +goose StatementEnd
 
 -- forget removes all that callers and programs supplied to some jobs of one tenant. A table that gains
 -- such a column must be emptied here. The caller holds the tenant's blobs.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.forget(p_tenant text, p_jobs uuid[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -53,11 +49,9 @@ BEGIN
     UPDATE sandtrail.events SET actor = NULL, salt = NULL, private = NULL
     WHERE job_id = ANY (p_jobs) AND private IS NOT NULL AND kind NOT IN ('erased', 'held', 'released', 'purged');
 END $$;
--- +goose StatementEnd
 
 -- remove erases or purges jobs. Its answer for each is p_kind, or else why not: held, unfinished, or
 -- already_erased. It takes one tenant at a time, so that it cannot deadlock with a writer for several.
--- +goose StatementBegin
 CREATE FUNCTION sandtrail.remove(p_kind text, p_tenant text, p_jobs uuid[], p_actor text, p_reason text)
 RETURNS TABLE (o_id uuid, o_fate text) LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
@@ -98,4 +92,3 @@ BEGIN
         DELETE FROM sandtrail.jobs WHERE id = ANY (v_gone);
     END IF;
 END $$;
--- +goose StatementEnd

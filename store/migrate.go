@@ -1,0 +1,80 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+
+	"github.com/sandtrail/sandtrail/migrations"
+)
+
+const (
+	versionTable  = "sandtrail.migrations"
+	migrationLock = 0x53544d4947524154
+)
+
+func versions() (all []*goose.Migration) {
+	for number := int64(1); ; number++ {
+		files, _ := fs.Glob(migrations.Files, fmt.Sprintf("v%d/*.sql", number))
+		if files == nil {
+			return all
+		}
+		all = append(all, goose.NewGoMigration(number, &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
+			for _, file := range files {
+				text, err := fs.ReadFile(migrations.Files, file)
+				if err == nil {
+					_, err = tx.ExecContext(ctx, string(text))
+				}
+				if err != nil {
+					return fmt.Errorf("%s: %w", file, err)
+				}
+			}
+			return nil
+		}}, nil))
+	}
+}
+
+// CheckSchema says what to do if the schema is older than this program's.
+func (s *Store) CheckSchema(ctx context.Context) error {
+	var applied int
+	err := s.pool.QueryRow(ctx, "SELECT max(version_id) FROM "+versionTable).Scan(&applied)
+	if err != nil && code(err) != "42P01" {
+		return fmt.Errorf("read the schema's version: %w", err)
+	}
+	if wanted := versions(); applied < len(wanted) {
+		return fmt.Errorf("the database has schema version %d and this program needs %d; run `worker migrate`", applied, len(wanted))
+	}
+	return nil
+}
+
+// Migrate brings the schema up to date. Any number of processes may call it at once, and if there is
+// nothing to do it needs no right to change the schema.
+func (s *Store) Migrate(ctx context.Context) error {
+	if s.CheckSchema(ctx) == nil {
+		return nil
+	}
+	_, err := s.pool.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d); CREATE SCHEMA IF NOT EXISTS sandtrail", migrationLock+1))
+	if err != nil {
+		return fmt.Errorf("create the schema (run `worker migrate` as the database's owner): %w", err)
+	}
+	db := stdlib.OpenDBFromPool(s.pool)
+	defer db.Close()
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 600))
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, nil, goose.WithGoMigrations(versions()...),
+		goose.WithTableName(versionTable), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true))
+	if err == nil {
+		_, err = provider.Up(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
+	return nil
+}
