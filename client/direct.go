@@ -88,10 +88,14 @@ func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2
 	submitted := Batch{ID: origin.Batch, Jobs: make([]job.ID, len(accepted))}
 	for i, a := range accepted {
 		submitted.Jobs[i] = a.ID
-		if a.Queued && err == nil {
-			err = d.queue.Enqueue(ctx, a.ID, a.Priority)
-		}
 	}
+	_ = d.queue.EnqueueAll(ctx, func(yield func(job.ID, job.Priority) bool) {
+		for _, a := range accepted {
+			if a.Queued && !yield(a.ID, a.Priority) {
+				return
+			}
+		}
+	})
 	return submitted, nil
 }
 
