@@ -121,7 +121,7 @@ func showCommand() *cobra.Command {
 // describe picks what a person wants to know of an event; --json has the rest.
 func describe(e audit.Event) string {
 	var parts []string
-	for _, name := range strings.Fields("attempt type status exit_code signal limit tenant host backend image_digest actor database_role reason message detail") {
+	for _, name := range strings.Fields("attempt type status exit_code signal limit tenant host backend image_digest actor database_role reason message detail code_sha256 packages") {
 		raw, ok := e.Facts[name]
 		if !ok {
 			raw, ok = e.Detail[name]
@@ -133,6 +133,15 @@ func describe(e audit.Event) string {
 			}
 			parts = append(parts, name+"="+text)
 		}
+	}
+	var connections []store.Connection
+	_ = json.Unmarshal(e.Detail["connections"], &connections) // Most events have none.
+	for _, c := range connections {
+		part := fmt.Sprintf("%s=%s", c.Decision, strings.TrimSuffix(fmt.Sprintf("%s:%d", c.Destination, c.Port), ":0"))
+		if c.BytesIn+c.BytesOut > 0 {
+			part += fmt.Sprintf(" bytes_in=%d bytes_out=%d", c.BytesIn, c.BytesOut)
+		}
+		parts = append(parts, part)
 	}
 	return strings.Join(parts, " ")
 }

@@ -20,7 +20,8 @@ const (
 	sealPatience = 10 * time.Second
 )
 
-var errUnsealed = errors.New("its events are not sealed yet; is a worker with the setting ledger.key running?")
+// ErrUnsealed says that a receipt cannot be made yet, because no checkpoint covers the job's events.
+var ErrUnsealed = errors.New("its events are not sealed yet; is a worker with the setting ledger.key running?")
 
 // Receipt proves one job's events to someone who has only the public key. The checkpoint's signature
 // covers all that it says.
@@ -57,7 +58,7 @@ func MakeReceipt(ctx context.Context, db *pgxpool.Pool, id job.ID, withContent b
 			func(tx pgx.Tx) error { return r.fill(ctx, tx, withContent) })
 		if err == nil {
 			return r, nil
-		} else if !errors.Is(err, errUnsealed) || time.Now().After(deadline) {
+		} else if !errors.Is(err, ErrUnsealed) || time.Now().After(deadline) {
 			return nil, fmt.Errorf("job %s: %w", id, err)
 		}
 	}
@@ -77,7 +78,7 @@ func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err er
 	case !ended:
 		return errors.New("it has not ended")
 	case r.Checkpoint == "":
-		return errUnsealed
+		return ErrUnsealed
 	}
 	// Whoever checks the receipt decides which keys to trust.
 	checkpoint, err := Trust{}.open(r.Checkpoint, "the database")
@@ -96,7 +97,7 @@ func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err er
 	}
 	for i, e := range r.Events {
 		if e.Index >= checkpoint.Size {
-			return errUnsealed
+			return ErrUnsealed
 		}
 		if r.Events[i].Proof, err = tlog.ProveRecord(checkpoint.Size, e.Index, tree); err != nil {
 			return err
