@@ -49,3 +49,5 @@ BEGIN
         END LOOP;
     END LOOP;
 END $$;
+
+SELECT sandtrail.grant_roles();
