@@ -38,6 +38,7 @@ func main() {
 		bareMain()
 		return
 	}
+	flag.IntVar(&atOnce, "at-once", atOnce, "how many programs each way runs at once")
 	flag.Parse()
 	if err := runAll(); err != nil {
 		log.Fatal("bench: ", err)

@@ -86,6 +86,20 @@ func (a *attempt) provide(ctx context.Context) (release func(), err error) {
 	}, nil
 }
 
+// searchPaths keeps the packages on each search path, such as PYTHONPATH, that the job sets too.
+func (a *attempt) searchPaths() map[string]string {
+	if a.packages == nil {
+		return nil
+	}
+	joined := map[string]string{}
+	for _, entry := range a.packages.installer.Env {
+		if name, ours, _ := strings.Cut(entry, "="); strings.HasSuffix(name, "PATH") && a.Job.Env[name] != "" {
+			joined[name] = a.Job.Env[name] + ":" + ours
+		}
+	}
+	return joined
+}
+
 // install works in a box that holds nothing of the job, since packages run code of their own.
 func (a *attempt) install(ctx context.Context, wanted []string, set *packageSet) error {
 	const trust = wire.Sandbox + "/ca.pem"

@@ -62,7 +62,7 @@ func (s *session) exec(ctx context.Context, phase job.Phase, argv []string, last
 	s.started, s.resetSent = true, last && !s.spent && s.Workspace == nil
 	e := &exchange{
 		request: wire.Exec{
-			Argv: argv, Env: environment(s.runtimeEnv(), s.limits, s.Job.Env, s.Job.Secrets), Dir: s.workdir,
+			Argv: argv, Env: environment(s.runtimeEnv(), s.limits, s.Job.Env, s.searchPaths(), s.Job.Secrets), Dir: s.workdir,
 			Wall: time.Duration(s.limits.Wall), CPU: time.Duration(s.limits.CPU), Output: int64(s.limits.Output),
 			Memory: int64(s.limits.Memory), Processes: s.limits.Processes, Cores: cores, Keep: s.Workspace != nil,
 		},

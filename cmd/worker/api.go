@@ -19,7 +19,6 @@ import (
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -89,22 +88,16 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	if err != nil {
 		return err
 	}
-	db, err := openMigrated(ctx, s)
+	db, q, err := openFleet(ctx, s)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	q, err := queue.Open(s.RedisURL)
-	if err != nil {
-		return err
-	}
 	defer q.Close()
 	server := api.New(api.Config{
 		Settings: s.API, Runtimes: s.Runtimes, Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
 	})
-	if err := q.Check(ctx); err != nil {
-		return err
-	} else if err := ready(db); err != nil {
+	if err := ready(db); err != nil {
 		return err
 	}
 	return server.Serve(ctx, listener)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -46,4 +47,21 @@ func openMigrated(ctx context.Context, s *settings.Settings) (*store.Store, erro
 		return nil, err
 	}
 	return db, nil
+}
+
+// openFleet returns a migrated database, and a Redis that is fit to carry the queue. The caller closes both.
+func openFleet(ctx context.Context, s *settings.Settings) (*store.Store, *queue.Queue, error) {
+	db, err := openMigrated(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	q, err := queue.Open(s.RedisURL)
+	if err == nil {
+		if err = q.Check(ctx); err == nil {
+			return db, q, nil
+		}
+		_ = q.Close()
+	}
+	db.Close()
+	return nil, nil, err
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/internal/worker"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/queue"
 )
 
 const cleanUpTimeout = 20 * time.Second
@@ -76,19 +75,12 @@ func secondSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 // work runs a worker until drain ends, as Worker.Run does.
 func work(drain, abort context.Context, s *settings.Settings, ready func()) error {
 	logger := s.Logger()
-	db, err := openMigrated(drain, s)
+	db, q, err := openFleet(drain, s)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	q, err := queue.Open(s.RedisURL)
-	if err != nil {
-		return err
-	}
 	defer q.Close()
-	if err := q.Check(drain); err != nil {
-		return err
-	}
 	fleet, err := db.Fleet(drain)
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func TestPipOnDemand(t *testing.T) {
 			t.Parallel()
 			variables, _, requests := index(t)
 			f := working(t, "", append(variables, "SANDTRAIL_BACKEND="+backend)...)
-			j := job.Job{Runtime: "python", Packages: []string{"tiny>=1"}, Code: `import os, tiny
+			j := job.Job{Runtime: "python", Packages: []string{"tiny>=1"}, Env: map[string]string{"PYTHONPATH": "src"}, Code: `import os, tiny
 print(tiny.VALUE, os.access(tiny.__file__, os.W_OK))
 os.system("tiny; getent hosts index.test")`}
 			ids := []job.ID{f.Submit(j), f.Submit(j)}
@@ -108,6 +108,10 @@ os.system("tiny; getent hosts index.test")`}
 			testenv.Must(t, err)
 			if got, err := other.Wait(t.Context(), id); err != nil || got.Status != job.Succeeded || requests.Load() != 4 {
 				t.Errorf("another tenant got %s after %d requests: %v", got.Status, requests.Load(), err)
+			}
+			graded := job.Job{Runtime: "python-warm", Packages: j.Packages, Code: "import tiny; print(tiny.VALUE)", Tests: []job.Test{{Expected: "42"}}}
+			if got := f.Do(graded); got.Verdict != job.Accepted || requests.Load() != 4 {
+				t.Errorf("a graded job got %s (%s) after %d requests", got.Verdict, got.Message, requests.Load())
 			}
 			j.Packages = []string{"astray"}
 			want(t, f.Do(j), job.SetupFailed, "", "astray could not be installed", "files.test was refused", "packages.allow")
