@@ -206,7 +206,7 @@ func TestLimits(t *testing.T) {
 	port := serveTCP(t, greeter)
 	for reason, limits := range map[string]Limits{"connections open, which": {Connections: 2}, "open to it": {PerHost: 2}, "has moved 6 bytes": {Bytes: 6}} {
 		r := newRig(t, Config{Limits: limits}, allowing(port))
-		if !greets(r.dial("a.test", port)) || !greets(r.dial("a.test", port)) || greets(r.dial("a.test", port)) {
+		if got := [...]bool{greets(r.dial("a.test", port)), greets(r.dial("a.test", port)), greets(r.dial("a.test", port))}; got != [...]bool{true, true, false} {
 			t.Errorf("%+v: the third connection was not the first to be refused", limits)
 		}
 		if other := onGuard(t, r.session.guard, allowing(port)); greets(other.dial("a.test", port)) != (limits.PerHost == 0) {

@@ -2,6 +2,7 @@ package netguard
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -17,12 +18,12 @@ const (
 // readHello returns the server's name in a TLS hello, and the bytes that it consumed.
 func readHello(from io.Reader) (serverName string, read []byte, isTLS bool) {
 	var seen bytes.Buffer
-	_ = tls.Server(eavesdropper{from: io.TeeReader(io.LimitReader(from, mostHello), &seen)}, &tls.Config{ //nolint:noctx // The caller bounds the reads.
+	_ = tls.Server(eavesdropper{from: io.TeeReader(io.LimitReader(from, mostHello), &seen)}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			serverName, isTLS = hello.ServerName, true
 			return nil, errors.ErrUnsupported
 		},
-	}).Handshake()
+	}).HandshakeContext(context.Background()) // The caller bounds the reads.
 	return serverName, seen.Bytes(), isTLS
 }
 

@@ -53,10 +53,10 @@ func tarball(t *testing.T) []byte {
 }
 
 // index serves the package tiny to pip and npm, and sends pip to another host for the package astray.
-func index(t *testing.T) (variables []string, host string, requests *atomic.Int64) {
+func index(t *testing.T) (variables []string, requests *atomic.Int64) {
 	python, node, requests := wheel(t), tarball(t), new(atomic.Int64)
 	sum := sha512.Sum512(node)
-	host = "index.test:" + serve(t, false, func(w http.ResponseWriter, r *http.Request) {
+	host := "index.test:" + serve(t, false, func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		switch w.Header().Set("Content-Type", "text/html"); r.URL.Path {
 		case "/simple/tiny/":
@@ -75,7 +75,7 @@ func index(t *testing.T) (variables []string, host string, requests *atomic.Int6
 			http.NotFound(w, r)
 		}
 	}).port
-	return []string{"SANDTRAIL_PACKAGES_PIP_INDEX=http://" + host + "/simple", "SANDTRAIL_PACKAGES_NPM_REGISTRY=http://" + host}, host, requests
+	return []string{"SANDTRAIL_PACKAGES_PIP_INDEX=http://" + host + "/simple", "SANDTRAIL_PACKAGES_NPM_REGISTRY=http://" + host}, requests
 }
 
 func versions(f *testenv.Fleet, id job.ID) string {
@@ -86,7 +86,7 @@ func TestPipOnDemand(t *testing.T) {
 	for _, backend := range []string{"docker", "bubblewrap"} {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
-			variables, _, requests := index(t)
+			variables, requests := index(t)
 			f := working(t, "", append(variables, "SANDTRAIL_BACKEND="+backend)...)
 			j := job.Job{Runtime: "python", Packages: []string{"tiny>=1"}, Env: map[string]string{"PYTHONPATH": "src"}, Code: `import os, tiny
 print(tiny.VALUE, os.access(tiny.__file__, os.W_OK))
@@ -126,7 +126,7 @@ os.system("tiny; getent hosts index.test")`}
 
 func TestNPMOnDemand(t *testing.T) {
 	t.Parallel()
-	variables, _, _ := index(t)
+	variables, _ := index(t)
 	f := working(t, "packages: {cache: 1}", variables...)
 	const imports = "import tiny from 'tiny'; console.log(String(tiny.value))"
 	for runtime, code := range map[string]string{
