@@ -32,7 +32,7 @@ linters:
         vocabulary:
           list-mode: lax
           files: ["${base-path}/job/**", "${base-path}/netguard/**", "${base-path}/migrations/**", "${base-path}/images/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/internal/hostrule, github.com/sandtrail/sandtrail/internal/relay]
+          allow: [github.com/sandtrail/sandtrail/internal/lib/hostrule, github.com/sandtrail/sandtrail/internal/lib/relay]
           deny:
             - { pkg: github.com/sandtrail/sandtrail, desc: this package imports only the two leaves that it shares }
         queue:
@@ -50,7 +50,7 @@ linters:
         executor:
           list-mode: lax
           files: ["${base-path}/executor/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/executor, github.com/sandtrail/sandtrail/internal/relay]
+          allow: [github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/executor, github.com/sandtrail/sandtrail/internal/lib/relay]
           deny:
             - { pkg: github.com/sandtrail/sandtrail, desc: executor imports only job }
         client:

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/ledger"
+	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 )
 
 // TestMain gives the examples a stack, as a user would.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

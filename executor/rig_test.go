@@ -15,7 +15,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/bubblewrap"
 	"github.com/sandtrail/sandtrail/executor/docker"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

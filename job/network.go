@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/sandtrail/sandtrail/internal/hostrule"
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/relay"
+	"github.com/sandtrail/sandtrail/internal/lib/relay"
 )
 
 // broker serves a job's plain HTTP requests for one credential. It follows no redirect: the job gets

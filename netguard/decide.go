@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/sandtrail/sandtrail/internal/hostrule"
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 )
 
 // verdict is an answer and its reason. The zero value denies.

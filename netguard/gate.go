@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/hostrule"
-	"github.com/sandtrail/sandtrail/internal/relay"
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
+	"github.com/sandtrail/sandtrail/internal/lib/relay"
 )
 
 // Conn is a program's end of a connection. Close, before both directions have ended, resets it.

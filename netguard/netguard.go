@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/hostrule"
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 )
 
 // Config is the operator's policy. An error about a field calls it by the name of its setting.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/ledger"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
 )

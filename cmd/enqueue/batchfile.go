@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/sandtrail/sandtrail/internal/longline"
+	"github.com/sandtrail/sandtrail/internal/lib/longline"
 	"github.com/sandtrail/sandtrail/job"
 )
 

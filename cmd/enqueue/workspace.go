@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/errand"
+	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -99,7 +99,7 @@ func workspaceGetCommand() *cobra.Command {
 	}
 	out := command.Flags().String("out", "", "save the files in this `folder`")
 	command.RunE = connected(func(ctx context.Context, c *client.Client, args []string) error {
-		if err := errand.Exists(ctx, c, args[0]); err != nil {
+		if err := workspacefs.Exists(ctx, c, args[0]); err != nil {
 			return err
 		}
 		r, err := moveFiles(ctx, c, job.Job{Cmd: ":", Workspace: args[0], Outputs: args[1:]})

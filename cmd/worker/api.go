@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/api"
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"

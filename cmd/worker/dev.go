@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/dev/devstack"
 	"github.com/sandtrail/sandtrail/internal/settings"
 )
 

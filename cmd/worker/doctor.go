@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/dev/devstack"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/internal/webhook"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

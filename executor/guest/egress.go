@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
-	"github.com/sandtrail/sandtrail/internal/relay"
+	"github.com/sandtrail/sandtrail/internal/lib/relay"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/audit"
-	"github.com/sandtrail/sandtrail/internal/ledger"
+	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/longline"
+	"github.com/sandtrail/sandtrail/internal/lib/longline"
 	"github.com/sandtrail/sandtrail/job"
 )
 

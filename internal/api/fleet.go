@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/store"
 )
 

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 )
 
 const (

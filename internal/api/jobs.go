@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/job"
 )

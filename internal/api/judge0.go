@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/judge0"
-	"github.com/sandtrail/sandtrail/internal/webhook"
+	"github.com/sandtrail/sandtrail/internal/api/judge0"
+	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sandtrail/sandtrail/internal/judge0"
+	"github.com/sandtrail/sandtrail/internal/api/judge0"
 )
 
 type judge0LanguageID struct {

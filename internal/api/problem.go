@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/errand"
+	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -67,8 +67,8 @@ var refusals = []struct {
 }{
 	{client.ErrNotFound, http.StatusNotFound, "no_job"},
 	{client.ErrNoWorkspace, http.StatusNotFound, "no_workspace"},
-	{errand.ErrNoFile, http.StatusNotFound, "no_file"},
-	{errand.ErrFailed, http.StatusConflict, "workspace_failed"},
+	{workspacefs.ErrNoFile, http.StatusNotFound, "no_file"},
+	{workspacefs.ErrFailed, http.StatusConflict, "workspace_failed"},
 	{client.ErrKeyTaken, http.StatusConflict, "key_taken"},
 	{client.ErrQueueFull, http.StatusTooManyRequests, "queue_full"},
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/sandtrail/sandtrail/internal/apikey"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/job"
 )
 

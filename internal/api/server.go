@@ -17,9 +17,9 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sandtrail/sandtrail/executor"
-	"github.com/sandtrail/sandtrail/internal/console"
+	"github.com/sandtrail/sandtrail/internal/api/console"
+	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/internal/webhook"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )

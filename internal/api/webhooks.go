@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sandtrail/sandtrail/internal/webhook"
+	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/sandtrail/sandtrail/internal/errand"
+	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -43,9 +43,9 @@ func (s *Server) workspaceRoutes() {
 	})
 	answer(s, route{
 		pattern: "GET /v1/workspaces/{name}/files", id: "list-workspace-files", summary: "List a workspace's files", more: errandNote, needs: running,
-	}, func(ctx context.Context, c *call, p *byName) (listing errand.Listing, err error) {
+	}, func(ctx context.Context, c *call, p *byName) (listing workspacefs.Listing, err error) {
 		err = c.hold(ctx, func(ctx context.Context) error {
-			listing, err = errand.List(ctx, c.client, p.Name)
+			listing, err = workspacefs.List(ctx, c.client, p.Name)
 			return err
 		})
 		return listing, err
@@ -55,7 +55,7 @@ func (s *Server) workspaceRoutes() {
 		needs: running, gives: rawBytes,
 	}, func(ctx context.Context, c *call, p *workspaceFile) error {
 		return c.hold(ctx, func(ctx context.Context) error {
-			content, err := errand.Read(ctx, c.client, p.Name, p.Path)
+			content, err := workspacefs.Read(ctx, c.client, p.Name, p.Path)
 			if err != nil {
 				return err
 			}
@@ -70,12 +70,12 @@ func (s *Server) workspaceRoutes() {
 			// The wait for the workspace must not keep other large bodies out.
 			var id job.ID
 			if err := c.receiveBytes(ctx, job.MaxInput, func(content []byte) (err error) {
-				id, err = errand.BeginWrite(ctx, c.client, p.Name, p.Runtime, p.Path, string(content))
+				id, err = workspacefs.BeginWrite(ctx, c.client, p.Name, p.Runtime, p.Path, string(content))
 				return err
 			}); err != nil {
 				return err
 			}
-			_, err := errand.Finish(ctx, c.client, id)
+			_, err := workspacefs.Finish(ctx, c.client, id)
 			return err
 		}))
 	})

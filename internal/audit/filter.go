@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sandtrail/sandtrail/internal/hostrule"
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 	"github.com/sandtrail/sandtrail/job"
 )
 

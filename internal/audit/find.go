@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/sandtrail/sandtrail/internal/ledger"
+	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

@@ -12,7 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/errand"
+	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -139,7 +139,7 @@ func (t tools) run(ctx context.Context, in request) (outcome, error) {
 	}
 	result, err := t.await(ctx, id, patience)
 	if ctx.Err() != nil {
-		errand.Abandon(ctx, t.client, id)
+		workspacefs.Abandon(ctx, t.client, id)
 	}
 	return result, err
 }
@@ -175,28 +175,28 @@ func (t tools) cancel(ctx context.Context, in byID) (outcome, error) {
 	return t.await(ctx, id, killPatience)
 }
 
-func (t tools) listFiles(ctx context.Context, in inWorkspace) (errand.Listing, error) {
-	listing, err := errand.List(ctx, t.client, in.Workspace)
+func (t tools) listFiles(ctx context.Context, in inWorkspace) (workspacefs.Listing, error) {
+	listing, err := workspacefs.List(ctx, t.client, in.Workspace)
 	// The shallow files come first, so that a large folder of dependencies does not hide them.
-	slices.SortStableFunc(listing.Files, func(a, b errand.File) int { return cmp.Compare(depth(a.Path), depth(b.Path)) })
+	slices.SortStableFunc(listing.Files, func(a, b workspacefs.File) int { return cmp.Compare(depth(a.Path), depth(b.Path)) })
 	for i, room := 0, t.budget; i < len(listing.Files); i++ {
 		if room -= len(listing.Files[i].Path) + entryCost; room < 0 {
-			listing = errand.Listing{Files: listing.Files[:i], Truncated: true}
+			listing = workspacefs.Listing{Files: listing.Files[:i], Truncated: true}
 		}
 	}
 	return listing, err
 }
 
 func (t tools) readFile(ctx context.Context, in readRequest) (piece, error) {
-	content, err := errand.Read(ctx, t.client, in.Workspace, in.Path)
+	content, err := workspacefs.Read(ctx, t.client, in.Workspace, in.Path)
 	offset := int(min(in.Offset, uint(len(content))))
 	return fit(t.budget, func(budget int) piece { return pieceOf(content, offset, budget) }), err
 }
 
 func (t tools) writeFile(ctx context.Context, in writeRequest) (done, error) {
-	id, err := errand.BeginWrite(ctx, t.client, in.Workspace, in.Runtime, in.Path, in.Content)
+	id, err := workspacefs.BeginWrite(ctx, t.client, in.Workspace, in.Runtime, in.Path, in.Content)
 	if err == nil {
-		_, err = errand.Finish(ctx, t.client, id)
+		_, err = workspacefs.Finish(ctx, t.client, id)
 	}
 	return done{true}, err
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/sandtrail/sandtrail/internal/hostrule"
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/netguard"
 )

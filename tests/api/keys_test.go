@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/internal/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

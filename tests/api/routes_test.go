@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/apikey"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -15,8 +15,8 @@ import (
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/testenv"
-	"github.com/sandtrail/sandtrail/internal/webhook"
+	"github.com/sandtrail/sandtrail/internal/api/webhook"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/audit"
-	"github.com/sandtrail/sandtrail/internal/ledger"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/audit/ledger"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

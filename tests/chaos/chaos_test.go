@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/tests/fleet/fault"
 )

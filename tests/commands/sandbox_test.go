@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/tests/fleet/fault"

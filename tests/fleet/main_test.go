@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 	"github.com/sandtrail/sandtrail/tests/fleet/fault"

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/internal/grade"
-	"github.com/sandtrail/sandtrail/internal/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 )
 
 // Link carries connections to a server, until it is told not to.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/devstack"
-	"github.com/sandtrail/sandtrail/internal/testenv"
+	"github.com/sandtrail/sandtrail/internal/dev/devstack"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/sandtrail/sandtrail/internal/longline"
+	"github.com/sandtrail/sandtrail/internal/lib/longline"
 )
 
 func TestLinesInSmallPieces(t *testing.T) {

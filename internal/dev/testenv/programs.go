@@ -21,7 +21,7 @@ import (
 // Root is the top of the checkout.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
 // programs builds the commands, with the race detector if the test has it. Packages share the folder,

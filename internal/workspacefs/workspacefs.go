@@ -1,6 +1,6 @@
-// Package errand lists, reads and writes a workspace's files. Each errand is a job: it waits its turn,
+// Package workspacefs lists, reads and writes a workspace's files. Each errand is a job: it waits its turn,
 // is on the record, and has secrets masked.
-package errand
+package workspacefs
 
 import (
 	"context"

@@ -16,7 +16,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sandtrail/sandtrail/internal/devstack"
+	"github.com/sandtrail/sandtrail/internal/dev/devstack"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
