@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -45,18 +45,18 @@ func lookups(ctx context.Context, _ *stack, db *store.Store) error {
 	}
 	for _, l := range []struct {
 		by, where string
-		filter    audit.Filter
+		filter    query.Filter
 	}{
-		{"id", "job_id = @id", audit.Filter{IDs: []job.ID{id}}},
-		{"hash", "code_sha256 = @hash", audit.Filter{Hash: hash}},
-		{"label", `labels @> '{"user": "42"}'`, audit.Filter{Labels: map[string]string{"user": "42"}}},
-		{"day", "started_at >= @day AND started_at < @day::timestamptz + interval '1 day'", audit.Filter{Since: day, Until: day.AddDate(0, 0, 1)}},
+		{"id", "job_id = @id", query.Filter{IDs: []job.ID{id}}},
+		{"hash", "code_sha256 = @hash", query.Filter{Hash: hash}},
+		{"label", `labels @> '{"user": "42"}'`, query.Filter{Labels: map[string]string{"user": "42"}}},
+		{"day", "started_at >= @day AND started_at < @day::timestamptz + interval '1 day'", query.Filter{Since: day, Until: day.AddDate(0, 0, 1)}},
 	} {
 		viewTime, err := indexed(ctx, db, "SELECT * FROM audit.executions WHERE "+l.where, pgx.NamedArgs{"id": id, "hash": hash, "day": day})
 		if err != nil {
 			return err
 		}
-		sql, args := audit.ListQuery(l.filter, 100)
+		sql, args := query.ListQuery(l.filter, 100)
 		listTime, err := indexed(ctx, db, sql, args)
 		if err != nil {
 			return err

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
@@ -23,10 +21,9 @@ var neededRoles = map[string]string{
 
 // withStore is cli.WithStore that names the role which a refused command needs.
 func withStore(action func(context.Context, *settings.Settings, *store.Store, []string) error) func(*cobra.Command, []string) error {
-	const insufficientPrivilege = "42501"
 	return func(command *cobra.Command, args []string) error {
 		err := cli.WithStore(action)(command, args)
-		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == insufficientPrivilege {
+		if store.IsPermissionDenied(err) {
 			return fmt.Errorf("%w; `%s` needs the role sandtrail_%s", err, command.CommandPath(), neededRoles[command.Name()])
 		}
 		return err

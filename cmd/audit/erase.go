@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -21,23 +23,23 @@ const reasonUsage = "why, for the record; it is kept for good"
 // fates prints what came of each job, and counts it.
 type fates struct {
 	dryRun, json bool
-	counts       map[audit.Fate]int
+	counts       map[erasure.Fate]int
 }
 
 func addFateFlags(command *cobra.Command) *fates {
-	f := &fates{counts: map[audit.Fate]int{}}
+	f := &fates{counts: map[erasure.Fate]int{}}
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "only say what would be done")
 	command.Flags().BoolVar(&f.json, "json", false, "print JSON, one job a line")
 	return f
 }
 
-func (f *fates) word(fate audit.Fate) string {
+func (f *fates) word(fate erasure.Fate) string {
 	switch {
-	case fate == audit.Held:
+	case fate == erasure.Held:
 		return "kept: it is held"
-	case fate == audit.Unfinished:
+	case fate == erasure.Unfinished:
 		return "kept: it has not ended; cancel it or wait, then erase it again"
-	case fate == audit.AlreadyErased:
+	case fate == erasure.AlreadyErased:
 		return "erased before"
 	case f.dryRun:
 		return "would be " + string(fate)
@@ -45,10 +47,10 @@ func (f *fates) word(fate audit.Fate) string {
 	return string(fate)
 }
 
-func (f *fates) print(r audit.Removal) error {
+func (f *fates) print(r erasure.Removal) error {
 	if f.counts[r.Fate]++; f.json {
 		return printJSON(struct {
-			audit.Removal
+			erasure.Removal
 			DryRun bool `json:"dry_run"`
 		}{r, f.dryRun})
 	}
@@ -84,15 +86,15 @@ The exit code is 1 if a job was kept because it is held or has not ended, or if 
 		if err != nil && !f.dryRun {
 			return err
 		}
-		removals, err := audit.Erase(ctx, db.DB(), *filter, act, f.dryRun)
+		removals, err := erasure.Erase(ctx, db, *filter, act, f.dryRun)
 		for _, r := range removals {
 			err = cmp.Or(err, f.print(r))
 		}
 		if len(removals) == 0 {
 			return cmp.Or(err, errors.New("no job matches; one that was erased or purged has no labels or actor any more"))
 		}
-		cli.Say("%d %s", f.counts[audit.Erased], f.word(audit.Erased))
-		if held, unfinished := f.counts[audit.Held], f.counts[audit.Unfinished]; held+unfinished > 0 {
+		cli.Say("%d %s", f.counts[erasure.Erased], f.word(erasure.Erased))
+		if held, unfinished := f.counts[erasure.Held], f.counts[erasure.Unfinished]; held+unfinished > 0 {
 			err = cmp.Or(err, fmt.Errorf("not all is erased: %d held, %d not ended", held, unfinished))
 		}
 		return err
@@ -115,7 +117,7 @@ log, so every proof still holds. Nothing is ever purged but by this command.`,
 	)
 	once(command, "older-than", "an `age`, such as 90d, 18mo or 7y", func(text string) (err error) {
 		age = text
-		before, err = audit.ParseAge(text, time.Now())
+		before, err = timespan.ParseAge(text, time.Now())
 		return err
 	})
 	_ = command.MarkFlagRequired("older-than")
@@ -127,8 +129,8 @@ log, so every proof still holds. Nothing is ever purged but by this command.`,
 		if err != nil {
 			return err
 		}
-		if err = audit.Purge(ctx, db.DB(), before, tenant, act, f.dryRun, f.print); err == nil || len(f.counts) > 0 {
-			cli.Say("%d %s and %d held, of the jobs that ended before %s", f.counts[audit.Purged], f.word(audit.Purged), f.counts[audit.Held], showTime(before))
+		if err = erasure.Purge(ctx, db, before, tenant, act, f.dryRun, f.print); err == nil || len(f.counts) > 0 {
+			cli.Say("%d %s and %d held, of the jobs that ended before %s", f.counts[erasure.Purged], f.word(erasure.Purged), f.counts[erasure.Held], showTime(before))
 		}
 		return err
 	})
@@ -154,7 +156,7 @@ func holdCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		matched, changed, err := audit.Hold(ctx, db.DB(), *filter, !*release, act)
+		matched, changed, err := erasure.Hold(ctx, db, *filter, !*release, act)
 		for _, id := range changed {
 			fmt.Println(id)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -22,7 +23,7 @@ import (
 
 func exportCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "export [" + strings.Join(names(audit.Views), "|") + "]",
+		Use:   "export [" + strings.Join(names(query.Views), "|") + "]",
 		Short: "Stream a view as JSON Lines or CSV",
 		Long: `Stream a view as JSON Lines or CSV: jobs, unless another is named. The export is recorded.
 
@@ -31,7 +32,7 @@ events and security_events, --since, --until and --event apply to the event and 
 		Example: `  audit export executions --since "March 2026" --until "March 2026" --format csv > march.csv
   audit export events --cursor siem.cursor >> events.jsonl`,
 		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: names(audit.Views),
+		ValidArgs: names(query.Views),
 	}
 	flags := command.Flags()
 	filter := addFilters(command)
@@ -42,17 +43,17 @@ events and security_events, --since, --until and --event apply to the event and 
 	cli.Choices(command, "format", "jsonl", "csv")
 	command.MarkFlagsMutuallyExclusive("format", "json")
 	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) (err error) {
-		export := audit.Export{View: "jobs", Filter: *filter, CSV: strings.EqualFold(*format, "csv"), After: audit.Cursor{LogIndex: *after}}
+		export := query.Export{View: "jobs", Filter: *filter, CSV: strings.EqualFold(*format, "csv"), After: query.Cursor{LogIndex: *after}}
 		resumes := flags.Changed("after") || flags.Changed("cursor")
 		if len(args) > 0 {
-			export.View = audit.View(audit.ParseName(args[0]))
+			export.View = query.View(query.ParseName(args[0]))
 		} else if resumes {
-			export.View = audit.Events
+			export.View = query.Events
 		}
 		switch {
 		case !export.CSV && !strings.EqualFold(*format, "jsonl"):
 			return fmt.Errorf("--format: %.40q is neither jsonl nor csv", *format)
-		case resumes && export.View != audit.Events:
+		case resumes && export.View != query.Events:
 			return errors.New("only an export of events can resume, since the rows of other views change")
 		case flags.Changed("cursor") && !flags.Changed("after"):
 			if export.After, err = readCursor(*cursor); err != nil {
@@ -62,7 +63,7 @@ events and security_events, --since, --until and --event apply to the event and 
 		if export.Actor, err = audit.Actor(s.Actor); err != nil {
 			return err
 		}
-		next, err := export.Run(ctx, db.DB(), os.Stdout)
+		next, err := export.Run(ctx, db, os.Stdout)
 		if err != nil || !flags.Changed("cursor") {
 			return err
 		}
@@ -72,12 +73,12 @@ events and security_events, --since, --until and --event apply to the event and 
 	return command
 }
 
-func readCursor(file string) (audit.Cursor, error) {
-	cursor := audit.Cursor{LogIndex: -1}
+func readCursor(file string) (query.Cursor, error) {
+	cursor := query.Cursor{LogIndex: -1}
 	text, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return cursor, nil
-	} else if err == nil && (json.Unmarshal(text, &cursor) != nil || cursor.Version != audit.CursorVersion) {
+	} else if err == nil && (json.Unmarshal(text, &cursor) != nil || cursor.Version != query.CursorVersion) {
 		err = fmt.Errorf("%s is not a cursor that this program wrote", file)
 	}
 	return cursor, err
@@ -94,7 +95,7 @@ input and output. It is a copy, which no erasure can reach.`,
 	noContent := command.Flags().Bool("no-content", false, "leave out the code, input and output; the role sandtrail_auditor is then enough")
 	output := command.Flags().StringP("output", "o", "", "write to this `file` instead")
 	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
-		receipt, err := ledger.MakeReceipt(ctx, db.DB(), id, !*noContent)
+		receipt, err := ledger.MakeReceipt(ctx, db, id, !*noContent)
 		if err != nil {
 			return err
 		} else if *output == "" {
@@ -104,6 +105,6 @@ input and output. It is a copy, which no erasure can reach.`,
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(*output, append(audit.PlainJSON(text), '\n'), 0o600)
+		return os.WriteFile(*output, append(cli.PlainJSON(text), '\n'), 0o600)
 	})
 }

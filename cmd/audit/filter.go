@@ -7,8 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -32,8 +33,8 @@ func into(value *string) func(string) error {
 }
 
 // addSelectors adds the flags that say whose jobs are meant.
-func addSelectors(command *cobra.Command) *audit.Filter {
-	f := new(audit.Filter)
+func addSelectors(command *cobra.Command) *query.Filter {
+	f := new(query.Filter)
 	once(command, "tenant", "only jobs of the tenant with this `name`", into(&f.Tenant))
 	once(command, "actor", "jobs that the actor with this `name` submitted", into(&f.Actor))
 	once(command, "batch", "jobs of the batch with this `id`", func(text string) error { return f.Batch.UnmarshalText([]byte(text)) })
@@ -48,33 +49,33 @@ func addSelectors(command *cobra.Command) *audit.Filter {
 }
 
 // addFilters is addSelectors with the flags for searching.
-func addFilters(command *cobra.Command) *audit.Filter {
+func addFilters(command *cobra.Command) *query.Filter {
 	f := addSelectors(command)
 	once(command, "since", `from this `+"`date`"+` on, in UTC: 2026-03-01, "1 March 2026 14:00", yesterday, 7d`, func(text string) error {
-		span, err := audit.ParseSpan(text, time.Now())
+		span, err := timespan.Parse(text, time.Now())
 		f.Since = span.Start
 		return err
 	})
 	once(command, "until", "up to this `date`; a day or a month is included whole", func(text string) error {
-		span, err := audit.ParseSpan(text, time.Now())
+		span, err := timespan.Parse(text, time.Now())
 		f.Until = span.End
 		return err
 	})
 	once(command, "hash", "jobs whose code or any other file has this `SHA-256`; its first 8 digits will do", func(text string) (err error) {
-		f.Hash, err = audit.ParseHash(text)
+		f.Hash, err = query.ParseHash(text)
 		return err
 	})
 	once(command, "event", "jobs with an event of this `type`, such as lost, erased, security or limit_exceeded", func(text string) error {
-		f.Event = audit.ParseName(text)
+		f.Event = query.ParseName(text)
 		return nil
 	})
 	once(command, "destination", "jobs that reached or were refused this `host`: a name, *.suffix or address", func(text string) (err error) {
-		f.Destination, err = audit.ParseDestination(text)
+		f.Destination, err = query.ParseDestination(text)
 		return err
 	})
 	command.Flags().Func("status", "jobs with any of these comma-separated `statuses`", func(text string) error {
 		for name := range strings.SplitSeq(text, ",") {
-			status, err := audit.ParseStatus(name)
+			status, err := query.ParseStatus(name)
 			if err != nil {
 				return err
 			}
@@ -82,7 +83,7 @@ func addFilters(command *cobra.Command) *audit.Filter {
 		}
 		return nil
 	})
-	cli.Choices(command, "status", names(audit.Statuses)...)
+	cli.Choices(command, "status", names(query.Statuses)...)
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if !f.Until.IsZero() && f.Until.Before(f.Since) {
 			return errors.New("--until is before --since")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -33,14 +33,14 @@ func listCommand() *cobra.Command {
 	command.RunE = withStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
 		table := cli.NewTable("JOB", "SUBMITTED", "TENANT", "ACTOR", "RUNTIME", "STATUS", "EXIT", "CODE", "LABELS")
 		count, most := 0, int(*limit)
-		err := audit.List(ctx, db.DB(), *filter, most+min(most, 1), func(j audit.Job) error {
+		err := query.List(ctx, db, *filter, most+min(most, 1), func(j query.Job) error {
 			if count++; most > 0 && count > most {
 				return nil
 			} else if *asJSON {
 				return printJSON(j)
 			}
 			table.Row(j.ID.String(), showTime(j.SubmittedAt), j.Tenant, j.Actor, j.Runtime, showStatus(j),
-				cmp.Or(audit.ShowCode(j.ExitCode), j.Signal), fmt.Sprintf("%.12s", j.CodeSHA256), showLabels(j.Labels))
+				cmp.Or(cli.FormatExitCode(j.ExitCode), j.Signal), fmt.Sprintf("%.12s", j.CodeSHA256), showLabels(j.Labels))
 			return nil
 		})
 		if err == nil && count > 0 && !*asJSON {
@@ -56,7 +56,7 @@ func listCommand() *cobra.Command {
 	return command
 }
 
-func showStatus(j audit.Job) string {
+func showStatus(j query.Job) string {
 	status := string(j.Status)
 	if !j.ErasedAt.IsZero() {
 		status += ", erased"
@@ -86,7 +86,7 @@ func showCommand() *cobra.Command {
 	command := &cobra.Command{Use: "show ID", Short: "Show one job and its timeline"}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
-		t, err := audit.Show(ctx, db.DB(), id)
+		t, err := query.Show(ctx, db, id)
 		if err != nil {
 			return err
 		} else if *asJSON {
@@ -96,7 +96,7 @@ func showCommand() *cobra.Command {
 		if j := t.Job; j != nil {
 			fields = append(fields, "tenant", j.Tenant, "actor", j.Actor, "batch", showID(j.Batch), "key", j.Key, "rerun of", showID(j.RerunOf),
 				"runtime", j.Runtime, "network", j.NetworkMode, "labels", showLabels(j.Labels), "status", showStatus(*j), "verdict", j.Verdict,
-				"exit code", audit.ShowCode(j.ExitCode), "signal", j.Signal, "message", j.Message, "spec", j.SpecSHA256)
+				"exit code", cli.FormatExitCode(j.ExitCode), "signal", j.Signal, "message", j.Message, "spec", j.SpecSHA256)
 		}
 		for _, f := range t.Files {
 			fields = append(fields, string(f.Role), fmt.Sprintf("%s  %d bytes  %s", f.SHA256, f.Size, f.Path))
@@ -108,7 +108,7 @@ func showCommand() *cobra.Command {
 			return err
 		}
 		fmt.Println()
-		return cli.List(t.Events, false, []string{"TIME", "LOG INDEX", "EVENT", "DETAIL"}, func(e audit.Event) []string {
+		return cli.List(t.Events, false, []string{"TIME", "LOG INDEX", "EVENT", "DETAIL"}, func(e query.Event) []string {
 			index := "unsealed"
 			if e.LogIndex != nil {
 				index = strconv.FormatInt(*e.LogIndex, 10)
@@ -119,7 +119,7 @@ func showCommand() *cobra.Command {
 }
 
 // describe picks what a person wants to know of an event; --json has the rest.
-func describe(e audit.Event) string {
+func describe(e query.Event) string {
 	var parts []string
 	for _, name := range strings.Fields("attempt type status exit_code signal limit tenant host backend image_digest actor database_role reason message detail code_sha256 packages") {
 		raw, ok := e.Facts[name]

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/cli"
 )
 
@@ -14,7 +13,7 @@ import (
 func printJSON(value any) error {
 	line, err := json.Marshal(value)
 	if err == nil {
-		_, err = os.Stdout.Write(append(audit.PlainJSON(line), '\n'))
+		_, err = os.Stdout.Write(append(cli.PlainJSON(line), '\n'))
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
+	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -34,7 +36,7 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 	attempt := flags.Int("attempt", 0, "play the attempt with this `number` (default the last)")
 	raw := flags.Bool("raw", false, "send the exact bytes to a terminal too")
 	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
-		result, err := audit.Result(ctx, db, id)
+		result, err := query.Result(ctx, db, id)
 		switch {
 		case err != nil:
 			return err
@@ -50,13 +52,13 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 		streams := [2]io.Writer{os.Stdout, os.Stderr}
 		for i, file := range []*os.File{os.Stdout, os.Stderr} {
 			if cli.IsTerminal(file) && !*raw {
-				plain := &audit.PlainWriter{Out: file}
+				plain := &cli.PlainWriter{Out: file}
 				defer plain.Close()
 				streams[i] = plain
 			}
 		}
 		var first, began time.Time
-		for e, err := range audit.Output(ctx, db, id, cmp.Or(*attempt, result.Attempt)) {
+		for e, err := range query.Output(ctx, db, id, cmp.Or(*attempt, result.Attempt)) {
 			if err != nil {
 				return err
 			}
@@ -103,7 +105,7 @@ The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the jo
 			return err
 		}
 		defer q.Close()
-		c, err := audit.Rerun(ctx, db, q, id, actor, secrets)
+		c, err := rerun.Run(ctx, db, q, id, actor, secrets)
 		switch {
 		case err != nil:
 		case *asJSON:
@@ -112,7 +114,7 @@ The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the jo
 			fmt.Printf("The rerun %s is identical.\n", c.Rerun)
 		default:
 			fmt.Printf("The rerun %s differs.\n", c.Rerun)
-			err = cli.List(c.Differences, false, []string{"WHAT", "ORIGINAL", "RERUN"}, func(d audit.Difference) []string {
+			err = cli.List(c.Differences, false, []string{"WHAT", "ORIGINAL", "RERUN"}, func(d rerun.Difference) []string {
 				return []string{d.What, strconv.Quote(d.Original), strconv.Quote(d.Rerun)}
 			})
 		}

@@ -88,7 +88,7 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 	// Little is live at any time, so by default the collector would run all the while.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(128 << 20)
-	report, err := ledger.Verify(ctx, db.DB(), trust, outside)
+	report, err := ledger.Verify(ctx, db, trust, outside)
 	if err != nil && report.ProblemCount == 0 {
 		return err
 	}

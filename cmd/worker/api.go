@@ -127,10 +127,10 @@ func serveDevAPI(ctx context.Context, s *settings.Settings, dir string, variable
 		last.Address = listener.Addr().String()
 	}
 	return serveAPI(ctx, s, listener, func(db *store.Store) error {
-		key, err := apikey.Find(ctx, db.DB(), apikey.DigestOf(last.Key))
-		if errors.Is(err, apikey.ErrUnknown) || (err == nil && (key.State != apikey.Active || key.Tenant != s.Tenant)) {
+		key, err := db.FindAPIKey(ctx, apikey.DigestOf(last.Key))
+		if errors.Is(err, store.ErrNoAPIKey) || (err == nil && (key.State != store.APIKeyActive || key.Tenant != s.Tenant)) {
 			actor, _ := audit.Actor(s.Actor)
-			_, last.Key, err = apikey.Create(ctx, db.DB(), apikey.Key{Tenant: s.Tenant, Actor: cmp.Or(actor, "developer"), Scopes: apikey.Scopes})
+			_, last.Key, err = apikey.Create(ctx, db, store.APIKey{Tenant: s.Tenant, Actor: cmp.Or(actor, "developer"), Scopes: apikey.Scopes})
 		}
 		if err != nil {
 			return err

@@ -76,8 +76,7 @@ func examinePostgres(ctx context.Context, s *settings.Settings) error {
 		return fmt.Errorf("%w; start it, or correct SANDTRAIL_DATABASE_URL", err)
 	}
 	defer db.Close()
-	var durable bool
-	err = db.DB().QueryRow(ctx, "SELECT current_setting('fsync') = 'on' AND current_setting('synchronous_commit') <> 'off'").Scan(&durable)
+	durable, err := db.CommitsDurably(ctx)
 	if err == nil && !durable {
 		return errors.New("a crash could lose committed results; turn fsync and synchronous_commit on")
 	}

@@ -87,7 +87,7 @@ so ` + "`audit verify`" + ` reports the break for good.`,
 			return err
 		}
 		restart.Actor = act.Actor
-		sealer, err := ledger.NewSealer(db.DB(), s.Ledger.Key, s.Ledger.Checkpoints)
+		sealer, err := ledger.NewSealer(db, s.Ledger.Key, s.Ledger.Checkpoints)
 		if err != nil {
 			return err
 		}
@@ -109,7 +109,7 @@ func seal(ctx context.Context, s *settings.Settings, db *store.Store) (stop func
 	if s.Ledger.Checkpoints == "" {
 		s.Logger().Warn("this worker keeps no checkpoint outside the database, since ledger.checkpoints is not set")
 	}
-	sealer, err := ledger.NewSealer(db.DB(), s.Ledger.Key, s.Ledger.Checkpoints)
+	sealer, err := ledger.NewSealer(db, s.Ledger.Key, s.Ledger.Checkpoints)
 	if err != nil {
 		return nil, err
 	}

@@ -12,8 +12,9 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -46,19 +47,19 @@ func createKeyCommand() *cobra.Command {
 	_ = command.MarkFlagRequired("actor")
 	cli.Choices(command, "scopes", "submit", "read", "audit", "admin")
 	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) (err error) {
-		wanted := apikey.Key{Tenant: s.Tenant, Actor: *actor}
+		wanted := store.APIKey{Tenant: s.Tenant, Actor: *actor}
 		for _, scope := range *scopes {
-			wanted.Scopes = append(wanted.Scopes, apikey.Scope(audit.ParseName(scope)))
+			wanted.Scopes = append(wanted.Scopes, apikey.Scope(query.ParseName(scope)))
 		}
 		if wanted.ExpiresAt, err = parseExpiry(*expires, time.Now()); err != nil {
 			return fmt.Errorf("--expires: %w", err)
 		}
-		key, token, err := apikey.Create(ctx, db.DB(), wanted)
+		key, token, err := apikey.Create(ctx, db, wanted)
 		if err != nil {
 			return err
 		} else if *asJSON {
 			return cli.JSONLines(os.Stdout).Encode(struct {
-				apikey.Key
+				store.APIKey
 				Token string `json:"token"`
 			}{key, token})
 		}
@@ -74,8 +75,8 @@ func parseExpiry(text string, now time.Time) (*time.Time, error) {
 	if strings.EqualFold(text, "never") {
 		return nil, nil
 	}
-	span, err := audit.ParseSpan(text, now)
-	if past, notAge := audit.ParseAge(text, now); notAge == nil {
+	span, err := timespan.Parse(text, now)
+	if past, notAge := timespan.ParseAge(text, now); notAge == nil {
 		span.End = now.Add(now.Sub(past))
 	} else if err != nil || strings.HasSuffix(text, "m") {
 		return nil, fmt.Errorf("%w, a date, or never", notAge)
@@ -86,11 +87,11 @@ func parseExpiry(text string, now time.Time) (*time.Time, error) {
 	return &span.End, nil
 }
 
-func scopeText(key apikey.Key) string {
+func scopeText(key store.APIKey) string {
 	return strings.ReplaceAll(strings.Trim(fmt.Sprint(key.Scopes), "[]"), " ", ",")
 }
 
-func expiryText(key apikey.Key) string {
+func expiryText(key store.APIKey) string {
 	if key.ExpiresAt == nil {
 		return "never"
 	}
@@ -101,11 +102,11 @@ func listKeysCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "List the keys of the HTTP API", Args: cobra.NoArgs}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object a line")
 	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
-		keys, err := apikey.List(ctx, db.DB())
+		keys, err := db.APIKeys(ctx)
 		if err != nil {
 			return err
 		}
-		return cli.List(keys, *asJSON, []string{"ID", "TENANT", "ACTOR", "SCOPES", "STATE", "EXPIRES"}, func(k apikey.Key) []string {
+		return cli.List(keys, *asJSON, []string{"ID", "TENANT", "ACTOR", "SCOPES", "STATE", "EXPIRES"}, func(k store.APIKey) []string {
 			return []string{k.ID, k.Tenant, k.Actor, scopeText(k), string(k.State), expiryText(k)}
 		})
 	})
@@ -118,8 +119,8 @@ func revokeKeyCommand() *cobra.Command {
 		Short: "Revoke a key of the HTTP API for good, by its id or the key itself",
 		Args:  cobra.ExactArgs(1),
 		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
-			key, err := apikey.Revoke(ctx, db.DB(), args[0])
-			if errors.Is(err, apikey.ErrUnknown) {
+			key, err := apikey.Revoke(ctx, db, args[0])
+			if errors.Is(err, store.ErrNoAPIKey) {
 				return fmt.Errorf("%w; `worker keys list` shows their ids", err)
 			} else if err == nil {
 				cli.Say("key %s of %s is revoked; the jobs that it submitted go on", key.ID, key.Actor)
@@ -136,12 +137,12 @@ func webhookSecretCommand() *cobra.Command {
 	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
 		err := job.ValidateName("tenant", s.Tenant)
 		if *rotate && err == nil {
-			err = webhook.Rotate(ctx, db.DB(), s.Tenant)
+			err = db.RotateWebhookSecret(ctx, s.Tenant)
 		}
 		if err != nil {
 			return err
 		}
-		secret, err := webhook.Secret(ctx, db.DB(), s.Tenant)
+		secret, err := webhook.Secret(ctx, db, s.Tenant)
 		if err == nil {
 			_, err = fmt.Println(secret)
 		}

@@ -3,17 +3,14 @@ package api
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
+	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 // Search is the parameters that select jobs of the record. huma reads only those of an exported struct.
@@ -47,52 +44,26 @@ type receiptQuery struct {
 }
 
 type auditPage struct {
-	Jobs []audit.Job `json:"jobs"`
+	Jobs []query.Job `json:"jobs"`
 	Next job.ID      `json:"next_cursor,omitzero"`
 }
 
 type securityPage struct {
-	Events []audit.SecurityEvent `json:"events"`
+	Events []query.SecurityEvent `json:"events"`
 	Next   int64                 `json:"next_cursor,omitempty"`
 }
 
-// connection is a row of audit.network_log.
-type connection struct {
-	Attempt     int        `json:"attempt"`
-	Destination string     `json:"destination"`
-	Port        int        `json:"port"`
-	Address     string     `json:"address,omitempty"`
-	Decision    string     `json:"decision"`
-	Reason      string     `json:"reason,omitempty"`
-	Credential  string     `json:"credential,omitempty"`
-	Count       int64      `json:"count" doc:"How many repeats the row stands for"`
-	BytesIn     int64      `json:"bytes_in"`
-	BytesOut    int64      `json:"bytes_out"`
-	OpenedAt    time.Time  `json:"opened_at"`
-	ClosedAt    *time.Time `json:"closed_at,omitempty"`
-}
-
 type connectionList struct {
-	Connections []connection `json:"connections"`
-}
-
-type ledgerState struct {
-	// Checkpoint is the newest signed note, and Size how many events it covers.
-	Checkpoint string     `json:"checkpoint,omitempty"`
-	Size       int64      `json:"size"`
-	SignedAt   *time.Time `json:"signed_at,omitempty"`
-	Restarts   int        `json:"restarts" doc:"How often an operator has begun a new log after a restore"`
-	Unsealed   int64      `json:"unsealed_events"`
-	SealingLag float64    `json:"sealing_lag_seconds"`
+	Connections []query.Connection `json:"connections"`
 }
 
 func (s *Server) auditRoutes() {
-	db := s.Store.DB()
+	db := s.Store
 	answer(s, route{pattern: "GET /v1/audit/jobs", id: "search", summary: "Search the record, newest first", needs: auditing},
 		func(ctx context.Context, c *call, q *auditQuery) (page auditPage, err error) {
 			f, err := q.filter(c)
-			if f.Event = audit.ParseName(q.Event); err == nil {
-				page.Jobs, err = audit.Page(ctx, db, f, q.Cursor, q.Limit+1)
+			if f.Event = query.ParseName(q.Event); err == nil {
+				page.Jobs, err = query.Page(ctx, db, f, q.Cursor, q.Limit+1)
 			}
 			if len(page.Jobs) > q.Limit {
 				page = auditPage{page.Jobs[:q.Limit], page.Jobs[q.Limit-1].ID}
@@ -103,7 +74,7 @@ func (s *Server) auditRoutes() {
 		func(ctx context.Context, c *call, q *securityQuery) (page securityPage, err error) {
 			f, err := q.filter(c)
 			if err == nil {
-				page.Events, err = audit.SecurityPage(ctx, db, f, audit.ParseName(q.Type), q.Cursor, q.Limit+1)
+				page.Events, err = query.SecurityPage(ctx, db, f, query.ParseName(q.Type), q.Cursor, q.Limit+1)
 			}
 			if len(page.Events) > q.Limit {
 				page = securityPage{page.Events[:q.Limit], page.Events[q.Limit-1].ID}
@@ -111,19 +82,18 @@ func (s *Server) auditRoutes() {
 			return page, err
 		})
 	answer(s, route{pattern: "GET /v1/audit/jobs/{id}", id: "get-timeline", summary: "Get a job's record and timeline", needs: auditing},
-		func(ctx context.Context, c *call, p *byID) (audit.Timeline, error) {
+		func(ctx context.Context, c *call, p *byID) (query.Timeline, error) {
 			if _, err := c.recorded(ctx, p.ID); err != nil {
-				return audit.Timeline{}, err
+				return query.Timeline{}, err
 			}
-			return audit.Show(ctx, db, p.ID)
+			return query.Show(ctx, db, p.ID)
 		})
 	answer(s, route{pattern: "GET /v1/audit/jobs/{id}/network", id: "list-connections", summary: "List a job's connections and refusals", needs: auditing},
 		func(ctx context.Context, c *call, p *byID) (list connectionList, err error) {
 			if _, err := c.recorded(ctx, p.ID); err != nil {
 				return list, err
 			}
-			rows, _ := db.Query(ctx, "SELECT row_to_json(n) FROM audit.network_log n WHERE job_id = $1 ORDER BY attempt, number", p.ID)
-			list.Connections, err = pgx.CollectRows(rows, pgx.RowTo[connection])
+			list.Connections, err = query.Connections(ctx, db, p.ID)
 			return list, err
 		})
 	answer(s, route{
@@ -131,19 +101,19 @@ func (s *Server) auditRoutes() {
 		more: "`audit verify` checks it with only the ledger's public key.",
 	}, getReceipt)
 	answer(s, route{pattern: "GET /v1/audit/ledger", id: "get-ledger", summary: "Get the newest checkpoint, and what waits for the next", needs: auditing},
-		func(ctx context.Context, _ *call, _ *none) (ledgerState, error) { return s.ledgerState(ctx) })
+		func(ctx context.Context, _ *call, _ *none) (ledger.State, error) { return ledger.ReadState(ctx, db) })
 }
 
-func (q Search) filter(c *call) (f audit.Filter, err error) {
-	f = audit.Filter{Tenant: q.Tenant, Actor: q.Actor, Batch: q.Batch}
+func (q Search) filter(c *call) (f query.Filter, err error) {
+	f = query.Filter{Tenant: q.Tenant, Actor: q.Actor, Batch: q.Batch}
 	if c.tenant != "" {
 		if f.Tenant = c.tenant; q.Tenant != "" && q.Tenant != c.tenant {
 			return f, refuse(http.StatusForbidden, "scope", "this key reads only the tenant %s", c.tenant)
 		}
 	}
-	span := func(field, text string) (span audit.Span) {
+	span := func(field, text string) (span timespan.Span) {
 		if text != "" && err == nil {
-			if span, err = audit.ParseSpan(text, time.Now()); err != nil {
+			if span, err = timespan.Parse(text, time.Now()); err != nil {
 				err = invalid(field, "%v", err)
 			}
 		}
@@ -152,7 +122,7 @@ func (q Search) filter(c *call) (f audit.Filter, err error) {
 	f.Labels, f.Statuses, err = parseSelectors(q.Labels, q.Statuses)
 	f.Since, f.Until = span("since", q.Since).Start, span("until", q.Until).End
 	if q.Hash != "" && err == nil {
-		if f.Hash, err = audit.ParseHash(q.Hash); err != nil {
+		if f.Hash, err = query.ParseHash(q.Hash); err != nil {
 			err = invalid("hash", "%v", err)
 		}
 	}
@@ -161,15 +131,7 @@ func (q Search) filter(c *call) (f audit.Filter, err error) {
 
 // recorded is owns for the ledger, which also knows the jobs that have been purged.
 func (c *call) recorded(ctx context.Context, id job.ID) (ended bool, err error) {
-	var owned bool
-	err = c.server.Store.DB().QueryRow(ctx, `
-		SELECT count(*) FILTER (WHERE kind = 'submitted' AND $2 IN ('', convert_from(body, 'UTF8')::jsonb->>'tenant')) > 0,
-			count(*) FILTER (WHERE kind IN ('ended', 'rejected')) > 0
-		FROM sandtrail.events WHERE job_id = $1`, id, c.tenant).Scan(&owned, &ended)
-	if err == nil && !owned {
-		err = fmt.Errorf("%w: %s", store.ErrNotFound, id)
-	}
-	return ended, err
+	return query.HasEnded(ctx, c.server.Store, c.tenant, id)
 }
 
 func getReceipt(ctx context.Context, c *call, q *receiptQuery) (receipt *ledger.Receipt, err error) {
@@ -177,27 +139,17 @@ func getReceipt(ctx context.Context, c *call, q *receiptQuery) (receipt *ledger.
 	switch {
 	case err != nil:
 		return nil, err
-	case q.Content && !c.key.Has(apikey.Read):
+	case q.Content && !c.key.HasScope(apikey.Read):
 		return nil, c.need(apikey.Read)
 	case !ended:
 		return nil, refuse(http.StatusConflict, "not_ended", "job %s has not ended", q.ID)
 	}
 	err = c.hold(ctx, func(ctx context.Context) error {
-		receipt, err = ledger.MakeReceipt(ctx, c.server.Store.DB(), q.ID, q.Content)
+		receipt, err = ledger.MakeReceipt(ctx, c.server.Store, q.ID, q.Content)
 		return err
 	})
 	if errors.Is(err, ledger.ErrUnsealed) {
 		err = refuse(http.StatusServiceUnavailable, "unsealed", "%v", err)
 	}
 	return receipt, err
-}
-
-func (s *Server) ledgerState(ctx context.Context) (state ledgerState, err error) {
-	err = s.Store.DB().QueryRow(ctx, `
-		SELECT coalesce(note, ''), coalesce(size, 0), signed_at AT TIME ZONE 'UTC', coalesce(log - 1, 0), unsealed,
-			coalesce((SELECT extract(epoch FROM now() - occurred_at) FROM sandtrail.events WHERE id = oldest), 0)
-		FROM (SELECT count(*) AS unsealed, min(event_id) AS oldest FROM sandtrail.unsealed) AS u
-		LEFT JOIN (SELECT * FROM sandtrail.checkpoints ORDER BY log DESC, size DESC, id DESC LIMIT 1) AS c ON true`,
-	).Scan(&state.Checkpoint, &state.Size, &state.SignedAt, &state.Restarts, &state.Unsealed, &state.SealingLag)
-	return state, err
 }

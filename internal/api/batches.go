@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 // progressPace is the least time between two counts of a batch. A large one, which takes longer to count,
@@ -35,16 +36,6 @@ type batchJobsQuery struct {
 	Limit int    `query:"limit" default:"1000" minimum:"1" maximum:"10000"`
 }
 
-// progress is where a batch stands.
-type progress struct {
-	ID       job.ID             `json:"id"`
-	Total    int                `json:"total"`
-	Ended    int                `json:"ended"`
-	Done     bool               `json:"done"`
-	Statuses map[job.Status]int `json:"statuses"`
-	Verdicts map[string]int     `json:"verdicts,omitempty"`
-}
-
 func (s *Server) batchRoutes() {
 	answer(s, route{
 		pattern: "POST /v1/batches", id: "submit-batch", summary: "Submit jobs together: all of them or none", needs: submitting, status: http.StatusAccepted,
@@ -52,18 +43,18 @@ func (s *Server) batchRoutes() {
 		takes: content{linesType: reflect.TypeFor[job.Job](), jsonType: reflect.TypeFor[batchObject]()},
 	}, submitBatch)
 	answer(s, route{pattern: "GET /v1/batches/{id}", id: "get-batch", summary: "Get a batch's progress", needs: reading},
-		func(ctx context.Context, c *call, p *byIDWaiting) (last progress, err error) {
+		func(ctx context.Context, c *call, p *byIDWaiting) (last store.BatchProgress, err error) {
 			if !p.Wait {
 				return s.progress(ctx, c.tenant, p.ID)
 			}
-			err = c.followBatch(ctx, p.ID, func(now progress) error { last = now; return nil })
+			err = c.followBatch(ctx, p.ID, func(now store.BatchProgress) error { last = now; return nil })
 			return last, err
 		})
 	handle(s, route{
-		pattern: "GET /v1/batches/{id}/events", id: "follow-batch", summary: "Follow a batch's progress", needs: reading, gives: as[progress](sseType),
+		pattern: "GET /v1/batches/{id}/events", id: "follow-batch", summary: "Follow a batch's progress", needs: reading, gives: as[store.BatchProgress](sseType),
 		more: "An event `progress` comes when the counts change, and one event `end` when all of the jobs have ended.",
 	}, func(ctx context.Context, c *call, p *byID) error {
-		return c.followBatch(ctx, p.ID, func(now progress) error {
+		return c.followBatch(ctx, p.ID, func(now store.BatchProgress) error {
 			c.begin(sseType, sseHeartbeat)
 			return c.send(func() error { return writeEvent(c, map[bool]string{false: "progress", true: "end"}[now.Done], now) })
 		})
@@ -82,7 +73,7 @@ func (s *Server) batchRoutes() {
 		func(ctx context.Context, c *call, q *batchJobsQuery) (page jobPage, err error) {
 			ids, err := c.members(ctx, q.ID)
 			if ids = ids[min(q.Skip, len(ids)):]; err == nil {
-				page.Jobs, err = s.summaries(ctx, ids[:min(q.Limit, len(ids))])
+				page.Jobs, err = s.Store.JobSummaries(ctx, ids[:min(q.Limit, len(ids))])
 			}
 			return page, err
 		})
@@ -115,40 +106,28 @@ func noBatch(id job.ID) error {
 
 // members lists a batch's jobs in order, with those that it found under their keys.
 func (c *call) members(ctx context.Context, batch job.ID) (ids []job.ID, err error) {
-	err = c.server.Store.DB().QueryRow(ctx, "SELECT sandtrail.batch_jobs($1, $2)", c.tenant, batch).Scan(&ids)
+	ids, err = c.server.Store.BatchJobs(ctx, c.tenant, batch)
 	if err == nil && len(ids) == 0 {
 		return nil, noBatch(batch)
 	}
 	return slices.Clip(ids), err
 }
 
-func (s *Server) progress(ctx context.Context, tenant string, batch job.ID) (progress, error) {
-	p := progress{ID: batch}
-	err := s.Store.DB().QueryRow(ctx, `
-		WITH counts AS (
-			SELECT status, verdict, count(*) AS jobs FROM unnest(sandtrail.batch_jobs($1, $2)) AS m(id),
-				LATERAL (SELECT status, verdict FROM audit.jobs WHERE job_id = m.id LIMIT 1) AS j GROUP BY 1, 2)
-		SELECT (SELECT json_object_agg(status, jobs) FROM (SELECT status, sum(jobs) AS jobs FROM counts GROUP BY 1) AS s),
-			(SELECT json_object_agg(verdict, jobs) FROM (SELECT verdict, sum(jobs) AS jobs FROM counts WHERE verdict <> '' GROUP BY 1) AS v)`,
-		tenant, batch).Scan(&p.Statuses, &p.Verdicts)
-	for status, count := range p.Statuses {
-		if p.Total += count; status.Ended() {
-			p.Ended += count
-		}
-	}
-	if p.Done = p.Ended == p.Total; err == nil && p.Total == 0 {
+func (s *Server) progress(ctx context.Context, tenant string, batch job.ID) (store.BatchProgress, error) {
+	p, err := s.Store.BatchProgress(ctx, tenant, batch)
+	if err == nil && p.Total == 0 {
 		err = noBatch(batch)
 	}
 	return p, err
 }
 
 // followBatch passes on a batch's progress whenever it has changed, until it is done.
-func (c *call) followBatch(ctx context.Context, batch job.ID, each func(progress) error) error {
+func (c *call) followBatch(ctx context.Context, batch job.ID, each func(store.BatchProgress) error) error {
 	s := c.server
 	return c.hold(ctx, func(ctx context.Context) error {
-		for last := (progress{}); ; {
+		for last := (store.BatchProgress{}); ; {
 			began := time.Now()
-			now, err := share(ctx, &s.flights, fmt.Sprint("progress ", batch, c.tenant), func(ctx context.Context) (progress, error) {
+			now, err := share(ctx, &s.flights, fmt.Sprint("progress ", batch, c.tenant), func(ctx context.Context) (store.BatchProgress, error) {
 				return s.progress(ctx, c.tenant, batch)
 			})
 			if err == nil && !maps.Equal(now.Statuses, last.Statuses) {

@@ -28,7 +28,7 @@ type call struct {
 	http.ResponseWriter
 	server  *Server
 	request *http.Request
-	key     apikey.Key
+	key     store.APIKey
 	digest  apikey.Digest
 	// tenant is the one whose jobs exist for this call, or empty for a key that reads those of all.
 	tenant string
@@ -106,7 +106,7 @@ func (s *Server) checkTarget(r *http.Request) error {
 
 func (c *call) need(scopes ...apikey.Scope) error {
 	for _, scope := range scopes {
-		if !c.key.Has(scope) {
+		if !c.key.HasScope(scope) {
 			return refuse(http.StatusForbidden, "scope", "this needs a key with the scope %s", scope)
 		}
 	}

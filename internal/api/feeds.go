@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -44,7 +43,7 @@ type feed struct {
 	// changed is closed and replaced at each wake-up.
 	changed chan struct{}
 	// mark changes when the job does, as the poll last saw it.
-	mark string
+	mark store.ProgressMark
 }
 
 func newFeeds(config Config) *feeds { return &feeds{Config: config, jobs: map[job.ID]*feed{}} }
@@ -158,18 +157,9 @@ func (f *feeds) poll(ctx context.Context) {
 }
 
 // marks has none for a job that has ended. Nor has it if the database fails, which the followers then learn.
-func (f *feeds) marks(ctx context.Context, ids []job.ID) map[job.ID]string {
+func (f *feeds) marks(ctx context.Context, ids []job.ID) map[job.ID]store.ProgressMark {
 	ctx, cancel := context.WithTimeout(ctx, stall)
 	defer cancel()
-	var (
-		id    job.ID
-		mark  string
-		marks = make(map[job.ID]string, len(ids))
-	)
-	rows, _ := f.Store.DB().Query(ctx, "SELECT job_id, concat_ws(' ', attempt, reports, worker) FROM sandtrail.live WHERE job_id = ANY ($1)", ids)
-	_, _ = pgx.ForEachRow(rows, []any{&id, &mark}, func() error {
-		marks[id] = mark
-		return nil
-	})
+	marks, _ := f.Store.ProgressMarks(ctx, ids)
 	return marks
 }

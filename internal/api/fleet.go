@@ -8,13 +8,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -31,22 +29,13 @@ type historyQuery struct {
 }
 
 type history struct {
-	Seconds int      `json:"bucket_seconds"`
-	Buckets []bucket `json:"buckets"`
-}
-
-// bucket is the whole fleet's work in a span of time. Waits are from submission to the first start.
-type bucket struct {
-	Start      time.Time `json:"start"`
-	Ended      int       `json:"ended"`
-	Succeeded  int       `json:"succeeded"`
-	MedianWait *float64  `json:"wait_p50_seconds"`
-	LongWait   *float64  `json:"wait_p95_seconds"`
+	Seconds int                   `json:"bucket_seconds"`
+	Buckets []store.HistoryBucket `json:"buckets"`
 }
 
 func (s *Server) fleetRoutes() {
 	answer(s, route{pattern: "GET /v1/key", id: "get-key", summary: "Describe the key that asks", needs: anyKey},
-		func(_ context.Context, c *call, _ *none) (apikey.Key, error) { return c.key, nil })
+		func(_ context.Context, c *call, _ *none) (store.APIKey, error) { return c.key, nil })
 	answer(s, route{pattern: "GET /v1/fleet", id: "get-fleet", summary: "Get the fleet's hosts and queues", needs: operating},
 		func(ctx context.Context, c *call, _ *none) (state fleetState, err error) {
 			if state.Status, err = s.Store.Status(ctx); err == nil {
@@ -71,17 +60,7 @@ func (s *Server) fleetRoutes() {
 
 func (s *Server) history(ctx context.Context, minutes int) (h history, err error) {
 	h.Seconds = minutes * 60 / buckets
-	step := time.Duration(h.Seconds) * time.Second
-	rows, _ := s.Store.DB().Query(ctx, `
-		SELECT start AT TIME ZONE 'UTC', r.ended, r.succeeded, w.waits[1], w.waits[2]
-		FROM generate_series($2::integer - 1, 0, -1) AS age, LATERAL (SELECT date_bin($1, now(), 'epoch') - age * $1 AS start) AS b, LATERAL (
-			SELECT count(*) AS ended, count(*) FILTER (WHERE status = 'succeeded') AS succeeded
-			FROM sandtrail.results WHERE finished_at >= start AND finished_at < start + $1) AS r, LATERAL (
-			SELECT percentile_cont('{0.5,0.95}'::float8[]) WITHIN GROUP (
-				ORDER BY extract(epoch FROM started_at - (SELECT submitted_at FROM sandtrail.jobs WHERE id = job_id))::float8) AS waits
-			FROM sandtrail.executions WHERE started_at >= start AND started_at < start + $1 AND attempt = 1) AS w
-		ORDER BY start`, step, buckets)
-	h.Buckets, err = pgx.CollectRows(rows, pgx.RowToStructByPos[bucket])
+	h.Buckets, err = s.Store.History(ctx, time.Duration(h.Seconds)*time.Second, buckets)
 	return h, err
 }
 
@@ -96,7 +75,7 @@ func newMetrics(s *Server) *metrics {
 	ours := promauto.With(prometheus.WrapRegistererWithPrefix("sandtrail_api_", registry))
 	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "streams", Help: "Streams and waits that are open."}, s.gate.openStreams)
 	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "database_connections", Help: "Connections to Postgres."},
-		func() float64 { return float64(s.Store.DB().Stat().TotalConns()) })
+		func() float64 { return float64(s.Store.OpenConnections()) })
 	return &metrics{registry, ours.NewCounterVec(
 		prometheus.CounterOpts{Name: "requests_total", Help: "Requests that have ended. Status 0 is one whose caller left first."}, []string{"operation", "status"})}
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const (
@@ -40,7 +41,7 @@ type gate struct {
 
 // account is a key's use of this replica. The gate's mutex guards it.
 type account struct {
-	key     apikey.Key
+	key     store.APIKey
 	checked time.Time
 	rate    *rate.Limiter
 	streams int
@@ -61,15 +62,15 @@ func tokenOf(r *http.Request) string {
 }
 
 // enter returns the key of a request that may go on.
-func (g *gate) enter(r *http.Request) (apikey.Key, apikey.Digest, error) {
+func (g *gate) enter(r *http.Request) (store.APIKey, apikey.Digest, error) {
 	token := tokenOf(r)
 	digest := apikey.DigestOf(token)
 	if token == "" {
-		return apikey.Key{}, digest, refuse(http.StatusUnauthorized, "no_key", "send a key in the header `Authorization: Bearer KEY`")
+		return store.APIKey{}, digest, refuse(http.StatusUnauthorized, "no_key", "send a key in the header `Authorization: Bearer KEY`")
 	}
 	a, _ := g.account(digest)
 	if a == nil && g.guessesOf(r).Tokens() < 1 {
-		return apikey.Key{}, digest, refuse(http.StatusTooManyRequests, "rate_limited", "too many unknown keys have come from this address")
+		return store.APIKey{}, digest, refuse(http.StatusTooManyRequests, "rate_limited", "too many unknown keys have come from this address")
 	}
 	key, err := g.check(r.Context(), digest)
 	if a, _ = g.account(digest); a == nil && errors.Is(err, errUnknownKey) {
@@ -102,23 +103,23 @@ func (g *gate) account(digest apikey.Digest) (*account, account) {
 var errUnknownKey = refuse(http.StatusUnauthorized, "bad_key", "the key is not known")
 
 // check returns a key if it is active.
-func (g *gate) check(ctx context.Context, digest apikey.Digest) (key apikey.Key, err error) {
+func (g *gate) check(ctx context.Context, digest apikey.Digest) (key store.APIKey, err error) {
 	_, known := g.account(digest)
 	if key = known.key; time.Since(known.checked) > keyAge {
-		key, err = share(ctx, &g.flights, string(digest[:]), func(ctx context.Context) (apikey.Key, error) { return g.load(ctx, digest) })
+		key, err = share(ctx, &g.flights, string(digest[:]), func(ctx context.Context) (store.APIKey, error) { return g.load(ctx, digest) })
 	}
 	switch {
-	case errors.Is(err, apikey.ErrUnknown):
+	case errors.Is(err, store.ErrNoAPIKey):
 		return key, errUnknownKey
-	case err == nil && key.State != apikey.Active:
+	case err == nil && key.State != store.APIKeyActive:
 		return key, refuse(http.StatusUnauthorized, "bad_key", "the key is %s", key.State)
 	}
 	return key, err
 }
 
-func (g *gate) load(ctx context.Context, digest apikey.Digest) (apikey.Key, error) {
+func (g *gate) load(ctx context.Context, digest apikey.Digest) (store.APIKey, error) {
 	began := time.Now()
-	key, err := apikey.Find(ctx, g.Store.DB(), digest)
+	key, err := g.Store.FindAPIKey(ctx, digest)
 	if err != nil {
 		return key, err
 	}

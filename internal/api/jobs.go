@@ -10,14 +10,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 // idsAtOnce is the most ids that one request may name or find.
@@ -64,23 +62,9 @@ type jobIDs struct {
 	Batch job.ID   `json:"batch,omitzero" doc:"The jobs' batch, if they have one, which makes a wait quicker"`
 }
 
-// summary is a job in a list.
-type summary struct {
-	ID          job.ID            `json:"id"`
-	Key         string            `json:"key,omitempty"`
-	Batch       *job.ID           `json:"batch,omitempty"`
-	Runtime     string            `json:"runtime,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Status      job.Status        `json:"status"`
-	Verdict     string            `json:"verdict,omitempty"`
-	ExitCode    *int              `json:"exit_code,omitempty"`
-	SubmittedAt time.Time         `json:"submitted_at"`
-	FinishedAt  *time.Time        `json:"finished_at,omitempty"`
-}
-
 type jobPage struct {
-	Jobs []summary `json:"jobs"`
-	Next job.ID    `json:"next_cursor,omitzero" doc:"Absent on the last page"`
+	Jobs []store.JobSummary `json:"jobs"`
+	Next job.ID             `json:"next_cursor,omitzero" doc:"Absent on the last page"`
 }
 
 func (s *Server) jobRoutes() {
@@ -173,7 +157,7 @@ func (c *call) acceptAndAwait(ctx context.Context, wait bool, accept func() erro
 // state is a job's result, or only its status if the key may not read.
 func (c *call) state(ctx context.Context, id job.ID) (job.Result, error) {
 	r, err := c.client.Result(ctx, id)
-	if !c.key.Has(apikey.Read) {
+	if !c.key.HasScope(apikey.Read) {
 		r = job.Result{ID: id, Outcome: job.Outcome{Status: r.Status}, SecurityEvents: []job.SecurityEvent{}, SubmittedAt: r.SubmittedAt}
 	}
 	return r, err
@@ -195,17 +179,8 @@ func listJobs(ctx context.Context, c *call, q *jobQuery) (page jobPage, err erro
 	if len(ids) > q.Limit {
 		ids, page.Next = ids[:q.Limit], ids[q.Limit-1]
 	}
-	page.Jobs, err = c.server.summaries(ctx, ids)
+	page.Jobs, err = c.server.Store.JobSummaries(ctx, ids)
 	return page, err
-}
-
-// summaries takes ids that the caller may see, and keeps their order.
-func (s *Server) summaries(ctx context.Context, ids []job.ID) ([]summary, error) {
-	rows, _ := s.Store.DB().Query(ctx, `
-		SELECT job_id, coalesce(key, ''), batch, coalesce(runtime, ''), labels, status, coalesce(verdict, ''), exit_code,
-			submitted_at AT TIME ZONE 'UTC', finished_at AT TIME ZONE 'UTC'
-		FROM unnest($1::uuid[]) WITH ORDINALITY AS m(id, place), LATERAL (SELECT * FROM audit.jobs WHERE job_id = m.id LIMIT 1) AS j ORDER BY place`, ids)
-	return pgx.CollectRows(rows, pgx.RowToStructByPos[summary])
 }
 
 func parseSelectors(pairs, names []string) (labels map[string]string, statuses []job.Status, err error) {
@@ -218,7 +193,7 @@ func parseSelectors(pairs, names []string) (labels map[string]string, statuses [
 		labels[name] = value
 	}
 	for name := range strings.FieldsFuncSeq(strings.Join(names, ","), func(r rune) bool { return r == ',' }) {
-		status, err := audit.ParseStatus(name)
+		status, err := query.ParseStatus(name)
 		if err != nil {
 			return nil, nil, invalid("status", "%v", err)
 		}
@@ -230,8 +205,8 @@ func parseSelectors(pairs, names []string) (labels map[string]string, statuses [
 // byFilter applies the body's filter, to at most the given number of jobs unless that is 0.
 func (c *call) byFilter(ctx context.Context, most int, apply func(context.Context, job.Filter) ([]job.ID, error)) (jobIDs, error) {
 	f, err := receiveJSON[filter](ctx, c)
-	if unknown := slices.IndexFunc(f.Statuses, func(s job.Status) bool { return !slices.Contains(audit.Statuses, s) }); unknown >= 0 {
-		err = invalid("statuses", "%.40q is not one of %s", f.Statuses[unknown], audit.Statuses)
+	if unknown := slices.IndexFunc(f.Statuses, func(s job.Status) bool { return !slices.Contains(query.Statuses, s) }); unknown >= 0 {
+		err = invalid("statuses", "%.40q is not one of %s", f.Statuses[unknown], query.Statuses)
 	} else if f.Limit < 0 || (most > 0 && f.Limit > most) {
 		err = invalid("limit", "must be from 1 to %d", idsAtOnce)
 	}

@@ -11,12 +11,10 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
-	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const (
@@ -221,18 +219,18 @@ func judge0GetBatch(ctx context.Context, c *call, q *judge0Tokens) error {
 }
 
 // describeJudge0 goes on though the caller has left, since its jobs have been accepted and may have callbacks.
-func (s *Server) describeJudge0(ctx context.Context, ids []job.ID, requests []judge0.Request) (err error) {
+func (s *Server) describeJudge0(ctx context.Context, ids []job.ID, requests []judge0.Request) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stall)
 	defer cancel()
-	encoded, callbacks := make([][]byte, len(ids)), make([]string, len(ids))
+	submissions := make([]store.Judge0Submission, len(ids))
 	for i, request := range requests {
-		if encoded[i], err = json.Marshal(request); err != nil {
+		encoded, err := json.Marshal(request)
+		if err != nil {
 			return err
 		}
-		callbacks[i] = request.Callback
+		submissions[i] = store.Judge0Submission{Job: ids[i], Request: encoded, CallbackURL: request.Callback}
 	}
-	_, err = s.Store.DB().Exec(ctx, "SELECT sandtrail.describe_judge0($1, $2, $3)", ids, encoded, callbacks)
-	return err
+	return s.Store.AddJudge0Submissions(ctx, submissions)
 }
 
 func (c *call) judge0View(ctx context.Context, token string, shape Shape) (judge0.View, error) {
@@ -260,10 +258,11 @@ func (s *Server) judge0Submission(ctx context.Context, c *client.Client, id job.
 	if sub.Result, err = c.Result(ctx, id); err != nil {
 		return sub, err
 	}
-	err = s.Store.DB().QueryRow(ctx, "SELECT convert_from(request, 'UTF8')::json FROM sandtrail.judge0_submissions WHERE job_id = $1", id).Scan(&sub.Request)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return sub, fmt.Errorf("%w: %s", client.ErrNotFound, id)
+	request, err := s.Store.Judge0Request(ctx, id)
+	if err != nil {
+		return sub, err
 	}
+	err = json.Unmarshal(request, &sub.Request)
 	r := sub.Result
 	sub.Stdout, sub.Stderr = cmp.Or(string(r.StdoutBase64), r.Stdout), cmp.Or(string(r.StderrBase64), r.Stderr)
 	if err != nil || !r.Truncated {
@@ -281,7 +280,7 @@ func (s *Server) judge0Submission(ctx context.Context, c *client.Client, id job.
 	return sub, nil
 }
 
-func (s *Server) judge0Callback(ctx context.Context, hook webhook.Hook) ([]byte, error) {
+func (s *Server) judge0Callback(ctx context.Context, hook store.WebhookClaim) ([]byte, error) {
 	submission, err := s.judge0Submission(ctx, client.Confined(s.Store, s.Queue, hook.Tenant, ""), hook.Subject)
 	if err != nil {
 		return nil, err

@@ -12,8 +12,6 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -61,8 +59,7 @@ func (s *Server) outputRoutes() {
 			if err := c.owns(ctx, p.ID); err != nil {
 				return list, err
 			}
-			rows, _ := s.Store.DB().Query(ctx, "SELECT role, path, sha256, size FROM audit.files WHERE job_id = $1 ORDER BY role, path", p.ID)
-			list.Files, err = pgx.CollectRows(rows, pgx.RowToStructByPos[store.File])
+			list.Files, err = s.Store.JobFiles(ctx, p.ID)
 			return list, err
 		})
 	handle(s, route{pattern: "GET /v1/jobs/{id}/files/{path...}", id: "get-file", summary: "Get one of a job's files", needs: reading, gives: rawBytes},
@@ -127,8 +124,8 @@ func writeOutput(to io.Writer, event job.Event) error {
 
 // streamOutput sends the attempt that is the last when it is asked. If another begins, it breaks off.
 func streamOutput(ctx context.Context, c *call, q *outputQuery) error {
-	var attempt int
-	if err := c.server.Store.DB().QueryRow(ctx, "SELECT coalesce(max(attempt), 1) FROM sandtrail.executions WHERE job_id = $1", q.ID).Scan(&attempt); err != nil {
+	attempt, err := c.server.Store.LatestAttempt(ctx, q.ID)
+	if err != nil {
 		return err
 	}
 	return c.hold(ctx, func(ctx context.Context) error {
@@ -154,12 +151,8 @@ func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, pat
 		return err
 	}
 	return c.hold(ctx, func(ctx context.Context) error {
-		var content []byte
-		err := c.server.Store.DB().QueryRow(ctx, `
-			SELECT (SELECT data FROM sandtrail.blobs WHERE tenant = j.tenant AND sha256 = f.sha256)
-			FROM sandtrail.files f JOIN sandtrail.jobs j ON j.id = f.job_id
-			WHERE job_id = $1 AND role = $2 AND path = coalesce($3, path) ORDER BY path LIMIT 1`, id, role, path).Scan(&content)
-		if errors.Is(err, pgx.ErrNoRows) {
+		content, err := c.server.Store.JobFileContent(ctx, id, role, path)
+		if errors.Is(err, store.ErrNoFile) {
 			return refuse(http.StatusNotFound, "no_file", "job %s has no such %.40s file", id, role)
 		} else if err != nil {
 			return err

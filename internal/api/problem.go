@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/workspacefs"
@@ -104,7 +103,7 @@ func (c *call) fail(err error) {
 	if gone || c.status != 0 {
 		panic(http.ErrAbortHandler)
 	}
-	if _, refused := errors.AsType[*pgconn.PgError](err); p == nil && refused {
+	if p == nil && store.IsServerError(err) {
 		p = refuse(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
 	}
 	p = cmp.Or(p, refuse(http.StatusServiceUnavailable, "unavailable",

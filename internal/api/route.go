@@ -5,16 +5,12 @@ import (
 	"context"
 	"net/http"
 	"reflect"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
-	"github.com/sandtrail/sandtrail/job"
 )
 
 // The media types of bodies.
@@ -103,72 +99,4 @@ func answer[P, A any](s *Server, r route, serve func(context.Context, *call, *P)
 		}
 		return writeJSON(c, cmp.Or(r.status, http.StatusOK), value)
 	})
-}
-
-func (s *Server) describe(c content) map[string]*huma.MediaType {
-	described := map[string]*huma.MediaType{}
-	for mediaType, t := range c {
-		described[mediaType] = &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}
-		if t != nil {
-			described[mediaType].Schema = s.spec.OpenAPI().Components.Schemas.Schema(t, true, "")
-		}
-	}
-	return described
-}
-
-func newSpec(routes *http.ServeMux, version string) huma.API {
-	config := huma.DefaultConfig("Sandtrail", cmp.Or(version, "unknown"))
-	// The page of documentation would load a script from outside.
-	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
-	config.RejectUnknownQueryParameters = true
-	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
-	return humago.New(routes, config)
-}
-
-// schemaName tells apart the types of one name in different packages.
-func schemaName(t reflect.Type, hint string) string {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	owner := t.PkgPath()[strings.LastIndex(t.PkgPath(), "/")+1:]
-	if owner == "" || owner == "api" || owner == "job" {
-		return huma.DefaultSchemaNamer(t, hint)
-	}
-	return strings.ToUpper(owner[:1]) + owner[1:] + huma.DefaultSchemaNamer(t, hint)
-}
-
-var wordStart = regexp.MustCompile(`\B[A-Z]`)
-
-// finishSpec adds what reflection cannot see: a field of a job that may hold any bytes travels as text
-// or as base64. It also lets answers gain fields.
-func finishSpec(spec *huma.OpenAPI) {
-	registry := spec.Components.Schemas
-	for name, schema := range registry.Map() {
-		t := registry.TypeFromRef("#/components/schemas/" + name)
-		schema.AdditionalProperties = nil
-		schema.Required = slices.DeleteFunc(schema.Required, func(property string) bool { return omitsZero(t, property) })
-		for field := range t.Fields() {
-			if field.Tag.Get("json") != "-" || t.PkgPath() != reflect.TypeFor[job.Job]().PkgPath() {
-				continue
-			}
-			text, encoded := &huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeString, ContentEncoding: "base64"}
-			if field.Type.Kind() == reflect.Map {
-				text = &huma.Schema{Type: huma.TypeObject, AdditionalProperties: text}
-				encoded = &huma.Schema{Type: huma.TypeObject, AdditionalProperties: encoded}
-			}
-			property := strings.ToLower(wordStart.ReplaceAllString(field.Name, "_$0"))
-			schema.Properties[property], schema.Properties[property+"_base64"] = text, encoded
-		}
-	}
-	for path, item := range spec.Paths {
-		if strings.HasSuffix(path, "...}") {
-			delete(spec.Paths, path)
-			spec.Paths[strings.TrimSuffix(path, "...}")+"}"] = item
-		}
-	}
-}
-
-func omitsZero(t reflect.Type, property string) bool {
-	return slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return f.Tag.Get("json") == property+",omitzero" })
 }

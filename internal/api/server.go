@@ -91,7 +91,7 @@ func (s *Server) handler() http.Handler {
 
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	_, err := share(r.Context(), &s.flights, "ready", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, errors.Join(s.Store.DB().Ping(ctx), s.Queue.Ping(ctx))
+		return struct{}{}, errors.Join(s.Store.Ping(ctx), s.Queue.Ping(ctx))
 	})
 	if err != nil {
 		s.Logger.Warn("not ready", "error", err)

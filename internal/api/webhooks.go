@@ -7,15 +7,13 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
 
 // message is the body of a webhook. It holds no output, which the receiver can ask for with its key.
-type message[T summary | progress] struct {
+type message[T store.JobSummary | store.BatchProgress] struct {
 	Type      string    `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
 	Data      T         `json:"data"`
@@ -28,13 +26,13 @@ type webhookSecret struct {
 func (s *Server) webhookRoutes() {
 	answer(s, route{pattern: "GET /v1/webhooks/secret", id: "get-webhook-secret", summary: "Get the secret that signs the tenant's webhooks", needs: running},
 		func(ctx context.Context, c *call, _ *none) (signing webhookSecret, err error) {
-			signing.Secret, err = webhook.Secret(ctx, s.Store.DB(), c.key.Tenant)
+			signing.Secret, err = webhook.Secret(ctx, s.Store, c.key.Tenant)
 			return signing, err
 		})
 	answer(s, route{pattern: "GET /v1/webhooks/{id}", id: "get-webhook", summary: "Get what came of the webhook of a job or a batch", needs: reading},
-		func(ctx context.Context, c *call, p *byID) (webhook.Delivery, error) {
-			delivery, err := webhook.Find(ctx, s.Store.DB(), c.tenant, p.ID)
-			if errors.Is(err, pgx.ErrNoRows) {
+		func(ctx context.Context, c *call, p *byID) (store.WebhookDelivery, error) {
+			delivery, err := s.Store.WebhookDelivery(ctx, c.tenant, p.ID)
+			if errors.Is(err, store.ErrNoWebhook) {
 				err = refuse(http.StatusNotFound, "no_webhook", "no job or batch %s has a webhook", p.ID)
 			}
 			return delivery, err
@@ -42,31 +40,30 @@ func (s *Server) webhookRoutes() {
 }
 
 func (s *Server) sendWebhooks(ctx context.Context) {
-	webhook.Sender{DB: s.Store.DB(), Dial: s.Dial, Compose: s.compose, Retries: s.Settings.WebhookRetries, Logger: s.Logger}.Run(ctx)
+	webhook.Sender{Store: s.Store, Dial: s.Dial, Compose: s.compose, Retries: s.Settings.WebhookRetries, Logger: s.Logger}.Run(ctx)
 }
 
-func (s *Server) compose(ctx context.Context, hook webhook.Hook) (method string, body []byte, err error) {
+func (s *Server) compose(ctx context.Context, hook store.WebhookClaim) (method string, body []byte, err error) {
 	switch hook.Kind {
-	case webhook.Judge0:
+	case store.WebhookJudge0:
 		body, err = s.judge0Callback(ctx, hook)
 		return http.MethodPut, body, err
-	case webhook.Batch:
-		m := message[progress]{Type: "batch.ended"}
+	case store.WebhookBatch:
+		m := message[store.BatchProgress]{Type: "batch.ended"}
 		if m.Data, err = s.progress(ctx, hook.Tenant, hook.Subject); err == nil {
-			err = s.Store.DB().QueryRow(ctx, "SELECT max(finished_at) AT TIME ZONE 'UTC' FROM sandtrail.results WHERE job_id = ANY (sandtrail.batch_jobs($1, $2))",
-				hook.Tenant, hook.Subject).Scan(&m.Timestamp)
+			m.Timestamp, err = s.Store.BatchFinishedAt(ctx, hook.Tenant, hook.Subject)
 		}
 		return post(m, err)
 	default:
-		found, err := s.summaries(ctx, []job.ID{hook.Subject})
+		found, err := s.Store.JobSummaries(ctx, []job.ID{hook.Subject})
 		if len(found) == 0 || found[0].FinishedAt == nil {
 			return "", nil, errors.Join(err, store.ErrNotFound)
 		}
-		return post(message[summary]{"job.ended", *found[0].FinishedAt, found[0]}, err)
+		return post(message[store.JobSummary]{"job.ended", *found[0].FinishedAt, found[0]}, err)
 	}
 }
 
-func post[T summary | progress](m message[T], err error) (string, []byte, error) {
+func post[T store.JobSummary | store.BatchProgress](m message[T], err error) (string, []byte, error) {
 	body, encodeErr := json.Marshal(m)
 	return http.MethodPost, body, errors.Join(err, encodeErr)
 }

@@ -97,3 +97,11 @@ func Progress(total int, what string) *progressbar.ProgressBar {
 		progressbar.OptionSetWidth(25), progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
 }
+
+// FormatExitCode returns an exit code as text, or "" if there is none.
+func FormatExitCode(code *int) string {
+	if code == nil {
+		return ""
+	}
+	return strconv.Itoa(*code)
+}

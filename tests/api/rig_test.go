@@ -17,6 +17,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -98,7 +99,7 @@ type caller struct {
 func (r *rig) caller() caller { return r.key("tenant-"+rand.Text(), apikey.Scopes...) }
 
 func (r *rig) key(tenant string, scopes ...apikey.Scope) caller {
-	_, token, err := apikey.Create(r.T.Context(), r.Store.DB(), apikey.Key{Tenant: tenant, Actor: "ada", Scopes: scopes})
+	_, token, err := apikey.Create(r.T.Context(), r.Store, store.APIKey{Tenant: tenant, Actor: "ada", Scopes: scopes})
 	testenv.Must(r.T, err)
 	return caller{r.T, r.url, token, tenant}
 }

@@ -15,9 +15,9 @@ import (
 	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 type arrival struct {
@@ -70,20 +70,20 @@ func (a arrival) verify(t testing.TB, secret string) {
 }
 
 // delivery returns a webhook's record once it is as wanted.
-func (c caller) delivery(subject string, wanted func(webhook.Delivery) bool) (d webhook.Delivery) {
+func (c caller) delivery(subject string, wanted func(store.WebhookDelivery) bool) (d store.WebhookDelivery) {
 	c.t.Helper()
 	testenv.Await(c.t, "the webhook of "+subject, func() bool {
-		d = decode[webhook.Delivery](c.t, c.do("GET /v1/webhooks/"+subject, "").is(200).body)
+		d = decode[store.WebhookDelivery](c.t, c.do("GET /v1/webhooks/"+subject, "").is(200).body)
 		return wanted(d)
 	})
 	return d
 }
 
-func settled(d webhook.Delivery) bool {
-	return d.State == webhook.Delivered || d.State == webhook.Failed
+func settled(d store.WebhookDelivery) bool {
+	return d.State == store.WebhookDelivered || d.State == store.WebhookFailed
 }
 
-func statuses(d webhook.Delivery) string {
+func statuses(d store.WebhookDelivery) string {
 	text := string(d.State)
 	for _, try := range d.Tries {
 		text += fmt.Sprint(" ", try.Status)
@@ -160,7 +160,7 @@ func TestAWebhookOutlastsItsSenders(t *testing.T) {
 	})
 	id := c.submit(job.Job{Cmd: ":", CodeSHA256: strings.Repeat("0", 64), Webhook: to.url})
 	first := to.next()
-	d := c.delivery(id, func(d webhook.Delivery) bool { return len(d.Tries) == 1 })
+	d := c.delivery(id, func(d store.WebhookDelivery) bool { return len(d.Tries) == 1 })
 	equal(t, "a pause of an hour or more", d.DueAt.Sub(d.Tries[0].Time) >= time.Hour, true)
 
 	// The pause passes, the sender dies in the middle of the next try, and then its lease passes.

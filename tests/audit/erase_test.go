@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -123,7 +125,7 @@ func TestPurge(t *testing.T) {
 func TestAnyHistoryVerifies(t *testing.T) {
 	t.Parallel()
 	r := newRecord(t)
-	ctx, db, act := t.Context(), r.db.DB(), audit.Act{Actor: "officer", Reason: "test"}
+	ctx, db, act := t.Context(), r.db, audit.Act{Actor: "officer", Reason: "test"}
 	random := rand.New(rand.NewPCG(1, 2))
 	trust, err := ledger.LoadTrust(ledger.PublicFile(r.key))
 	testenv.Must(t, err)
@@ -131,19 +133,19 @@ func TestAnyHistoryVerifies(t *testing.T) {
 	ids := []job.ID{newJob()}
 	r.seal()
 	for range 60 {
-		one, choice := audit.Filter{IDs: []job.ID{ids[max(len(ids)-1-random.IntN(4), 0)]}}, random.IntN(8)
+		one, choice := query.Filter{IDs: []job.ID{ids[max(len(ids)-1-random.IntN(4), 0)]}}, random.IntN(8)
 		acted := make(chan error)
 		go func() {
 			var err error
 			switch choice {
 			case 0, 1:
-				_, _, err = audit.Hold(ctx, db, one, choice == 0, act)
+				_, _, err = erasure.Hold(ctx, db, one, choice == 0, act)
 			case 2:
-				err = audit.Purge(ctx, db, time.Now(), "", act, false, func(audit.Removal) error { return nil })
+				err = erasure.Purge(ctx, db, time.Now(), "", act, false, func(erasure.Removal) error { return nil })
 			case 3:
 				err = r.sealer.Seal(ctx)
 			default:
-				_, err = audit.Erase(ctx, db, one, act, false)
+				_, err = erasure.Erase(ctx, db, one, act, false)
 			}
 			acted <- err
 		}()

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -34,11 +34,11 @@ func TestFilters(t *testing.T) {
 			commands[1] = []string{"export"}
 		}
 		for _, command := range commands {
-			jobs := decodeLines[audit.Job](t, r.OK("audit", command...))
+			jobs := decodeLines[query.Job](t, r.OK("audit", command...))
 			if command[0] == "export" {
-				slices.SortFunc(jobs, func(a, b audit.Job) int { return b.SubmittedAt.Compare(a.SubmittedAt) })
+				slices.SortFunc(jobs, func(a, b query.Job) int { return b.SubmittedAt.Compare(a.SubmittedAt) })
 			}
-			if !slices.EqualFunc(jobs, want, func(j audit.Job, id job.ID) bool { return j.ID == id }) {
+			if !slices.EqualFunc(jobs, want, func(j query.Job, id job.ID) bool { return j.ID == id }) {
 				t.Errorf("%q: got %v, want %v", command, jobs, want)
 			}
 		}
@@ -49,7 +49,7 @@ func TestFilters(t *testing.T) {
 	expect(t, r.Run("audit", "show", job.NewID().String()), 1, "no such job")
 
 	var kinds []string
-	for _, e := range decodeLines[audit.Timeline](t, r.OK("audit", "show", "--json", a.String()))[0].Events {
+	for _, e := range decodeLines[query.Timeline](t, r.OK("audit", "show", "--json", a.String()))[0].Events {
 		kinds = append(kinds, string(e.Kind))
 	}
 	equal(t, "the timeline", strings.Join(kinds, " "), "submitted started lost started security ended")
@@ -72,9 +72,9 @@ func TestExportResumes(t *testing.T) {
 	t.Parallel()
 	r := newRecord(t)
 	cursor := filepath.Join(t.TempDir(), "cursor")
-	var got []audit.Event
+	var got []query.Event
 	for round := range 4 {
-		got = append(got, decodeLines[audit.Event](t, r.OK("audit", "export", "events", "--cursor", cursor))...)
+		got = append(got, decodeLines[query.Event](t, r.OK("audit", "export", "events", "--cursor", cursor))...)
 		if round < 3 {
 			r.eventful(fmt.Sprint("job", round))
 			r.seal()
@@ -85,8 +85,8 @@ func TestExportResumes(t *testing.T) {
 		equal(t, "log index", *e.LogIndex, int64(i))
 	}
 	equal(t, "exports", r.count("audit.events WHERE kind = 'exported' AND actor = 'officer'"), 4)
-	equal(t, "after an index", len(decodeLines[audit.Event](t, r.OK("audit", "export", "--after=4"))), len(got)-5)
-	equal(t, "of one type", len(decodeLines[audit.Event](t, r.OK("audit", "export", "events", "--event=lost", "--actor=job1", "--since=1h"))), 1)
+	equal(t, "after an index", len(decodeLines[query.Event](t, r.OK("audit", "export", "--after=4"))), len(got)-5)
+	equal(t, "of one type", len(decodeLines[query.Event](t, r.OK("audit", "export", "events", "--event=lost", "--actor=job1", "--since=1h"))), 1)
 	expect(t, r.Run("audit", "export", "jobs", "--cursor", cursor), 1, "only an export of events")
 	expect(t, r.Run("audit", "export", "--cursor", r.key), 1, "not a cursor")
 	expect(t, r.Run("audit", "export", "contents"), 1, "cannot be exported")
@@ -104,7 +104,7 @@ func TestProgramTextStaysText(t *testing.T) {
 	})
 	r.seal()
 	commands := [][]string{{"list"}, {"list", "--json"}, {"show", id.String()}, {"show", "--json", id.String()}, {"receipt", id.String()}}
-	for _, view := range audit.Views {
+	for _, view := range query.Views {
 		commands = append(commands, []string{"export", string(view)}, []string{"export", string(view), "--format=csv"})
 	}
 	formula := regexp.MustCompile(`(^|;)\s*[-=+@]`)
@@ -120,7 +120,7 @@ func TestProgramTextStaysText(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "the text in JSON", decodeLines[audit.Job](t, r.OK("audit", "export"))[0].Message, hostile)
+	equal(t, "the text in JSON", decodeLines[query.Job](t, r.OK("audit", "export"))[0].Message, hostile)
 }
 
 func TestDocumentedQueries(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
+	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -57,7 +57,7 @@ func TestFleetUnderItsRoles(t *testing.T) {
 	as("worker").OK("worker", "status")
 	equal(t, "logs", producer.OK("enqueue", "logs", same), "b\n")
 
-	again := decodeLines[audit.Comparison](t, producer.OK("audit", "rerun", "--json", same))[0]
+	again := decodeLines[rerun.Comparison](t, producer.OK("audit", "rerun", "--json", same))[0]
 	equal(t, "reruns like the original", testenv.Query[int](t, f.Store, `
 		SELECT count(*) FROM audit.jobs j JOIN audit.executions a ON a.job_id = j.job_id JOIN audit.executions b ON b.job_id = j.rerun_of
 		WHERE j.job_id = $1 AND j.rerun_of = $2 AND (a.spec_sha256, a.image_digest, a.exit_code) = (b.spec_sha256, b.image_digest, 3)`, again.Rerun, same), 1)

@@ -57,7 +57,7 @@ func (r record) on(url string) *record {
 
 func (r *record) newSealer() *ledger.Sealer {
 	r.T.Helper()
-	sealer, err := ledger.NewSealer(r.db.DB(), r.key, r.folder)
+	sealer, err := ledger.NewSealer(r.db, r.key, r.folder)
 	testenv.Must(r.T, err)
 	return sealer
 }

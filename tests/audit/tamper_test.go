@@ -117,12 +117,12 @@ func TestEveryColumnIsCovered(t *testing.T) {
 	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Table, Name, Type string }])
 	testenv.Must(t, err)
 	for _, c := range columns {
-		report, err := ledger.Verify(t.Context(), r.db.DB(), trust, nil)
+		report, err := ledger.Verify(t.Context(), r.db, trust, nil)
 		if err != nil || report.ProblemCount > 0 {
 			t.Fatalf("before %v: %v %v", c, err, report.Problems)
 		}
 		r.exec(fmt.Sprintf("CREATE TABLE kept AS TABLE sandtrail.%s; UPDATE sandtrail.%[1]s SET %s = %s", c.Table, c.Name, fmt.Sprintf(changes[c.Type], c.Name)))
-		if report, _ := ledger.Verify(t.Context(), r.db.DB(), trust, nil); report.ProblemCount == 0 {
+		if report, _ := ledger.Verify(t.Context(), r.db, trust, nil); report.ProblemCount == 0 {
 			t.Errorf("a change of %s.%s was not noticed", c.Table, c.Name)
 		}
 		r.exec(fmt.Sprintf("DELETE FROM sandtrail.%s; INSERT INTO sandtrail.%[1]s OVERRIDING SYSTEM VALUE TABLE kept; DROP TABLE kept", c.Table))

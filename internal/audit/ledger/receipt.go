@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -51,10 +50,10 @@ type content struct {
 }
 
 // MakeReceipt waits a little for the job's events to be sealed. The job must have ended.
-func MakeReceipt(ctx context.Context, db *pgxpool.Pool, id job.ID, withContent bool) (*Receipt, error) {
+func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bool) (*Receipt, error) {
 	for deadline := time.Now().Add(sealPatience); ; time.Sleep(sealInterval / 5) {
 		r := &Receipt{Format: receiptFormat, Job: id}
-		err := pgx.BeginTxFunc(ctx, db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly},
+		err := pgx.BeginTxFunc(ctx, db.DB(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly},
 			func(tx pgx.Tx) error { return r.fill(ctx, tx, withContent) })
 		if err == nil {
 			return r, nil

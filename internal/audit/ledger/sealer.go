@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const (
@@ -36,7 +38,7 @@ type Sealer struct {
 }
 
 // NewSealer checks the key, and makes the folder for checkpoints if one is named.
-func NewSealer(db *pgxpool.Pool, keyFile, folder string) (*Sealer, error) {
+func NewSealer(db *store.Store, keyFile, folder string) (*Sealer, error) {
 	if _, err := LoadKey(keyFile); err != nil {
 		return nil, err
 	}
@@ -45,7 +47,7 @@ func NewSealer(db *pgxpool.Pool, keyFile, folder string) (*Sealer, error) {
 			return nil, fmt.Errorf("make the folder for checkpoints: %w", err)
 		}
 	}
-	return &Sealer{db: db, keyFile: keyFile, folder: folder}, nil
+	return &Sealer{db: db.DB(), keyFile: keyFile, folder: folder}, nil
 }
 
 // Start makes one pass, then goes on in the background. stop seals what is left.

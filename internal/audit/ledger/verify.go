@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 // maxProblems bounds a report. Further problems are only counted.
@@ -58,8 +58,8 @@ type verifier struct {
 
 // Verify checks the log against its checkpoints, and the audit views against the log. The outside
 // checkpoints must have been read before the call. If it fails, the report has what it found until then.
-func Verify(ctx context.Context, db *pgxpool.Pool, trust Trust, outside []Checkpoint) (Report, error) {
-	tx, err := db.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
+func Verify(ctx context.Context, db *store.Store, trust Trust, outside []Checkpoint) (Report, error) {
+	tx, err := db.DB().BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
 	if err != nil {
 		return Report{}, err
 	}

@@ -1,4 +1,4 @@
-package audit
+package rerun
 
 import (
 	"bufio"
@@ -8,11 +8,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/sandtrail/sandtrail/internal/audit/query"
+	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -40,7 +41,7 @@ var aspects = []struct {
 		}
 		return fmt.Sprint(*r.Score)
 	}},
-	{"exit_code", func(r job.Result) string { return ShowCode(r.ExitCode) }},
+	{"exit_code", func(r job.Result) string { return cli.FormatExitCode(r.ExitCode) }},
 	{"signal", func(r job.Result) string { return r.Signal }},
 	{"limit", func(r job.Result) string { return string(r.Limit) }},
 	{"security_events", func(r job.Result) string {
@@ -51,14 +52,6 @@ var aspects = []struct {
 		slices.Sort(types)
 		return strings.Join(slices.Compact(types), ", ")
 	}},
-}
-
-// ShowCode is an exit code as text, which is empty for none.
-func ShowCode(code *int) string {
-	if code == nil {
-		return ""
-	}
-	return strconv.Itoa(*code)
 }
 
 func compare(ctx context.Context, db *store.Store, original, rerun job.Result) ([]Difference, error) {
@@ -101,7 +94,7 @@ func openStream(ctx context.Context, db *store.Store, r job.Result, stream job.S
 	reader, writer := io.Pipe()
 	go func() {
 		defer writer.Close()
-		for e, err := range Output(ctx, db, r.ID, r.Attempt) {
+		for e, err := range query.Output(ctx, db, r.ID, r.Attempt) {
 			if err == nil && e.Phase == job.PhaseRun && e.Stream == stream {
 				_, err = writer.Write(e.Data)
 			}

@@ -1,4 +1,5 @@
-package audit
+// Package query reads the audit record: it searches jobs and security events, shows timelines and exports views.
+package query
 
 import (
 	"fmt"
@@ -110,8 +111,11 @@ func (f Filter) conditions() []condition {
 // Empty reports whether the filter matches every job.
 func (f Filter) Empty() bool { return len(f.conditions()) == 0 }
 
-// where is the filter as a condition on audit.jobs, whose parameters are args.
-func (f Filter) where() string {
+// OnlyIDs reports whether the filter names jobs by their ids and has no other condition.
+func (f Filter) OnlyIDs() bool { return f.IDs != nil && len(f.conditions()) == 1 }
+
+// Where is the filter as a condition on audit.jobs, whose parameters are args.
+func (f Filter) Where() string {
 	sql := "true"
 	for _, c := range f.conditions() {
 		sql += " AND " + c.sql
@@ -119,7 +123,8 @@ func (f Filter) where() string {
 	return sql
 }
 
-func (f Filter) args() pgx.NamedArgs {
+// Args returns the values of the named parameters in Where.
+func (f Filter) Args() pgx.NamedArgs {
 	return pgx.NamedArgs{
 		"ids": f.IDs, "since": f.Since, "until": f.Until, "tenant": f.Tenant, "actor": f.Actor, "batch": f.Batch,
 		"statuses": f.Statuses, "labels": f.Labels, "event": f.Event, "destination": f.Destination,

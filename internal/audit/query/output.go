@@ -1,7 +1,9 @@
-package audit
+package query
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -25,4 +27,21 @@ func Output(ctx context.Context, db *store.Store, id job.ID, attempt int) iter.S
 			more = page.More
 		}
 	}
+}
+
+// Result returns the result of a job whose content is still there, and else says where it went.
+func Result(ctx context.Context, db *store.Store, id job.ID) (result job.Result, err error) {
+	for result, err = range db.Results(ctx, "", []job.ID{id}, false) {
+		break
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		var purged bool
+		_ = db.DB().QueryRow(ctx, "SELECT true FROM sandtrail.events WHERE job_id = $1 AND kind = 'purged'", id).Scan(&purged)
+		if purged {
+			err = fmt.Errorf("job %s has been purged", id)
+		}
+	} else if !result.ErasedAt.IsZero() {
+		err = fmt.Errorf("job %s has been erased", id)
+	}
+	return result, err
 }

@@ -1,4 +1,5 @@
-package audit
+// Package rerun runs a stored job again on the same image, and compares the two outcomes.
+package rerun
 
 import (
 	"context"
@@ -7,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
@@ -30,10 +32,10 @@ type Comparison struct {
 	Differences []Difference `json:"differences"`
 }
 
-// Rerun runs a stored job again on its image, as a new job of its tenant, and compares the outcomes.
+// Run runs a stored job again on its image, as a new job of its tenant, and compares the outcomes.
 // If it gives up waiting, it cancels the new job.
-func Rerun(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string, secrets map[string]string) (Comparison, error) {
-	original, err := Result(ctx, db, id)
+func Run(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string, secrets map[string]string) (Comparison, error) {
+	original, err := query.Result(ctx, db, id)
 	if err != nil {
 		return Comparison{}, err
 	}
@@ -101,7 +103,7 @@ func await(ctx context.Context, db *store.Store, id job.ID) (job.Result, error) 
 		case err != nil:
 			return job.Result{}, err
 		case !live:
-			return Result(ctx, db, id)
+			return query.Result(ctx, db, id)
 		case stuck && len(reasons) == 0:
 			return job.Result{}, errNoWorker
 		case stuck:

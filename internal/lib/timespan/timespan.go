@@ -1,4 +1,5 @@
-package audit
+// Package timespan parses the dates, times and ages that people type.
+package timespan
 
 import (
 	"fmt"
@@ -52,8 +53,8 @@ func ParseAge(text string, now time.Time) (time.Time, error) {
 	return now.Add(-age), nil
 }
 
-// ParseSpan reads a date, a time or an age. With no zone it is UTC, as all that the record shows is.
-func ParseSpan(typed string, now time.Time) (Span, error) {
+// Parse reads a date, a time or an age. With no zone it is UTC, as all that the record shows is.
+func Parse(typed string, now time.Time) (Span, error) {
 	text := strings.Join(strings.Fields(strings.ReplaceAll(strings.ToUpper(typed), ",", " ")), " ")
 	today := now.UTC().Truncate(24 * time.Hour)
 	switch text {

@@ -15,11 +15,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/netguard"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const (
@@ -31,65 +29,15 @@ const (
 	atOnce, atOncePerTenant = 32, 8
 )
 
-// Kind says what a webhook is about.
-type Kind string
-
-// The kinds. Judge0 is a job's callback in the form of that API.
-const (
-	Job    Kind = "job"
-	Batch  Kind = "batch"
-	Judge0 Kind = "judge0"
-)
-
-// State is where a webhook stands.
-type State string
-
-// The states. One that is due may be waiting for its next try.
-const (
-	Waiting   State = "waiting"
-	Due       State = "due"
-	Delivered State = "delivered"
-	Failed    State = "failed"
-)
-
-// Hook is a webhook whose try has begun.
-type Hook struct {
-	Subject     job.ID
-	Kind        Kind
-	Tenant, URL string
-	Try         int
-}
-
-// Outcome is what came of one try: the receiver's status, or else an error.
-type Outcome struct {
-	Time   time.Time `json:"time"`
-	Status int       `json:"status,omitempty"`
-	Error  string    `json:"error,omitempty"`
-}
-
-// Delivery is the record of a webhook.
-type Delivery struct {
-	URL   string     `json:"url"`
-	State State      `json:"state" enum:"waiting,due,delivered,failed"`
-	DueAt *time.Time `json:"next_try_at,omitempty"`
-	Tries []Outcome  `json:"tries"`
-}
-
-// Find is pgx.ErrNoRows if a job or batch has no webhook. If tenant is set, other tenants' have none.
-func Find(ctx context.Context, db *pgxpool.Pool, tenant string, subject job.ID) (Delivery, error) {
-	rows, _ := db.Query(ctx, "SELECT url, state, due_at AT TIME ZONE 'UTC', outcomes FROM sandtrail.webhooks WHERE subject = $1 AND $2 IN ('', tenant)", subject, tenant)
-	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Delivery])
-}
-
 // Dial makes a connection, or returns a *netguard.Denial.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Sender delivers a fleet's webhooks.
 type Sender struct {
-	DB   *pgxpool.Pool
-	Dial Dial
+	Store *store.Store
+	Dial  Dial
 	// Compose returns a webhook's method and JSON body.
-	Compose func(context.Context, Hook) (method string, body []byte, err error)
+	Compose func(context.Context, store.WebhookClaim) (method string, body []byte, err error)
 	// Retries is the pauses between tries.
 	Retries []job.Duration
 	Logger  *slog.Logger
@@ -117,8 +65,7 @@ func (s Sender) Run(ctx context.Context) {
 			}
 		}
 		if total < atOnce && (lookPast || len(busy) == 0) {
-			rows, _ := s.DB.Query(ctx, "SELECT subject, kind, tenant, url, tries FROM sandtrail.take_webhook($1, $2)", lease, busy)
-			if hook, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Hook]); err == nil {
+			if hook, err := s.Store.ClaimWebhook(ctx, lease, busy); err == nil {
 				under[hook.Tenant], total = under[hook.Tenant]+1, total+1
 				tasks.Go(func() {
 					s.try(context.WithoutCancel(ctx), client, hook)
@@ -145,7 +92,7 @@ func (s Sender) Run(ctx context.Context) {
 func (s Sender) ripen(ctx context.Context) {
 	for failing := false; ; {
 		began := time.Now()
-		_, err := s.DB.Exec(ctx, "SELECT sandtrail.ripen_webhooks()")
+		err := s.Store.MarkWebhooksDue(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Logger.Warn("cannot look for webhooks to send", "error", err)
 		}
@@ -158,49 +105,49 @@ func (s Sender) ripen(ctx context.Context) {
 	}
 }
 
-func (s Sender) try(ctx context.Context, client *http.Client, hook Hook) {
+func (s Sender) try(ctx context.Context, client *http.Client, hook store.WebhookClaim) {
 	ctx, cancel := context.WithTimeout(ctx, lease)
 	defer cancel()
 	outcome, final := s.send(ctx, client, hook)
-	state, pause := Due, time.Duration(0)
+	state, pause := store.WebhookDue, time.Duration(0)
 	switch {
 	case outcome.Status >= http.StatusOK && outcome.Status < http.StatusMultipleChoices:
-		state = Delivered
+		state = store.WebhookDelivered
 	case final || hook.Try > len(s.Retries):
-		state = Failed
+		state = store.WebhookFailed
 		s.Logger.Warn("a webhook was given up", "subject", hook.Subject, "tries", hook.Try, "status", outcome.Status, "error", outcome.Error)
 	default:
 		pause = time.Duration(float64(s.Retries[hook.Try-1]) * (1 + rand.Float64()/10))
 	}
 	outcome.Time = time.Now().UTC()
-	if _, err := s.DB.Exec(ctx, "SELECT sandtrail.settle_webhook($1, $2, $3, $4, $5)", hook.Subject, hook.Try, state, pause, outcome); err != nil {
+	if err := s.Store.FinishWebhookTry(ctx, hook, outcome, state, pause); err != nil {
 		s.Logger.Warn("a webhook's outcome was not recorded, so it will be sent again", "subject", hook.Subject, "error", err)
 	}
 }
 
 // send also reports whether another try would be in vain.
-func (s Sender) send(ctx context.Context, client *http.Client, hook Hook) (outcome Outcome, final bool) {
+func (s Sender) send(ctx context.Context, client *http.Client, hook store.WebhookClaim) (outcome store.WebhookOutcome, final bool) {
 	request, err := s.request(ctx, hook)
 	if err != nil {
 		s.Logger.Error("could not compose a webhook", "subject", hook.Subject, "error", err)
-		return Outcome{Error: "it could not be composed; the server's log has the cause"}, false
+		return store.WebhookOutcome{Error: "it could not be composed; the server's log has the cause"}, false
 	}
 	response, err := client.Do(request)
 	if err != nil {
 		_, denied := errors.AsType[*netguard.Denial](err)
-		return Outcome{Error: fmt.Sprintf("%.300v", errors.Unwrap(err))}, denied
+		return store.WebhookOutcome{Error: fmt.Sprintf("%.300v", errors.Unwrap(err))}, denied
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 4<<10)
-	return Outcome{Status: response.StatusCode}, response.StatusCode == http.StatusGone
+	return store.WebhookOutcome{Status: response.StatusCode}, response.StatusCode == http.StatusGone
 }
 
-func (s Sender) request(ctx context.Context, hook Hook) (*http.Request, error) {
+func (s Sender) request(ctx context.Context, hook store.WebhookClaim) (*http.Request, error) {
 	method, body, err := s.Compose(ctx, hook)
 	if err != nil {
 		return nil, err
 	}
-	keys, err := secrets(ctx, s.DB, hook.Tenant)
+	keys, err := s.Store.WebhookSecrets(ctx, hook.Tenant)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package audit
+package cli
 
 import (
 	"fmt"
@@ -9,8 +9,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/sandtrail/sandtrail/internal/cli"
 )
 
 // PlainJSON escapes, in one line of JSON, the characters that JSON allows and a terminal would obey.
@@ -46,7 +44,7 @@ func (w *PlainWriter) Write(data []byte) (int, error) {
 		case r == '\n' || r == '\t' || unicode.IsGraphic(r):
 			out = append(out, rest[:size]...)
 		default:
-			out = append(out, cli.Plain(string(r))...)
+			out = append(out, Plain(string(r))...)
 		}
 		rest = rest[size:]
 	}

@@ -1,23 +1,17 @@
-package audit
+package query
 
 import (
 	"bufio"
 	"context"
-	"encoding/csv"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 // View is a view of schema audit that can be exported.
@@ -51,7 +45,7 @@ type Export struct {
 }
 
 // Run records the export, then streams it from one snapshot. For Events it returns where to resume.
-func (e Export) Run(ctx context.Context, db *pgxpool.Pool, out io.Writer) (Cursor, error) {
+func (e Export) Run(ctx context.Context, db *store.Store, out io.Writer) (Cursor, error) {
 	if !slices.Contains(Views, e.View) {
 		return Cursor{}, fmt.Errorf("%.40q cannot be exported; there are %s", e.View, Views)
 	}
@@ -59,7 +53,7 @@ func (e Export) Run(ctx context.Context, db *pgxpool.Pool, out io.Writer) (Curso
 	for _, c := range e.Filter.conditions() {
 		filters = append(filters, c.name)
 	}
-	if _, err := db.Exec(ctx, "SELECT sandtrail.record_export($1, $2, $3)", e.View, filters, e.Actor); err != nil {
+	if _, err := db.DB().Exec(ctx, "SELECT sandtrail.record_export($1, $2, $3)", e.View, filters, e.Actor); err != nil {
 		return Cursor{}, fmt.Errorf("record the export: %w", err)
 	}
 	next := Cursor{Version: CursorVersion, LogIndex: -1}
@@ -73,7 +67,7 @@ func (e Export) Run(ctx context.Context, db *pgxpool.Pool, out io.Writer) (Curso
 		} else if !resumable {
 			return errors.New("the cursor's event is not in this log; after a restore, run `audit verify`, and say where to go on with --after")
 		}
-		args := e.Filter.args()
+		args := e.Filter.Args()
 		args["after"] = e.After.LogIndex
 		rows, err := tx.Query(ctx, e.query(), pgx.QueryResultFormats{pgx.TextFormatCode}, args)
 		if err != nil {
@@ -109,7 +103,7 @@ func (e Export) query() string {
 		f.Since, f.Until, f.Event = time.Time{}, time.Time{}, ""
 	}
 	if !f.Empty() {
-		where += " AND job_id IN (SELECT job_id FROM audit.jobs WHERE " + f.where() + ")"
+		where += " AND job_id IN (SELECT job_id FROM audit.jobs WHERE " + f.Where() + ")"
 	}
 	if e.View == Events {
 		// Unlike an event's id, its index is given in the order of commits, so a cursor misses nothing.
@@ -117,68 +111,4 @@ func (e Export) query() string {
 			" FROM audit.events WHERE log_index > @after AND " + where + " ORDER BY log_index"
 	}
 	return "SELECT * FROM audit." + string(e.View) + " WHERE " + where + " ORDER BY 1, 2, 3"
-}
-
-// cell returns a value as both formats show it, and whether it is a JSON value as it stands.
-func cell(field pgconn.FieldDescription, raw []byte) (text string, literal bool) {
-	switch text = string(raw); field.DataTypeOID {
-	case pgtype.TimestamptzOID:
-		return strings.TrimSuffix(strings.Replace(text, " ", "T", 1), "+00") + "Z", false
-	case pgtype.BoolOID:
-		return fmt.Sprint(text == "t"), true
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.JSONBOID:
-		return text, true
-	}
-	return text, false
-}
-
-func writeCSV(rows pgx.Rows, out io.Writer) error {
-	w := csv.NewWriter(out)
-	fields := rows.FieldDescriptions()
-	record := make([]string, len(fields))
-	for i, field := range fields {
-		record[i] = field.Name
-	}
-	err := w.Write(record)
-	for err == nil && rows.Next() {
-		for i, raw := range rows.RawValues() {
-			switch text, literal := cell(fields[i], raw); {
-			case raw == nil:
-				record[i] = ""
-			case literal:
-				// Within JSON a semicolon can only be in a string, where it can be escaped.
-				record[i] = strings.ReplaceAll(string(PlainJSON([]byte(text))), ";", `\u003b`)
-			default:
-				record[i] = cli.Cell(text)
-			}
-		}
-		err = w.Write(record)
-	}
-	w.Flush()
-	return errors.Join(err, w.Error(), rows.Err())
-}
-
-func writeJSON(rows pgx.Rows, out io.Writer) error {
-	fields := rows.FieldDescriptions()
-	var line []byte
-	for rows.Next() {
-		line = append(line[:0], '{')
-		for i, raw := range rows.RawValues() {
-			line = fmt.Appendf(line, "%q:", fields[i].Name)
-			switch text, literal := cell(fields[i], raw); {
-			case raw == nil:
-				line = append(line, "null,"...)
-			case literal:
-				line = append(append(line, text...), ',')
-			default:
-				quoted, _ := json.Marshal(text)
-				line = append(append(line, quoted...), ',')
-			}
-		}
-		line[len(line)-1] = '}'
-		if _, err := out.Write(append(PlainJSON(line), '\n')); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }

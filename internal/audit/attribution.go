@@ -1,4 +1,5 @@
-// Package audit finds, exports, reruns, holds, erases and purges what the record holds.
+// Package audit says who changes the audit record, and why. Its subpackages work on the record itself: ledger
+// seals and verifies it, query reads it, erasure removes from it, and rerun runs its jobs again.
 package audit
 
 import (

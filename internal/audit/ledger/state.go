@@ -1,0 +1,30 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// State is the ledger's newest checkpoint, and the backlog of events that it does not cover yet.
+type State struct {
+	// Checkpoint is the newest signed note, and Size is the number of events that it covers.
+	Checkpoint string     `json:"checkpoint,omitempty"`
+	Size       int64      `json:"size"`
+	SignedAt   *time.Time `json:"signed_at,omitempty"`
+	Restarts   int        `json:"restarts" doc:"How often an operator has begun a new log after a restore"`
+	Unsealed   int64      `json:"unsealed_events"`
+	SealingLag float64    `json:"sealing_lag_seconds"`
+}
+
+// ReadState returns the ledger's state as the database has it. It checks no signature.
+func ReadState(ctx context.Context, db *store.Store) (state State, err error) {
+	err = db.DB().QueryRow(ctx, `
+		SELECT coalesce(note, ''), coalesce(size, 0), signed_at AT TIME ZONE 'UTC', coalesce(log - 1, 0), unsealed,
+			coalesce((SELECT extract(epoch FROM now() - occurred_at) FROM sandtrail.events WHERE id = oldest), 0)
+		FROM (SELECT count(*) AS unsealed, min(event_id) AS oldest FROM sandtrail.unsealed) AS u
+		LEFT JOIN (SELECT * FROM sandtrail.checkpoints ORDER BY log DESC, size DESC, id DESC LIMIT 1) AS c ON true`,
+	).Scan(&state.Checkpoint, &state.Size, &state.SignedAt, &state.Restarts, &state.Unsealed, &state.SealingLag)
+	return state, err
+}

@@ -1,0 +1,80 @@
+package query
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sandtrail/sandtrail/internal/cli"
+)
+
+// cell returns a value as both formats show it, and whether it is a JSON value as it stands.
+func cell(field pgconn.FieldDescription, raw []byte) (text string, literal bool) {
+	switch text = string(raw); field.DataTypeOID {
+	case pgtype.TimestamptzOID:
+		return strings.TrimSuffix(strings.Replace(text, " ", "T", 1), "+00") + "Z", false
+	case pgtype.BoolOID:
+		return fmt.Sprint(text == "t"), true
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.JSONBOID:
+		return text, true
+	}
+	return text, false
+}
+
+func writeCSV(rows pgx.Rows, out io.Writer) error {
+	w := csv.NewWriter(out)
+	fields := rows.FieldDescriptions()
+	record := make([]string, len(fields))
+	for i, field := range fields {
+		record[i] = field.Name
+	}
+	err := w.Write(record)
+	for err == nil && rows.Next() {
+		for i, raw := range rows.RawValues() {
+			switch text, literal := cell(fields[i], raw); {
+			case raw == nil:
+				record[i] = ""
+			case literal:
+				// Within JSON a semicolon can only be in a string, where it can be escaped.
+				record[i] = strings.ReplaceAll(string(cli.PlainJSON([]byte(text))), ";", `\u003b`)
+			default:
+				record[i] = cli.Cell(text)
+			}
+		}
+		err = w.Write(record)
+	}
+	w.Flush()
+	return errors.Join(err, w.Error(), rows.Err())
+}
+
+func writeJSON(rows pgx.Rows, out io.Writer) error {
+	fields := rows.FieldDescriptions()
+	var line []byte
+	for rows.Next() {
+		line = append(line[:0], '{')
+		for i, raw := range rows.RawValues() {
+			line = fmt.Appendf(line, "%q:", fields[i].Name)
+			switch text, literal := cell(fields[i], raw); {
+			case raw == nil:
+				line = append(line, "null,"...)
+			case literal:
+				line = append(append(line, text...), ',')
+			default:
+				quoted, _ := json.Marshal(text)
+				line = append(append(line, quoted...), ',')
+			}
+		}
+		line[len(line)-1] = '}'
+		if _, err := out.Write(append(cli.PlainJSON(line), '\n')); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}

@@ -1,0 +1,75 @@
+package query
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+// Job is a row of audit.jobs.
+type Job struct {
+	ID           job.ID            `json:"job_id"`
+	Tenant       string            `json:"tenant"`
+	Actor        string            `json:"actor,omitempty"`
+	DatabaseRole string            `json:"database_role,omitempty"`
+	Batch        job.ID            `json:"batch,omitzero"`
+	Key          string            `json:"key,omitempty"`
+	RerunOf      job.ID            `json:"rerun_of,omitzero"`
+	Runtime      string            `json:"runtime,omitempty"`
+	NetworkMode  string            `json:"network_mode"`
+	Status       job.Status        `json:"status"`
+	Verdict      string            `json:"verdict,omitempty"`
+	ExitCode     *int              `json:"exit_code,omitempty"`
+	Signal       string            `json:"signal,omitempty"`
+	Message      string            `json:"message,omitempty"`
+	CodeSHA256   string            `json:"code_sha256,omitempty"`
+	SpecSHA256   string            `json:"spec_sha256,omitempty"`
+	Labels       map[string]string `json:"labels"`
+	SubmittedAt  time.Time         `json:"submitted_at"`
+	FinishedAt   time.Time         `json:"finished_at,omitzero"`
+	ErasedAt     time.Time         `json:"erased_at,omitzero"`
+	Held         bool              `json:"held"`
+}
+
+// ListQuery is the query of List, for a look at its plan.
+func ListQuery(f Filter, limit int) (string, pgx.NamedArgs) {
+	args := f.Args()
+	args["limit"] = limit
+	return "SELECT row_to_json(j) FROM audit.jobs j WHERE " + f.Where() + " ORDER BY submitted_at DESC, job_id DESC LIMIT nullif(@limit::bigint, 0)", args
+}
+
+// List passes the jobs that match to each, newest first. A limit of 0 is none.
+func List(ctx context.Context, db *store.Store, f Filter, limit int, each func(Job) error) error {
+	return read(ctx, db, func(tx pgx.Tx) error {
+		var j Job
+		sql, args := ListQuery(f, limit)
+		rows, _ := tx.Query(ctx, sql, args)
+		_, err := pgx.ForEachRow(rows, []any{&j}, func() error {
+			defer func() { j = Job{} }()
+			j.inUTC()
+			return each(j)
+		})
+		return err
+	})
+}
+
+func (j *Job) inUTC() {
+	j.SubmittedAt, j.FinishedAt, j.ErasedAt = j.SubmittedAt.UTC(), j.FinishedAt.UTC(), j.ErasedAt.UTC()
+}
+
+// Page returns jobs that match, newest first. If before is set, it goes on after that job.
+func Page(ctx context.Context, db *store.Store, f Filter, before job.ID, limit int) ([]Job, error) {
+	sql, args := "SELECT row_to_json(j) FROM audit.jobs j WHERE "+f.Where(), f.Args()
+	if args["before"], args["limit"] = before, limit; !before.IsZero() {
+		sql += " AND job_id < @before"
+	}
+	jobs, err := collect[Job](ctx, db, sql+" ORDER BY job_id DESC LIMIT @limit", args)
+	for i := range jobs {
+		jobs[i].inUTC()
+	}
+	return jobs, err
+}
