@@ -7,7 +7,7 @@ LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
 .NOTPARALLEL:
 
 help: ## List these targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 12
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
 
 build: ## Build the commands into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -28,8 +28,9 @@ test: setup ## Run all tests, with the race detector, on real Postgres, Redis an
 	CGO_ENABLED=1 go test -race -count=1 -timeout 18m ./...
 
 lint: $(LINTER) ## Run go vet and golangci-lint
-	go vet ./...
+	go vet -tags upgrade ./...
 	$(LINTER) run
+	cd tests/upgrade/apicheck && $(abspath $(LINTER)) run
 
 bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already running
 	CGO_ENABLED=0 go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)

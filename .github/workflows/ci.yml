@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # `make test-upgrade` builds the release from history.
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

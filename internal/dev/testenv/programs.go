@@ -54,6 +54,8 @@ func Program(t testing.TB, name string) string {
 type Shell struct {
 	T   testing.TB
 	Env []string
+	// dir holds the programs, if they are not those of this checkout.
+	dir string
 }
 
 // NewShell takes variables as NAME=value.
@@ -61,11 +63,20 @@ func NewShell(t testing.TB, variables ...string) Shell {
 	t.Helper()
 	own := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "SANDTRAIL_") })
 	own = append(own, "XDG_STATE_HOME="+t.TempDir(), "SANDTRAIL_CONFIG="+os.DevNull, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	return Shell{t, append(own, variables...)}
+	return Shell{T: t, Env: append(own, variables...)}
 }
 
 // With returns a Shell with further variables.
-func (s Shell) With(variables ...string) Shell { return Shell{s.T, slices.Concat(s.Env, variables)} }
+func (s Shell) With(variables ...string) Shell {
+	s.Env = slices.Concat(s.Env, variables)
+	return s
+}
+
+// From returns a Shell that runs the programs in a folder, such as those of an earlier release.
+func (s Shell) From(dir string) Shell {
+	s.dir = dir
+	return s
+}
 
 // Output is what came of a command.
 type Output struct {
@@ -119,7 +130,11 @@ type Process struct {
 
 func (s Shell) start(stdin, name string, args []string) *Process {
 	s.T.Helper()
-	p := &Process{t: s.T, command: exec.Command(Program(s.T, name), args...), exited: make(chan struct{})} //nolint:noctx // The clean-up ends it.
+	path := filepath.Join(s.dir, name)
+	if s.dir == "" {
+		path = Program(s.T, name)
+	}
+	p := &Process{t: s.T, command: exec.Command(path, args...), exited: make(chan struct{})} //nolint:noctx // The clean-up ends it.
 	p.command.Env, p.command.Stdout, p.command.Stderr = s.Env, &p.stdout, &p.stderr
 	if stdin != "" {
 		p.command.Stdin = strings.NewReader(stdin)
