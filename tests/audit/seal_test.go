@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/mod/sumdb/note"
 
@@ -149,6 +149,18 @@ func TestKeys(t *testing.T) {
 	equal(t, "the key's mode", info.Mode().Perm(), 0o600)
 }
 
+// lockView makes the readers of a view wait. Unlike LOCK, it leaves the view's tables free.
+func (r *record) lockView(view string) (release func()) {
+	r.T.Helper()
+	tx, err := r.db.DB().Begin(r.T.Context())
+	testenv.Must(r.T, err)
+	release = func() { _ = tx.Rollback(context.Background()) }
+	r.T.Cleanup(release)
+	_, err = tx.Exec(r.T.Context(), "ALTER VIEW "+view+" SET (security_barrier = false)")
+	testenv.Must(r.T, err)
+	return release
+}
+
 // The record here also spans several pages of verification and several batches of sealing.
 func TestNoFalseAlarmWhileBusy(t *testing.T) {
 	t.Parallel()
@@ -163,14 +175,22 @@ func TestNoFalseAlarmWhileBusy(t *testing.T) {
 		}
 	})
 	testenv.Must(t, err)
-	for round := range 3 {
-		verify, purge := r.Start("audit", "verify"), r.Start("audit", "purge", "--older-than", "0s", "--tenant", "default")
-		for n := 0; verify.Stdout()+verify.Stderr() == ""; n++ {
-			r.eventful(fmt.Sprintf("job%d-%d", round, n))
-			time.Sleep(20 * time.Millisecond)
-		}
-		expect(t, verify.Wait(), 0, "The record is whole")
-		expect(t, purge.Wait(), 0)
+	r.eventful("first")
+	// Verify reads these views in this order: before the log, with the jobs, and at its end.
+	for round, view := range []string{"audit.output_chunks", "audit.executions", "audit.code"} {
+		release := r.lockView(view)
+		events := r.count("audit.events")
+		verify := r.Start("audit", "verify")
+		testenv.Await(t, "verify to wait for "+view, func() bool {
+			return r.count(`pg_locks JOIN pg_database d ON d.oid = database
+				WHERE datname = current_database() AND relation = $1::text::regclass AND NOT granted`, view) > 0
+		})
+		// In the middle of the check, one job is purged, another runs, and all of that is sealed.
+		expect(t, r.Run("audit", "purge", "--older-than", "0s", "--tenant", "default"), 0, "1 purged")
+		r.eventful(fmt.Sprint("job", round))
+		testenv.Await(t, "the sealers", func() bool { return r.count("audit.events WHERE log_index IS NULL") == 0 })
+		release()
+		expect(t, verify.Wait(), 0, fmt.Sprintf("The record is whole: %d events", events))
 	}
 	for _, stop := range stops {
 		stop()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,6 +32,56 @@ func newClaim(worker, delivered job.ID) *store.Claim {
 		limits := needs.Limits.WithDefaults(job.Limits{})
 		return store.Offer{Answer: store.Run, Limits: limits, Memory: limits.Memory}, nil
 	}}
+}
+
+// A lock keeps any claim from recording its start until all of them are under way. Unless they take turns,
+// each has by then seen that there is room.
+func TestOverlappingClaimsFillEachLimitExactly(t *testing.T) {
+	t.Parallel()
+	const claims = 6
+	for name, limit := range map[string]struct {
+		hosts, slots, tenantCap int
+		memory                  job.Size
+		want                    int64
+	}{
+		"slots":  {hosts: 1, slots: 3, memory: 8 * job.GiB, want: 3},
+		"memory": {hosts: 1, slots: claims, memory: job.GiB, want: 2},
+		"tenant": {hosts: claims, slots: 1, tenantCap: 4, memory: 8 * job.GiB, want: 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := fault.NewRig(t)
+			ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+			defer cancel()
+			if limit.tenantCap > 0 {
+				testenv.Must(t, r.Store.SetCaps(ctx, "default", store.Caps{MaxRunning: new(int32(limit.tenantCap))}))
+			}
+			var (
+				claiming sync.WaitGroup
+				started  atomic.Int64
+			)
+			defer claiming.Wait()
+			ids := echoes(t, r.Client, claims, job.Job{Limits: job.Limits{Memory: 512 * job.MiB}})
+			release := hold(r, "LOCK sandtrail.executions IN SHARE MODE")
+			defer release()
+			for i, id := range ids {
+				db := testenv.Store(t, r.DatabaseURL) // One Store would send the claims in one transaction.
+				worker := register(t, db, fmt.Sprint("host", i%limit.hosts), limit.slots, limit.memory)
+				claiming.Go(func() {
+					if grant, err := db.Claim(ctx, newClaim(worker, id)); err != nil {
+						t.Error(err)
+					} else if grant.Attempt != nil {
+						started.Add(1)
+					}
+				})
+			}
+			awaitSQL(r, "every claim to wait", "SELECT"+blocked+" HAVING count(*) = $2", "claim", claims)
+			release()
+			claiming.Wait()
+			if started.Load() != limit.want {
+				t.Errorf("%d jobs started, want %d", started.Load(), limit.want)
+			}
+		})
+	}
 }
 
 // Workers claim, repeat, lose and end jobs as fast as they can, with no boxes to slow them down.
@@ -74,7 +125,7 @@ func TestRacingClaimsKeepEveryLimit(t *testing.T) {
 
 	fault.CheckRecord(t, r.Store)
 	for _, host := range []string{"host0", "host1"} {
-		if jobs, memory := fault.Peak(t, r.Store, "host", host); jobs < 2 || jobs > 3 || memory > job.GiB {
+		if jobs, memory := fault.Peak(t, r.Store, "host", host); jobs > 3 || memory > job.GiB {
 			t.Errorf("%s ran %d jobs and %v at once", host, jobs, memory)
 		}
 	}
@@ -85,7 +136,7 @@ func TestRacingClaimsKeepEveryLimit(t *testing.T) {
 
 func playTurn(ctx context.Context, db *store.Store, claim *store.Claim, random *rand.Rand) error {
 	grant, err := db.Claim(ctx, claim)
-	if time.Sleep(time.Duration(random.IntN(5)) * time.Millisecond); err != nil || grant.Attempt == nil {
+	if err != nil || grant.Attempt == nil {
 		return err
 	}
 	a := grant.Attempt

@@ -85,7 +85,9 @@ func TestRedisFaults(t *testing.T) {
 
 func TestPostgresFaults(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]func(*testing.T){"crashed": postgresCrashes, "silent": postgresFallsSilent, "output held": outputIsHeldBack})
+	together(t, map[string]func(*testing.T){
+		"crashed": postgresCrashes, "silent": postgresFallsSilent, "commit refused": postgresRefusesToCommit, "output held": outputIsHeldBack,
+	})
 }
 
 // An outage longer than the lease costs running jobs their attempt's work, and is not held against them.
@@ -114,7 +116,7 @@ func postgresCrashes(t *testing.T) {
 	fault.CheckRecord(t, r.Store)
 }
 
-// Nothing starts unrecorded, and an outage shorter than the lease loses nothing.
+// An outage shorter than the lease loses nothing, and a job whose claim it swallowed starts only afterwards.
 func postgresFallsSilent(t *testing.T) {
 	r := fault.NewRig(t, "SANDTRAIL_LEASE=30s")
 	link, through := r.PostgresLink()
@@ -123,13 +125,9 @@ func postgresFallsSilent(t *testing.T) {
 	wantEchoes(r, echoes(t, r.Client, 1, job.Job{})) // This leaves a warm box.
 	link.Stall()
 	next := sleep(r, job.Job{})
-	for until := time.Now().Add(time.Second); time.Now().Before(until); time.Sleep(50 * time.Millisecond) {
-		if len(next.programs()) > 0 {
-			t.Fatal("a job started unrecorded")
-		}
-	}
+	testenv.Await(t, "the job's claim to be held back", func() bool { return link.Holds(next.ID[:]) || link.Holds([]byte(next.String())) })
 	link.Cut()
-	w.AwaitStderr("a write failed")
+	awaitFailedClaim(w, next)
 	link.Mend()
 	next.up().cancel()
 	running.cancel()
@@ -137,24 +135,69 @@ func postgresFallsSilent(t *testing.T) {
 	wantHistory(r, next.ID, "a:cancelled")
 }
 
+// Postgres answers a claim with the job before it commits. A worker must not start the job on that answer alone.
+func postgresRefusesToCommit(t *testing.T) {
+	r := fault.NewRig(t, patient)
+	execute := func(sql string) {
+		_, err := r.Store.DB().Exec(t.Context(), sql)
+		testenv.Must(t, err)
+	}
+	execute(`
+		CREATE TABLE public.refusing AS SELECT true AS yes;
+		CREATE FUNCTION public.refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF (SELECT yes FROM public.refusing) THEN RAISE serialization_failure; END IF;
+			RETURN NULL;
+		END $$;
+		CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON sandtrail.executions INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION public.refuse()`)
+	w := r.Join("a", "1")
+	next := sleep(r, job.Job{})
+	awaitFailedClaim(w, next)
+	execute("UPDATE public.refusing SET yes = false")
+	next.up().cancel()
+	wantHistory(r, next.ID, "a:cancelled")
+}
+
+// awaitFailedClaim returns once a worker has seen its claim of a job fail. The job must not have started.
+func awaitFailedClaim(w fault.Worker, s sleeper) {
+	t := s.rig.T
+	t.Helper()
+	testenv.Await(t, "the claim to fail", func() bool {
+		failed := strings.Contains(w.Stderr(), `trying again" error="claim a job`)
+		if len(s.programs()) > 0 {
+			t.Fatal("a job started unrecorded")
+		}
+		return failed
+	})
+	wantHistory(s.rig, s.ID, "")
+}
+
+// Output reaches Postgres in small steps. The program must still be writing for as long as more of it is
+// missing than the worker and the engine can buffer.
 func outputIsHeldBack(t *testing.T) {
+	const size, buffered, step = 15 << 20, 8 << 20, 128 << 10
 	r := fault.NewRig(t, "SANDTRAIL_LEASE=30s")
 	link, through := r.PostgresLink()
 	r.Join("a", "1", through)
-	const size = 12 << 20
+	stored := func() int {
+		return testenv.Query[int](t, r.Store, "SELECT coalesce(sum(length(data)), 0) FROM audit.output_chunks")
+	}
 	name := "writer-" + job.NewID().String()
-	link.StallAfter(64 << 10)
+	link.StallAfter(step)
 	id := r.Submit(job.Job{Cmd: fmt.Sprintf("exec -a %s head -c %d /dev/zero", name, size), Limits: job.Limits{Wall: job.Duration(testenv.Patience)}})
-	testenv.Await(t, "a write", func() bool { return link.Stopped() > 0 })
-	time.Sleep(2 * time.Second)
-	if len(fault.Programs(name)) == 0 {
-		t.Error("the program wrote all of its output while none could be stored")
+	for {
+		testenv.Await(t, "a write to be held back", link.Stalled)
+		writing, soFar := len(fault.Programs(name)) > 0, stored()
+		if size-soFar <= buffered {
+			break
+		} else if !writing {
+			t.Fatalf("the program wrote all %d bytes of its output while only %d were stored", size, soFar)
+		}
+		link.StallAfter(step)
 	}
 	link.Cut()
 	link.Mend()
-	result := r.Result(id)
-	if stored := testenv.Query[int](t, r.Store, "SELECT sum(length(data)) FROM audit.output_chunks"); result.Status != job.Succeeded || stored != size {
-		t.Errorf("the job is %s with %d bytes stored", result.Status, stored)
+	if result := r.Result(id); result.Status != job.Succeeded || stored() != size {
+		t.Errorf("the job is %s with %d bytes stored", result.Status, stored())
 	}
 	fault.CheckRecord(t, r.Store)
 }

@@ -2,6 +2,7 @@
 package fault
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"testing"
@@ -21,6 +22,8 @@ type Link struct {
 	budget  int
 	conns   map[net.Conn]bool
 	stopped int
+	// held has the write that waits for each connection.
+	held map[net.Conn][]byte
 }
 
 type linkState int
@@ -36,7 +39,7 @@ func NewLink(t testing.TB, network, listen, server string) *Link {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), network, listen)
 	testenv.Must(t, err)
-	l := &Link{Address: listener.Addr().String(), conns: map[net.Conn]bool{}}
+	l := &Link{Address: listener.Addr().String(), conns: map[net.Conn]bool{}, held: map[net.Conn][]byte{}}
 	l.changed = sync.NewCond(&l.mu)
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
@@ -59,11 +62,33 @@ func NewLink(t testing.TB, network, listen, server string) *Link {
 // Stall holds all data back and tells neither end, as a network that drops packets does.
 func (l *Link) Stall() { l.set(stalled, false) }
 
-// StallAfter stalls once this many bytes have gone to the server.
-func (l *Link) StallAfter(bytes int) {
+// StallAfter stalls once this many bytes have gone to the server. A stalled Link carries on until then.
+func (l *Link) StallAfter(size int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.budget = bytes
+	if l.budget = size; l.state == stalled {
+		l.state = open
+		l.changed.Broadcast()
+	}
+}
+
+// Stalled reports whether the Link holds all data back.
+func (l *Link) Stalled() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.state == stalled
+}
+
+// Holds reports whether a write that is being held back contains the data.
+func (l *Link) Holds(data []byte) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, write := range l.held {
+		if bytes.Contains(write, data) {
+			return true
+		}
+	}
+	return false
 }
 
 // Cut closes every connection, with what was held back, and refuses new ones.
@@ -125,23 +150,25 @@ func (l *Link) pump(to, from net.Conn, toServer bool) {
 	buffer := make([]byte, 16<<10)
 	for {
 		n, err := from.Read(buffer)
-		l.pass(n, toServer)
+		l.pass(to, buffer[:n], toServer)
 		if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {
 			return
 		}
 	}
 }
 
-func (l *Link) pass(bytes int, toServer bool) {
+func (l *Link) pass(to net.Conn, write []byte, toServer bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if toServer && l.budget > 0 {
-		if l.budget -= bytes; l.budget <= 0 {
+		if l.budget -= len(write); l.budget <= 0 {
 			l.state = stalled
 		}
 	}
 	if l.state == stalled {
 		l.stopped++
+		l.held[to] = write
+		defer delete(l.held, to)
 	}
 	for l.state == stalled {
 		l.changed.Wait()
