@@ -24,7 +24,7 @@ import (
 
 const (
 	followers = 1000
-	// apiName tells the API's connections to Postgres from others.
+	// apiName is the application name that identifies the API's connections to Postgres.
 	apiName = "bench-api"
 )
 
@@ -33,7 +33,8 @@ func init() {
 		scenario{"api-batch", withAPI(batchOverHTTP)}, scenario{"api-latency", withAPI(lineLatency)}, scenario{"api-followers", withAPI(manyFollowers)})
 }
 
-// withAPI also gives a scenario the stack as seen through `worker api`, which is that view's process.
+// withAPI is like withStack, but also starts `worker api`. The scenario gets a second stack, whose client uses HTTP and
+// whose process is the API server.
 func withAPI(run func(ctx context.Context, direct, api *stack) error) func(context.Context) error {
 	return withStack(func(ctx context.Context, s *stack) error {
 		api := &stack{worker: exec.CommandContext(ctx, "bin/worker", "api", "--listen", "127.0.0.1:0", "--config", os.DevNull)}
@@ -58,7 +59,8 @@ func withAPI(run func(ctx context.Context, direct, api *stack) error) func(conte
 	})
 }
 
-// batchOverHTTP takes turns, so that both ways meet the same machine.
+// batchOverHTTP compares the direct client with the HTTP one. It alternates them, so that changes in the machine's load
+// affect both alike.
 func batchOverHTTP(ctx context.Context, direct, api *stack) error {
 	const jobs = 1000
 	if _, err := api.batch(ctx, bashTrue.job, 100); err != nil {
@@ -68,12 +70,12 @@ func batchOverHTTP(ctx context.Context, direct, api *stack) error {
 	var ratios []float64
 	for round := range rounds {
 		for turn := range 2 {
-			way := (round + turn) % 2
-			took, err := []*stack{direct, api}[way].batch(ctx, bashTrue.job, jobs)
+			via := (round + turn) % 2
+			took, err := []*stack{direct, api}[via].batch(ctx, bashTrue.job, jobs)
 			if err != nil {
 				return err
 			}
-			rates[way] = append(rates[way], jobs/took.Seconds())
+			rates[via] = append(rates[via], jobs/took.Seconds())
 		}
 		ratios = append(ratios, rates[1][round]/rates[0][round])
 	}
@@ -83,12 +85,13 @@ func batchOverHTTP(ctx context.Context, direct, api *stack) error {
 	return nil
 }
 
-// ticking prints the time in microseconds. A box has the clock of its host.
-func ticking(lines int, pause string) job.Job {
+// clockJob returns a job that prints the time in microseconds on each line. A box shares its host's clock, so the times
+// can be compared.
+func clockJob(lines int, pause string) job.Job {
 	return job.Job{Cmd: fmt.Sprintf("sleep 2; for i in {1..%d}; do echo ${EPOCHREALTIME/./}; sleep %s; done", lines, pause), Limits: job.Limits{Wall: job.Duration(time.Hour)}}
 }
 
-// delays follows a ticking job, and returns how long each line took to arrive.
+// delays follows a clockJob, and returns how long each line took to arrive.
 func delays(ctx context.Context, c *client.Client, id job.ID) (all []time.Duration, err error) {
 	for event, err := range c.Follow(ctx, id, 0) {
 		if err != nil {
@@ -109,7 +112,7 @@ func reportDelays(what string, all []time.Duration) {
 
 func lineLatency(ctx context.Context, _, api *stack) error {
 	const lines = 200
-	id, err := api.client.Submit(ctx, ticking(lines, "0.05"))
+	id, err := api.client.Submit(ctx, clockJob(lines, "0.05"))
 	if err != nil {
 		return err
 	}
@@ -121,7 +124,8 @@ func lineLatency(ctx context.Context, _, api *stack) error {
 	return nil
 }
 
-// manyFollowers has them all on one job that prints, on one job that has written much, and each on a job of its own.
+// manyFollowers measures many followers of one job that is printing, then one follower for each of many jobs, both live
+// and as a replay.
 func manyFollowers(ctx context.Context, direct, api *stack) error {
 	const lines, size = 20, 256 * job.KiB
 	db, err := store.Open(ctx, direct.env["SANDTRAIL_DATABASE_URL"])
@@ -130,7 +134,7 @@ func manyFollowers(ctx context.Context, direct, api *stack) error {
 	}
 	defer db.Close()
 	var connections atomic.Int64
-	crowd := func(follow func(ctx context.Context, i int) error) (time.Duration, error) {
+	runFollowers := func(follow func(ctx context.Context, i int) error) (time.Duration, error) {
 		began := time.Now()
 		group, following := errgroup.WithContext(ctx)
 		for i := range followers {
@@ -146,12 +150,12 @@ func manyFollowers(ctx context.Context, direct, api *stack) error {
 		return time.Since(began), err
 	}
 
-	id, err := api.client.Submit(ctx, ticking(lines, "0.5"))
+	id, err := api.client.Submit(ctx, clockJob(lines, "0.5"))
 	if err != nil {
 		return err
 	}
 	seen := make([][]time.Duration, followers)
-	if _, err := crowd(func(ctx context.Context, i int) (err error) {
+	if _, err := runFollowers(func(ctx context.Context, i int) (err error) {
 		if seen[i], err = delays(ctx, api.client, id); err == nil && len(seen[i]) != lines {
 			err = fmt.Errorf("%d of %d lines came", len(seen[i]), lines)
 		}
@@ -166,7 +170,7 @@ func manyFollowers(ctx context.Context, direct, api *stack) error {
 		return err
 	}
 	for _, replay := range []string{"1,000 jobs of 256 KiB, each with a follower", "1,000 followers replay 256 KiB each, all at once"} {
-		took, err := crowd(func(ctx context.Context, i int) error { return receive(ctx, api.client, batch.Jobs[i], size) })
+		took, err := runFollowers(func(ctx context.Context, i int) error { return receive(ctx, api.client, batch.Jobs[i], size) })
 		if err != nil {
 			return err
 		}

@@ -34,36 +34,37 @@ func init() {
 		scenario{"tests", withStack(manyTests)}, scenario{"interactive", withStack(interactive)}, scenario{"samples", withStack(manySamples)})
 }
 
-// manyTests counts all of a job, from submitting to its result, with its compiling. go-judge only runs the tests.
+// manyTests times whole jobs, from submission to result and including the compilation. go-judge is timed only on
+// running the tests.
 func manyTests(ctx context.Context, s *stack) error {
 	j := job.Job{Runtime: "cpp", Code: adder}
 	for i := range smallTests {
 		j.Tests = append(j.Tests, job.Test{Stdin: fmt.Sprintln(i, 7*i), Expected: fmt.Sprintln(8 * i)})
 	}
-	ways := map[string]func(width int) (time.Duration, error){
-		"Sandtrail, compiling included": func(width int) (time.Duration, error) { return s.batch(ctx, j, width) },
+	runners := map[string]func(parallel int) (time.Duration, error){
+		"Sandtrail, compiling included": func(parallel int) (time.Duration, error) { return s.batch(ctx, j, parallel) },
 	}
 	if *goJudgeURL != "" {
 		compiled, err := cacheInGoJudge(ctx, s)
 		if err != nil {
 			return err
 		}
-		ways["go-judge, compiled file cached"] = func(width int) (time.Duration, error) { return goJudgeTests(ctx, compiled, j.Tests, width) }
+		runners["go-judge, compiled file cached"] = func(parallel int) (time.Duration, error) { return goJudgeTests(ctx, compiled, j.Tests, parallel) }
 	}
-	for _, width := range []int{1, atOnce} {
+	for _, parallel := range []int{1, concurrency} {
 		rates := map[string][]float64{}
 		for round := range rounds + 1 {
-			for name, run := range ways {
-				took, err := run(width)
+			for name, run := range runners {
+				took, err := run(parallel)
 				if err != nil {
 					return err
 				} else if round > 0 {
-					rates[name] = append(rates[name], float64(width*smallTests)/took.Seconds())
+					rates[name] = append(rates[name], float64(parallel*smallTests)/took.Seconds())
 				}
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(rates)) {
-			report(fmt.Sprintf("%s, %d at once", name, width), "%.0f tests/s", median(rates[name]))
+			report(fmt.Sprintf("%s, %d at once", name, parallel), "%.0f tests/s", median(rates[name]))
 		}
 	}
 	return nil
@@ -106,11 +107,11 @@ func cacheInGoJudge(ctx context.Context, s *stack) (string, error) {
 	return results[0].FileIDs["a"], nil
 }
 
-// goJudgeTests has width submissions each run the tests in order.
-func goJudgeTests(ctx context.Context, compiled string, tests []job.Test, width int) (time.Duration, error) {
+// goJudgeTests runs the given number of submissions in parallel, each through the tests in order.
+func goJudgeTests(ctx context.Context, compiled string, tests []job.Test, parallel int) (time.Duration, error) {
 	var group errgroup.Group
 	began := time.Now()
-	for range width {
+	for range parallel {
 		group.Go(func() error {
 			for _, t := range tests {
 				var results goJudgeResults

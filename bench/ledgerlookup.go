@@ -26,7 +26,7 @@ const fillMillion = `
 	SELECT id, submitted_at, 0, 1, 0, 'succeeded' FROM sandtrail.jobs;
 	ANALYZE`
 
-var wholeScan = regexp.MustCompile(`Seq Scan on (jobs|files|executions|results)`)
+var seqScan = regexp.MustCompile(`Seq Scan on (jobs|files|executions|results)`)
 
 func init() { scenarios = append(scenarios, scenario{"lookups", withStore(lookups)}) }
 
@@ -52,12 +52,12 @@ func lookups(ctx context.Context, _ *stack, db *store.Store) error {
 		{"label", `labels @> '{"user": "42"}'`, query.Filter{Labels: map[string]string{"user": "42"}}},
 		{"day", "started_at >= @day AND started_at < @day::timestamptz + interval '1 day'", query.Filter{Since: day, Until: day.AddDate(0, 0, 1)}},
 	} {
-		viewTime, err := indexed(ctx, db, "SELECT * FROM audit.executions WHERE "+l.where, pgx.NamedArgs{"id": id, "hash": hash, "day": day})
+		viewTime, err := timeIndexedQuery(ctx, db, "SELECT * FROM audit.executions WHERE "+l.where, pgx.NamedArgs{"id": id, "hash": hash, "day": day})
 		if err != nil {
 			return err
 		}
 		sql, args := query.ListQuery(l.filter, 100)
-		listTime, err := indexed(ctx, db, sql, args)
+		listTime, err := timeIndexedQuery(ctx, db, sql, args)
 		if err != nil {
 			return err
 		}
@@ -66,12 +66,12 @@ func lookups(ctx context.Context, _ *stack, db *store.Store) error {
 	return nil
 }
 
-// indexed times a query, whose plan must read no large table whole.
-func indexed(ctx context.Context, db *store.Store, sql string, args pgx.NamedArgs) (time.Duration, error) {
+// timeIndexedQuery times a query, and fails if its plan scans a large table sequentially.
+func timeIndexedQuery(ctx context.Context, db *store.Store, sql string, args pgx.NamedArgs) (time.Duration, error) {
 	began := time.Now()
 	rows, _ := db.DB().Query(ctx, "EXPLAIN (ANALYZE, TIMING OFF) "+sql, args)
 	lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	if plan := strings.Join(lines, "\n"); wholeScan.MatchString(plan) {
+	if plan := strings.Join(lines, "\n"); seqScan.MatchString(plan) {
 		err = fmt.Errorf("%s uses no index:\n%s", sql, plan)
 	}
 	return time.Since(began), err

@@ -19,8 +19,8 @@ import (
 var (
 	goJudgeURL = flag.String("go-judge", "", "`URL` of a go-judge that is already running")
 	only       = flag.String("only", "", "comma-separated `names` of the scenarios to run (default all)")
-	// atOnce is the same for every way of running a program.
-	atOnce = 2 * runtime.NumCPU()
+	// concurrency is how many programs run at once. It is the same for every runner.
+	concurrency = 2 * runtime.NumCPU()
 )
 
 type scenario struct {
@@ -38,7 +38,7 @@ func main() {
 		bareMain()
 		return
 	}
-	flag.IntVar(&atOnce, "at-once", atOnce, "how many programs each way runs at once")
+	flag.IntVar(&concurrency, "at-once", concurrency, "how many programs each way runs at once")
 	flag.Parse()
 	if err := runAll(); err != nil {
 		log.Fatal("bench: ", err)
@@ -48,7 +48,7 @@ func main() {
 func runAll() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	fmt.Printf("%d cores, %d at once\n", runtime.NumCPU(), atOnce)
+	fmt.Printf("%d cores, %d at once\n", runtime.NumCPU(), concurrency)
 	for _, s := range scenarios {
 		if *only != "" && !slices.Contains(strings.Split(*only, ","), s.name) {
 			continue

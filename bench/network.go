@@ -15,8 +15,8 @@ func init() {
 		"SANDTRAIL_NETGUARD_HOSTS=bench.test=127.0.0.1", "SANDTRAIL_NETGUARD_ALLOW_ADDRESSES=127.0.0.1", "SANDTRAIL_NETGUARD_MODES=filtered,host")})
 }
 
-// measuring prints the median time to a connection's first byte in ms, and MB/s down and up.
-const measuring = `
+// throughputScript prints the median time to a connection's first byte in ms, and MB/s down and up.
+const throughputScript = `
 import socket, statistics, sys, time
 size, block = 300_000_000, bytearray(1_000_000)
 def connect(order):
@@ -53,20 +53,20 @@ func network(ctx context.Context, s *stack) error {
 		}
 	}()
 	port := fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
-	for _, way := range []struct {
+	for _, path := range []struct {
 		name, host string
 		network    job.Network
 	}{
 		{"on the host's network", "127.0.0.1", job.Network{Mode: job.NetworkHost}},
 		{"through the guard", "bench.test", job.Network{Mode: job.NetworkFiltered, Allow: []string{"bench.test:" + port}}},
 	} {
-		result, err := s.client.Run(ctx, job.Job{Runtime: "python", Code: measuring, Args: []string{way.host, port}, Network: way.network})
+		result, err := s.client.Run(ctx, job.Job{Runtime: "python", Code: throughputScript, Args: []string{path.host, port}, Network: path.network})
 		var first, down, up float64
 		_, scanErr := fmt.Sscan(result.Stdout, &first, &down, &up)
 		if err := errors.Join(err, succeeded(result), scanErr); err != nil {
 			return err
 		}
-		report(way.name, "%.2f ms to look up, connect and hear; %.0f MB/s down, %.0f up", first, down, up)
+		report(path.name, "%.2f ms to look up, connect and hear; %.0f MB/s down, %.0f up", first, down, up)
 	}
 	return nil
 }

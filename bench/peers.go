@@ -28,14 +28,14 @@ const (
 	bareCommand = "bare"
 )
 
-// timer runs a program n times, width at once, and returns how long that took.
-type timer func(ctx context.Context, p program, n, width int) (time.Duration, error)
+// timer runs a program n times, with the given number in parallel, and returns how long that took.
+type timer func(ctx context.Context, p program, n, parallel int) (time.Duration, error)
 
 // repeat makes a timer of a way to run a program once and return its output.
 func repeat(once func(context.Context, program) (string, error)) timer {
-	return func(ctx context.Context, p program, n, width int) (time.Duration, error) {
+	return func(ctx context.Context, p program, n, parallel int) (time.Duration, error) {
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(width)
+		group.SetLimit(parallel)
 		began := time.Now()
 		for range n {
 			group.Go(func() error {
@@ -72,14 +72,14 @@ func unpackImage(ctx context.Context) error {
 	return err
 }
 
-// bare has a copy of this program, inside imageRoot, start plain processes.
-func bare(ctx context.Context, p program, n, width int) (time.Duration, error) {
+// bare is the baseline: a copy of this program, chrooted into imageRoot, starts the processes with no sandbox.
+func bare(ctx context.Context, p program, n, parallel int) (time.Duration, error) {
 	encoded, err := json.Marshal(p)
 	root, absErr := filepath.Abs(imageRoot)
 	if err := errors.Join(err, absErr); err != nil {
 		return 0, err
 	}
-	command := exec.CommandContext(ctx, "/bench", bareCommand, strconv.Itoa(n), strconv.Itoa(width))
+	command := exec.CommandContext(ctx, "/bench", bareCommand, strconv.Itoa(n), strconv.Itoa(parallel))
 	command.Dir, command.Env, command.Stdin, command.Stderr = "/", peerEnv, bytes.NewReader(encoded), os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Chroot: root}
 	if os.Geteuid() != 0 {
@@ -99,7 +99,7 @@ func bareMain() {
 	var p program
 	err := json.NewDecoder(os.Stdin).Decode(&p)
 	n, nErr := strconv.Atoi(os.Args[2])
-	width, widthErr := strconv.Atoi(os.Args[3])
+	parallel, widthErr := strconv.Atoi(os.Args[3])
 	if err := errors.Join(err, nErr, widthErr); err != nil {
 		log.Fatal(err)
 	}
@@ -112,7 +112,7 @@ func bareMain() {
 		command.Stdin, command.Stderr = os.Stdin, os.Stderr
 		text, err := command.Output()
 		return string(text), err
-	})(context.Background(), p, n, width)
+	})(context.Background(), p, n, parallel)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -49,7 +49,8 @@ func masking(ctx context.Context) error {
 	return nil
 }
 
-// workspace takes the two kinds of job in turns, so that a slow spell of the machine falls on both.
+// workspace compares a pooled job with one in a workspace. It alternates them, so that changes in the machine's load
+// affect both alike.
 func workspace(ctx context.Context, s *stack) error {
 	kept := bashTrue
 	kept.job.Workspace = "bench"

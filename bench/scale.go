@@ -42,7 +42,7 @@ func largeBatch(ctx context.Context, s *stack, n int) error {
 	if err := os.WriteFile(file, []byte(strings.Repeat(`{"cmd": "true"}`+"\n", n)), 0o600); err != nil {
 		return err
 	}
-	if _, err := s.batch(ctx, bashTrue.job, 8*atOnce); err != nil {
+	if _, err := s.batch(ctx, bashTrue.job, 8*concurrency); err != nil {
 		return err
 	}
 	var printed successes
@@ -55,13 +55,13 @@ func largeBatch(ctx context.Context, s *stack, n int) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	// A child's own count of its peak would start from this program's.
+	// The peak is polled from /proc, because the child's rusage would include this program's own peak.
 	ended := make(chan error)
 	go func() { ended <- command.Wait() }()
 	for producer := 0.0; ; {
 		select {
 		case <-time.After(200 * time.Millisecond):
-			now, _ := peakOf(command.Process.Pid)
+			now, _ := peakMemoryOf(command.Process.Pid)
 			producer = max(producer, now)
 		case err := <-ended:
 			took := time.Since(began)

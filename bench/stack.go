@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -39,7 +38,7 @@ func startStack(ctx context.Context, variables ...string) (*stack, error) {
 	}
 	defer output.Close()
 	s := &stack{dir: dir, exited: make(chan struct{})}
-	s.worker = exec.Command("bin/worker", "dev", "--dir", filepath.Join(dir, "stack"), "--slots", strconv.Itoa(atOnce)) //nolint:noctx // stop ends it.
+	s.worker = exec.Command("bin/worker", "dev", "--dir", filepath.Join(dir, "stack"), "--slots", strconv.Itoa(concurrency)) //nolint:noctx // stop ends it.
 	s.worker.Stderr, s.worker.Env = output, append(os.Environ(), variables...)
 	if err := s.worker.Start(); err != nil {
 		return nil, err
@@ -109,31 +108,4 @@ func succeeded(r job.Result) error {
 		return fmt.Errorf("a job ended as %q: %s %.200s", r.Status, r.Message, r.Stderr)
 	}
 	return nil
-}
-
-// peakMemory is the most that the worker has had resident, in MiB.
-func (s *stack) peakMemory() (float64, error) { return peakOf(s.worker.Process.Pid) }
-
-func peakOf(pid int) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes float64
-	_, err = fmt.Sscan(rest, &kibibytes)
-	return kibibytes / 1024, err
-}
-
-// cpuTime is what the worker process has used so far.
-func (s *stack) cpuTime() (time.Duration, error) {
-	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", s.worker.Process.Pid))
-	var total time.Duration
-	for _, thread := range threads {
-		text, _ := os.ReadFile(thread)
-		var running int64
-		_, _ = fmt.Sscan(string(text), &running)
-		total += time.Duration(running)
-	}
-	return total, err
 }

@@ -38,17 +38,17 @@ func warmPython(ctx context.Context, s *stack) error {
 		}
 	}
 	var bareRate float64
-	for _, way := range []struct {
+	for _, variant := range []struct {
 		name string
 		time func(n int) (time.Duration, error)
 	}{
 		{"bare processes", func(n int) (time.Duration, error) {
-			return bare(ctx, program{Argv: []string{"/usr/bin/python3", "-c"}, Sources: sources}, n, atOnce)
+			return bare(ctx, program{Argv: []string{"/usr/bin/python3", "-c"}, Sources: sources}, n, concurrency)
 		}},
 		{"python-warm", as("python-warm")}, {"python", as("python")},
 	} {
-		_, warmErr := way.time(8 * atOnce)
-		took, err := way.time(repeats * len(sources))
+		_, warmErr := variant.time(8 * concurrency)
+		took, err := variant.time(repeats * len(sources))
 		if err := errors.Join(warmErr, err); err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func warmPython(ctx context.Context, s *stack) error {
 		if bareRate == 0 {
 			bareRate = rate
 		}
-		report(fmt.Sprintf("HumanEval, %d jobs, %s", repeats*len(sources), way.name), "%6.0f /s  %4.2f of bare", rate, rate/bareRate)
+		report(fmt.Sprintf("HumanEval, %d jobs, %s", repeats*len(sources), variant.name), "%6.0f /s  %4.2f of bare", rate, rate/bareRate)
 	}
 	return nil
 }

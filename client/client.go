@@ -43,18 +43,19 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	fleet fleet
+	transport transport
 }
 
-// fleet is a way to reach the fleet. Each method makes one try.
-type fleet interface {
+// transport reaches the fleet, either directly or over HTTP. Its methods do not retry after a failure; Client does.
+type transport interface {
 	submit(ctx context.Context, j job.Job) (job.ID, error)
 	submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error)
 	// results yields the jobs' states in order.
 	results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error]
-	// ends yields results in order. It may stop early, at a job that has not ended.
-	ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, error]
-	// events yields what is stored, and with follow perhaps more. It reports whether there is no reason to look again.
+	// endedResults yields results in order. It may stop early, at a job that has not ended.
+	endedResults(ctx context.Context, batch Batch) iter.Seq2[job.Result, error]
+	// events yields the stored output after a sequence number; with follow it may also wait for more. done is true if
+	// the job has ended or yield returned false.
 	events(ctx context.Context, id job.ID, after int64, follow bool, yield func(job.Event) bool) (done bool, err error)
 	// watch returns a channel that is ready when a job or a batch may have made progress.
 	watch(id job.ID) (<-chan struct{}, func())
@@ -91,18 +92,18 @@ func Open(ctx context.Context, config Config) (*Client, error) {
 	return &Client{direct}, nil
 }
 
-// Confined returns a Client for a server that acts for others: only one tenant's jobs exist for it, or
-// with an empty tenant, it reads those of all. The connections stay the caller's, so it needs no Close.
+// Confined returns a Client for a server that acts on behalf of others. It sees only the given tenant's jobs, or those
+// of all tenants if tenant is empty. The caller keeps ownership of db and q, so the Client needs no Close.
 func Confined(db *store.Store, q *queue.Queue, tenant, actor string) *Client {
-	return &Client{&direct{store: db, queue: q, tenant: tenant, actor: actor, only: tenant, borrowed: true}}
+	return &Client{&direct{store: db, queue: q, tenant: tenant, actor: actor, visibleTenant: tenant, borrowed: true}}
 }
 
 // Close releases the Client's connections. Jobs that it submitted go on.
-func (c *Client) Close() error { return c.fleet.close() }
+func (c *Client) Close() error { return c.transport.close() }
 
 // Submit returns once the job is durable. If its Key names the same job already, that job's id is returned.
 func (c *Client) Submit(ctx context.Context, j job.Job) (job.ID, error) {
-	return c.fleet.submit(ctx, j)
+	return c.transport.submit(ctx, j)
 }
 
 // Run submits a job and waits for its end.
@@ -126,12 +127,12 @@ type BatchOption func(*batchOptions)
 
 type batchOptions struct{ webhook string }
 
-// WithWebhook names a URL that is told once, when all of the batch's jobs have ended.
+// WithWebhook sets a URL that is notified once, when all of the batch's jobs have ended.
 func WithWebhook(url string) BatchOption { return func(o *batchOptions) { o.webhook = url } }
 
 // SubmitBatch accepts all of the jobs or none. Their priority defaults to Low.
 func (c *Client) SubmitBatch(ctx context.Context, jobs []job.Job, options ...BatchOption) (Batch, error) {
-	return c.SubmitSeq(ctx, each(jobs), options...)
+	return c.SubmitSeq(ctx, jobSeq(jobs), options...)
 }
 
 // SubmitSeq is SubmitBatch for more jobs than fit in memory. It may range over them more than once.
@@ -140,10 +141,10 @@ func (c *Client) SubmitSeq(ctx context.Context, jobs iter.Seq2[job.Job, error], 
 	for _, choose := range options {
 		choose(&chosen)
 	}
-	return c.fleet.submitBatch(ctx, jobs, chosen)
+	return c.transport.submitBatch(ctx, jobs, chosen)
 }
 
-func each(jobs []job.Job) iter.Seq2[job.Job, error] {
+func jobSeq(jobs []job.Job) iter.Seq2[job.Job, error] {
 	return func(yield func(job.Job, error) bool) {
 		for _, j := range jobs {
 			if !yield(j, nil) {
@@ -155,15 +156,15 @@ func each(jobs []job.Job) iter.Seq2[job.Job, error] {
 
 // Result returns a job's state now. Its output is filled in once it has ended.
 func (c *Client) Result(ctx context.Context, id job.ID) (job.Result, error) {
-	return first(id, c.Results(ctx, []job.ID{id}))
+	return firstResult(id, c.Results(ctx, []job.ID{id}))
 }
 
 // Results yields the state of each job now, in order. An error ends the sequence.
 func (c *Client) Results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
-	return c.fleet.results(ctx, ids)
+	return c.transport.results(ctx, ids)
 }
 
-func first(id job.ID, results iter.Seq2[job.Result, error]) (job.Result, error) {
+func firstResult(id job.ID, results iter.Seq2[job.Result, error]) (job.Result, error) {
 	for result, err := range results {
 		return result, err
 	}
@@ -172,7 +173,7 @@ func first(id job.ID, results iter.Seq2[job.Result, error]) (job.Result, error) 
 
 // Find returns the ids of the jobs that match, oldest first. Keys and labels are looked up within the tenant.
 func (c *Client) Find(ctx context.Context, filter job.Filter) ([]job.ID, error) {
-	return c.fleet.find(ctx, filter)
+	return c.transport.find(ctx, filter)
 }
 
 // Cancel cancels the jobs that match and have not ended, and returns them. It is final, though a running
@@ -181,15 +182,15 @@ func (c *Client) Cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 	if filter.IDs == nil && filter.Batch.IsZero() && filter.Key == "" && len(filter.Labels) == 0 {
 		return nil, &job.FieldError{Reason: "name the jobs to cancel, by id, batch, key or label"}
 	}
-	return c.fleet.cancel(ctx, filter)
+	return c.transport.cancel(ctx, filter)
 }
 
 // Workspaces lists the tenant's workspaces by name. The first job that names one opens it.
 func (c *Client) Workspaces(ctx context.Context) ([]job.Workspace, error) {
-	return c.fleet.workspaces(ctx)
+	return c.transport.workspaces(ctx)
 }
 
 // CloseWorkspace cancels a workspace's jobs, discards its files, and frees its name.
 func (c *Client) CloseWorkspace(ctx context.Context, name string) error {
-	return c.fleet.closeWorkspace(ctx, name)
+	return c.transport.closeWorkspace(ctx, name)
 }

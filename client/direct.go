@@ -17,9 +17,9 @@ type direct struct {
 	store         *store.Store
 	queue         *queue.Queue
 	tenant, actor string
-	// only, if set, is the one tenant whose jobs exist for this client. Whoever holds a database URL
-	// is trusted, and can name any job by its id.
-	only string
+	// visibleTenant, if set, hides the jobs of all other tenants. It is empty for a client opened with a database URL,
+	// which is trusted to name any job by its id.
+	visibleTenant string
 	// borrowed says that the connections are not this client's to close.
 	borrowed bool
 }
@@ -52,7 +52,7 @@ func (d *direct) close() error {
 }
 
 func (d *direct) submit(ctx context.Context, j job.Job) (job.ID, error) {
-	batch, err := d.commit(ctx, store.Origin{}, each([]job.Job{j}))
+	batch, err := d.commit(ctx, store.Origin{}, jobSeq([]job.Job{j}))
 	if err != nil {
 		return job.ID{}, err
 	}
@@ -100,16 +100,16 @@ func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2
 }
 
 func (d *direct) results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
-	return d.store.Results(ctx, d.only, ids, false)
+	return d.store.Results(ctx, d.visibleTenant, ids, false)
 }
 
-func (d *direct) ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
-	return d.store.Results(ctx, d.only, batch.Jobs, true)
+func (d *direct) endedResults(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
+	return d.store.Results(ctx, d.visibleTenant, batch.Jobs, true)
 }
 
 func (d *direct) events(ctx context.Context, id job.ID, after int64, _ bool, yield func(job.Event) bool) (bool, error) {
 	for {
-		page, err := d.store.Events(ctx, d.only, id, after)
+		page, err := d.store.Events(ctx, d.visibleTenant, id, after)
 		if err != nil {
 			return false, err
 		}
@@ -127,7 +127,7 @@ func (d *direct) events(ctx context.Context, id job.ID, after int64, _ bool, yie
 func (d *direct) watch(id job.ID) (<-chan struct{}, func()) { return d.queue.Watch(queue.Progress(id)) }
 
 func (d *direct) find(ctx context.Context, filter job.Filter) ([]job.ID, error) {
-	tenant := d.only
+	tenant := d.visibleTenant
 	if filter.IDs == nil && filter.Batch.IsZero() {
 		tenant = d.tenant
 	}

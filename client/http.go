@@ -16,13 +16,14 @@ import (
 )
 
 const (
-	// silence is how long an answer under way may bring nothing. The API sends a heartbeat far more often.
-	silence = 45 * time.Second
-	// Only this much of a refusal is read, since it may be some other server's page.
-	longestProblem = 64 << 10
+	// readIdleTimeout is how long a response may send nothing before the request is cancelled. The API sends heartbeats
+	// far more often.
+	readIdleTimeout = 45 * time.Second
+	// Only this much of an error response is read, because it may be a large page from some other server.
+	maxProblemSize = 64 << 10
 )
 
-// problem is the API's refusal of a request, as RFC 9457 has it.
+// problem is an error response of the API, in the format of RFC 9457.
 type problem struct {
 	Status   int    `json:"status"`
 	Code     string `json:"code"`
@@ -34,7 +35,7 @@ type problem struct {
 
 func (p *problem) Error() string { return p.Detail }
 
-// Unwrap gives the error that a client with a database URL would have met.
+// Unwrap returns the error that a direct client would have got, so that errors.Is works alike for both.
 func (p *problem) Unwrap() error {
 	if p.Code == "invalid" {
 		return &job.FieldError{Field: p.Field, Reason: p.Reason}
@@ -42,22 +43,22 @@ func (p *problem) Unwrap() error {
 	return map[string]error{"no_job": ErrNotFound, "no_workspace": ErrNoWorkspace, "key_taken": ErrKeyTaken, "queue_full": ErrQueueFull}[p.Code]
 }
 
-// refused reports whether asking again cannot help.
-func refused(err error) bool {
+// isPermanent reports whether the API rejected a request in a way that retrying cannot change.
+func isPermanent(err error) bool {
 	p, ok := errors.AsType[*problem](err)
 	return ok && p.Status < http.StatusInternalServerError && p.Status != http.StatusTooManyRequests
 }
 
-// source opens a request's body, once for each try.
-type source func() io.Reader
+// bodyFunc returns a fresh reader of a request's body. It is called once for each try.
+type bodyFunc func() io.Reader
 
-func jsonOf[T any](value T) source {
+func jsonBody[T any](value T) bodyFunc {
 	encoded, _ := json.Marshal(value) // All that is sent here can be encoded.
 	return func() io.Reader { return bytes.NewReader(encoded) }
 }
 
-// call decodes the answer to a request. A nil body is none.
-func call[T any](ctx context.Context, r *remote, method, path string, body source) (answer T, err error) {
+// call sends a request and decodes its JSON response. body may be nil.
+func call[T any](ctx context.Context, r *remote, method, path string, body bodyFunc) (answer T, err error) {
 	content, err := r.open(ctx, method, path, body)
 	if err != nil {
 		return answer, err
@@ -70,8 +71,9 @@ func call[T any](ctx context.Context, r *remote, method, path string, body sourc
 	return answer, nil
 }
 
-// open returns the body of a request's answer. It keeps to the key's rate.
-func (r *remote) open(ctx context.Context, method, path string, body source) (io.ReadCloser, error) {
+// open sends a request and returns the body of a successful response. If the key is rate limited, it waits and retries
+// for up to outageTimeout.
+func (r *remote) open(ctx context.Context, method, path string, body bodyFunc) (io.ReadCloser, error) {
 	for began := time.Now(); ; {
 		ctx, cancel := context.WithCancel(ctx)
 		response, err := r.send(ctx, method, path, body) //nolint:bodyclose // The caller closes it.
@@ -79,18 +81,18 @@ func (r *remote) open(ctx context.Context, method, path string, body source) (io
 			cancel()
 			return nil, err
 		}
-		content := &watchedBody{response.Body, time.AfterFunc(silence, cancel), cancel}
+		content := &idleTimeoutBody{response.Body, time.AfterFunc(readIdleTimeout, cancel), cancel}
 		if response.StatusCode < http.StatusMultipleChoices {
 			return content, nil
 		}
 		var p problem
-		if json.NewDecoder(io.LimitReader(content, longestProblem)).Decode(&p) != nil || p.Code == "" {
+		if json.NewDecoder(io.LimitReader(content, maxProblemSize)).Decode(&p) != nil || p.Code == "" {
 			p = problem{Status: response.StatusCode, Detail: fmt.Sprintf("%s answers %q, and not as Sandtrail's API does", r.base, response.Status)}
 		}
-		if p.Code == "rate_limited" && time.Since(began) < outage {
+		if p.Code == "rate_limited" && time.Since(began) < outageTimeout {
 			seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 			select {
-			case <-time.After(min(time.Duration(cmp.Or(seconds, 1))*time.Second, silence)):
+			case <-time.After(min(time.Duration(cmp.Or(seconds, 1))*time.Second, readIdleTimeout)):
 			case <-ctx.Done():
 			}
 			_ = content.Close()
@@ -103,7 +105,7 @@ func (r *remote) open(ctx context.Context, method, path string, body source) (io
 	}
 }
 
-func (r *remote) send(ctx context.Context, method, path string, body source) (*http.Response, error) {
+func (r *remote) send(ctx context.Context, method, path string, body bodyFunc) (*http.Response, error) {
 	var content io.Reader
 	if body != nil {
 		content = body()
@@ -126,20 +128,21 @@ func (r *remote) send(ctx context.Context, method, path string, body source) (*h
 	return response, nil
 }
 
-// watchedBody ends a request whose answer has gone silent, as that of a lost host does.
-type watchedBody struct {
+// idleTimeoutBody cancels a request whose response sends nothing for readIdleTimeout, as happens when the server's host
+// is lost.
+type idleTimeoutBody struct {
 	body   io.ReadCloser
 	timer  *time.Timer
 	cancel context.CancelFunc
 }
 
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.timer.Reset(silence)
+func (b *idleTimeoutBody) Read(p []byte) (int, error) {
+	b.timer.Reset(readIdleTimeout)
 	defer b.timer.Stop()
 	return b.body.Read(p)
 }
 
-func (b *watchedBody) Close() error {
+func (b *idleTimeoutBody) Close() error {
 	defer b.cancel()
 	b.timer.Stop()
 	return b.body.Close()

@@ -21,8 +21,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// idsAtOnce is the most ids that the API takes or finds in one request.
-const idsAtOnce = 10000
+// maxIDsPerRequest is the most ids that the API takes or finds in one request.
+const maxIDsPerRequest = 10000
 
 // remote reaches the fleet through the HTTP API.
 type remote struct {
@@ -30,7 +30,7 @@ type remote struct {
 	base, key string
 }
 
-// filterJSON is a job.Filter as it travels.
+// filterJSON is the JSON form of job.Filter.
 type filterJSON struct {
 	IDs      []job.ID          `json:"ids,omitzero"`
 	Batch    job.ID            `json:"batch,omitzero"`
@@ -81,19 +81,19 @@ func (r *remote) close() error {
 }
 
 func (r *remote) submit(ctx context.Context, j job.Job) (job.ID, error) {
-	// JSON would quietly mend some faults, such as a label that is not UTF-8.
+	// Validate first, because encoding to JSON would silently repair some errors, such as a label that is not UTF-8.
 	if err := j.Validate(); err != nil {
 		return job.ID{}, &BatchError{Err: err}
 	}
-	accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonOf(j))
-	return accepted.ID, unconfirmed(err)
+	accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonBody(j))
+	return accepted.ID, explainLostResponse(err)
 }
 
 func (r *remote) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error) {
 	var (
-		writing sync.WaitGroup
-		reader  *io.PipeReader
-		fault   error
+		writing  sync.WaitGroup
+		reader   *io.PipeReader
+		writeErr error
 	)
 	stop := func() {
 		if reader != nil {
@@ -109,17 +109,17 @@ func (r *remote) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error]
 		stop()
 		var writer *io.PipeWriter
 		reader, writer = io.Pipe()
-		// After a fault the body has no proper end, so the API accepts nothing of it.
+		// Closing with an error leaves the body incomplete, so the API accepts none of the batch.
 		writing.Go(func() {
-			fault = writeJobs(writer, jobs)
-			writer.CloseWithError(fault)
+			writeErr = writeJobs(writer, jobs)
+			writer.CloseWithError(writeErr)
 		})
 		return reader
 	})
-	if stop(); fault != nil && !errors.Is(fault, io.ErrClosedPipe) {
-		return Batch{}, fault
+	if stop(); writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
+		return Batch{}, writeErr
 	}
-	return batch, unconfirmed(err)
+	return batch, explainLostResponse(err)
 }
 
 func writeJobs(to io.Writer, jobs iter.Seq2[job.Job, error]) error {
@@ -148,8 +148,9 @@ func writeLine(out *bufio.Writer, j job.Job) error {
 	return out.WriteByte('\n')
 }
 
-// unconfirmed words the failure of a submission whose answer never came, since it may have succeeded.
-func unconfirmed(err error) error {
+// explainLostResponse adds a warning to the error of a submission that was sent but not answered, because it may have
+// been accepted.
+func explainLostResponse(err error) error {
 	_, answered := errors.AsType[*problem](err)
 	if failed, ok := errors.AsType[*net.OpError](err); err == nil || answered || (ok && failed.Op == "dial") {
 		return err
@@ -161,15 +162,16 @@ func (r *remote) results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result
 	return r.readResults(ctx, Batch{Jobs: ids}, false)
 }
 
-func (r *remote) ends(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
+func (r *remote) endedResults(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
 	return r.readResults(ctx, batch, true)
 }
 
-// readResults with wait stops early after one request or a broken connection, and its caller asks again.
+// readResults yields results in order. With wait it stops after one request or a broken connection, and the caller asks
+// again for the rest.
 func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.Seq2[job.Result, error] {
 	return func(yield func(job.Result, error) bool) {
 		read := func(ids []job.ID) (whole bool, err error) {
-			lines, err := r.open(ctx, http.MethodPost, fmt.Sprint("/v1/jobs/results?wait=", wait), jsonOf(idsJSON{ids, batch.ID}))
+			lines, err := r.open(ctx, http.MethodPost, fmt.Sprint("/v1/jobs/results?wait=", wait), jsonBody(idsJSON{ids, batch.ID}))
 			if err != nil {
 				return false, err
 			}
@@ -189,7 +191,7 @@ func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.S
 			_, _ = io.Copy(io.Discard, lines)
 			return true, nil
 		}
-		for ids := range slices.Chunk(batch.Jobs, idsAtOnce) {
+		for ids := range slices.Chunk(batch.Jobs, maxIDsPerRequest) {
 			if whole, err := read(ids); err != nil {
 				yield(job.Result{}, err)
 				return
@@ -231,7 +233,8 @@ func (r *remote) events(ctx context.Context, id job.ID, after int64, follow bool
 	}
 }
 
-// watch is ready once: the API does the waiting, and only a broken connection needs another look.
+// watch returns a channel that is ready once. The API does the waiting, so only a broken connection needs another
+// request, which the caller's poll makes.
 func (*remote) watch(job.ID) (<-chan struct{}, func()) {
 	ready := make(chan struct{}, 1)
 	ready <- struct{}{}
@@ -239,19 +242,19 @@ func (*remote) watch(job.ID) (<-chan struct{}, func()) {
 }
 
 func (r *remote) find(ctx context.Context, filter job.Filter) (ids []job.ID, err error) {
-	for most := filter.Limit; ; filter.After = ids[len(ids)-1] {
-		if filter.Limit = idsAtOnce; most > 0 {
-			filter.Limit = min(most-len(ids), idsAtOnce)
+	for limit := filter.Limit; ; filter.After = ids[len(ids)-1] {
+		if filter.Limit = maxIDsPerRequest; limit > 0 {
+			filter.Limit = min(limit-len(ids), maxIDsPerRequest)
 		}
-		page, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/find", jsonOf(filterJSON(filter)))
-		if ids = append(ids, page.IDs...); len(page.IDs) < idsAtOnce || len(ids) == most {
+		page, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/find", jsonBody(filterJSON(filter)))
+		if ids = append(ids, page.IDs...); len(page.IDs) < maxIDsPerRequest || len(ids) == limit {
 			return ids, err
 		}
 	}
 }
 
 func (r *remote) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error) {
-	cancelled, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/cancel", jsonOf(filterJSON(filter)))
+	cancelled, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/cancel", jsonBody(filterJSON(filter)))
 	return cancelled.IDs, err
 }
 

@@ -10,17 +10,18 @@ import (
 )
 
 const (
-	// pollInterval bounds the cost of a lost wake-up.
+	// pollInterval is the longest that a lost wake-up delays a wait.
 	pollInterval = 500 * time.Millisecond
-	// batchPace lets a large batch's results gather, since a read costs the database as much as several jobs.
-	batchPace = 200 * time.Millisecond
-	// outage is how long a wait goes on while the fleet does not answer.
-	outage = time.Minute
+	// maxBatchPollDelay is the longest pause between reads of a large batch. It lets results accumulate, because one
+	// read costs the database as much as several jobs.
+	maxBatchPollDelay = 200 * time.Millisecond
+	// outageTimeout is how long a wait keeps retrying while the fleet does not answer.
+	outageTimeout = time.Minute
 )
 
 // Wait returns a job's result once it has ended. It outlasts an outage of up to a minute.
 func (c *Client) Wait(ctx context.Context, id job.ID) (job.Result, error) {
-	return first(id, c.WaitBatch(ctx, Batch{ID: id, Jobs: []job.ID{id}}))
+	return firstResult(id, c.WaitBatch(ctx, Batch{ID: id, Jobs: []job.ID{id}}))
 }
 
 // WaitBatch yields the results of a batch's jobs in order, each once it has ended. An error ends the sequence.
@@ -30,8 +31,8 @@ func (c *Client) WaitBatch(ctx context.Context, batch Batch) iter.Seq2[job.Resul
 		if len(left) == 0 {
 			return
 		}
-		err := c.until(ctx, batch.ID, func() (bool, error) {
-			for result, err := range c.fleet.ends(ctx, Batch{batch.ID, left}) {
+		err := c.pollUntil(ctx, batch.ID, func() (bool, error) {
+			for result, err := range c.transport.endedResults(ctx, Batch{batch.ID, left}) {
 				if err != nil {
 					return false, err
 				}
@@ -39,7 +40,7 @@ func (c *Client) WaitBatch(ctx context.Context, batch Batch) iter.Seq2[job.Resul
 					return true, nil
 				}
 			}
-			time.Sleep(min(batchPace, time.Duration(len(left)/2)*time.Millisecond))
+			time.Sleep(min(maxBatchPollDelay, time.Duration(len(left)/2)*time.Millisecond))
 			return len(left) == 0, nil
 		})
 		if err != nil {
@@ -51,7 +52,7 @@ func (c *Client) WaitBatch(ctx context.Context, batch Batch) iter.Seq2[job.Resul
 // Events yields the output stored so far whose Seq is above after. An error ends the sequence.
 func (c *Client) Events(ctx context.Context, id job.ID, after int64) iter.Seq2[job.Event, error] {
 	return func(yield func(job.Event, error) bool) {
-		if _, err := c.fleet.events(ctx, id, after, false, func(e job.Event) bool { return yield(e, nil) }); err != nil {
+		if _, err := c.transport.events(ctx, id, after, false, func(e job.Event) bool { return yield(e, nil) }); err != nil {
 			yield(job.Event{}, err)
 		}
 	}
@@ -65,15 +66,15 @@ func (c *Client) Follow(ctx context.Context, id job.ID, after int64) iter.Seq2[j
 			after = e.Seq
 			return yield(e, nil)
 		}
-		if err := c.until(ctx, id, func() (bool, error) { return c.fleet.events(ctx, id, after, true, pass) }); err != nil {
+		if err := c.pollUntil(ctx, id, func() (bool, error) { return c.transport.events(ctx, id, after, true, pass) }); err != nil {
 			yield(job.Event{}, err)
 		}
 	}
 }
 
-// until calls look whenever a job or batch may have made progress, until it reports that it is done.
-func (c *Client) until(ctx context.Context, id job.ID, look func() (done bool, err error)) error {
-	woken, stop := c.fleet.watch(id)
+// pollUntil calls check whenever a job or batch may have made progress, until check reports that it is done.
+func (c *Client) pollUntil(ctx context.Context, id job.ID, check func() (done bool, err error)) error {
+	woken, stop := c.transport.watch(id)
 	defer stop()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
@@ -84,12 +85,12 @@ func (c *Client) until(ctx context.Context, id job.ID, look func() (done bool, e
 		case <-woken:
 		case <-poll.C:
 		}
-		switch done, err := look(); {
+		switch done, err := check(); {
 		case done:
 			return nil
 		case err == nil:
 			answered = time.Now()
-		case errors.Is(err, ErrNotFound) || refused(err) || time.Since(answered) > outage:
+		case errors.Is(err, ErrNotFound) || isPermanent(err) || time.Since(answered) > outageTimeout:
 			return err
 		}
 	}

@@ -22,16 +22,18 @@ type Test struct {
 	// Score is what passing is worth. It defaults to 1.
 	Score *float64 `json:"score,omitempty"`
 	Group string   `json:"group,omitempty"`
-	// Args follow the job's own.
+	// Args are appended to the job's Args.
 	Args []string `json:"args,omitempty"`
-	// CheckerArgs follow a custom validator's own, or are flags for the default one, as Checker.With takes them.
+	// CheckerArgs are appended to a custom validator's Args. For the default validator they are flags, as in
+	// Checker.With.
 	CheckerArgs []string `json:"checker_args,omitempty"`
 }
 
 // Group scores some tests together. A group named a/b is a member of the group a, if there is one.
 type Group struct {
 	Rule Rule `json:"rule,omitempty"`
-	// Score goes with RuleAll. It defaults to the sum over the members.
+	// Score is the group's score under RuleAll, and is invalid with other rules. It defaults to the sum over the
+	// members.
 	Score *float64 `json:"score,omitempty"`
 	// Requires names earlier groups. Unless all their tests passed, this group's are not run.
 	Requires []string `json:"requires,omitempty"`
@@ -55,7 +57,7 @@ const (
 type Checker struct {
 	CaseSensitive        bool `json:"case_sensitive,omitempty"`
 	SpaceChangeSensitive bool `json:"space_change_sensitive,omitempty"`
-	// FloatTolerance stands for both of the next two. A number within either is accepted.
+	// FloatTolerance sets both the absolute and the relative tolerance. A number within either one is accepted.
 	FloatTolerance         *float64 `json:"float_tolerance,omitempty"`
 	FloatAbsoluteTolerance *float64 `json:"float_absolute_tolerance,omitempty"`
 	FloatRelativeTolerance *float64 `json:"float_relative_tolerance,omitempty"`
@@ -94,7 +96,7 @@ const (
 	JudgeError          Verdict = "JE" // the fault of Sandtrail or of a validator
 )
 
-// Grade is what came of a job's tests.
+// Grade is the result of a job's tests.
 type Grade struct {
 	Verdict Verdict  `json:"verdict,omitempty"`
 	Score   *float64 `json:"score,omitempty"`
@@ -106,7 +108,7 @@ type Grade struct {
 	CheckerImageDigest string `json:"checker_image_digest,omitempty"`
 }
 
-// TestResult is what came of one test.
+// TestResult is the result of one test.
 type TestResult struct {
 	Name    string  `json:"name"`
 	Verdict Verdict `json:"verdict"`

@@ -14,7 +14,7 @@ type (
 	validatorFields Validator
 )
 
-// testJSON is a test as it travels.
+// testJSON is the JSON form of Test.
 type testJSON struct {
 	testFields
 	Stdin          string `json:"stdin,omitempty"`
@@ -23,7 +23,7 @@ type testJSON struct {
 	ExpectedBase64 []byte `json:"expected_base64,omitempty"`
 }
 
-// validatorJSON is a validator as it travels.
+// validatorJSON is the JSON form of Validator.
 type validatorJSON struct {
 	validatorFields
 	Code        string            `json:"code,omitempty"`
@@ -32,8 +32,8 @@ type validatorJSON struct {
 	FilesBase64 map[string][]byte `json:"files_base64,omitempty"`
 }
 
-// split returns content as text if it is UTF-8, and else as bytes.
-func split(content string) (text string, binary []byte) {
+// splitText returns content as text if it is UTF-8, and else as bytes.
+func splitText(content string) (text string, binary []byte) {
 	if utf8.ValidString(content) {
 		return content, nil
 	}
@@ -43,25 +43,26 @@ func split(content string) (text string, binary []byte) {
 // MarshalJSON implements json.Marshaler.
 func (t Test) MarshalJSON() ([]byte, error) {
 	out := testJSON{testFields: testFields(t)}
-	out.Stdin, out.StdinBase64 = split(t.Stdin)
-	out.Expected, out.ExpectedBase64 = split(t.Expected)
+	out.Stdin, out.StdinBase64 = splitText(t.Stdin)
+	out.Expected, out.ExpectedBase64 = splitText(t.Expected)
 	return json.Marshal(out)
 }
 
 // MarshalJSON implements json.Marshaler.
 func (v Validator) MarshalJSON() ([]byte, error) {
 	out := validatorJSON{validatorFields: validatorFields(v)}
-	out.Code, out.CodeBase64 = split(v.Code)
+	out.Code, out.CodeBase64 = splitText(v.Code)
 	out.Files, out.FilesBase64 = SplitFiles(v.Files)
 	return json.Marshal(out)
 }
 
-// decodeTravelling is decodeObject for a part of a job whose contents have _base64 siblings.
-func decodeTravelling(decoder *json.Decoder, path string, into any, contents ...string) (given bool, err error) {
+// decodeWithBase64 is like decodeObject, but rejects an object that gives one of the named fields both as text and as
+// NAME_base64.
+func decodeWithBase64(decoder *json.Decoder, path string, into any, contents ...string) (given bool, err error) {
 	members, err := decodeObject(decoder, path, reflect.ValueOf(into).Elem())
 	for _, name := range contents {
 		if members[name] && members[name+"_base64"] {
-			return false, invalid(member(path, name+"_base64"), "give %s or %[1]s_base64, not both", name)
+			return false, invalid(fieldPath(path, name+"_base64"), "give %s or %[1]s_base64, not both", name)
 		}
 	}
 	return members != nil, err
@@ -71,7 +72,7 @@ func decodeTests(decoder *json.Decoder, path string, into *[]Test) (given bool, 
 	return decodeEach(decoder, path, '[', "a list of tests", func() { *into = []Test{} }, func() error {
 		var in testJSON
 		place := fmt.Sprintf("%s[%d]", path, len(*into))
-		if given, err := decodeTravelling(decoder, place, &in, "stdin", "expected"); err != nil {
+		if given, err := decodeWithBase64(decoder, place, &in, "stdin", "expected"); err != nil {
 			return err
 		} else if !given {
 			return invalid(place, "must be a JSON object")
@@ -93,10 +94,10 @@ func decodeGroups(decoder *json.Decoder, path string, into *map[string]Group) (g
 		}
 		name, _ := token.(string)
 		if _, repeated := (*into)[name]; repeated {
-			return invalid(member(path, name), "is given twice")
+			return invalid(fieldPath(path, name), "is given twice")
 		}
 		var g Group
-		_, err = decodeObject(decoder, member(path, name), reflect.ValueOf(&g).Elem())
+		_, err = decodeObject(decoder, fieldPath(path, name), reflect.ValueOf(&g).Elem())
 		g.Rule = Rule(strings.ToLower(string(g.Rule)))
 		(*into)[name] = g
 		return err
@@ -126,7 +127,7 @@ func decodeEach(decoder *json.Decoder, path string, opening json.Delim, what str
 
 func decodeValidator(decoder *json.Decoder, path string, into **Validator) (given bool, err error) {
 	var in validatorJSON
-	if given, err = decodeTravelling(decoder, path, &in, "code"); err != nil || !given {
+	if given, err = decodeWithBase64(decoder, path, &in, "code"); err != nil || !given {
 		return false, err
 	}
 	v := Validator(in.validatorFields)
@@ -145,7 +146,7 @@ func joinFiles(parent string, text map[string]string, binary map[string][]byte) 
 	maps.Copy(files, text)
 	for path, content := range binary {
 		if _, repeated := files[path]; repeated {
-			return nil, invalid(member(member(parent, "files_base64"), path), "is in files too")
+			return nil, invalid(fieldPath(fieldPath(parent, "files_base64"), path), "is in files too")
 		}
 		files[path] = string(content)
 	}

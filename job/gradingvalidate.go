@@ -34,7 +34,7 @@ func (j Job) validateGrading() error {
 	case c.Program != nil && flagged:
 		return invalid("checker.program", "takes args, not the default validator's flags")
 	case c.JUnit != "":
-		return renamed(Job{Outputs: []string{c.JUnit}}.validateOutputs(), func(string) string { return "checker.junit" })
+		return renameField(Job{Outputs: []string{c.JUnit}}.validateOutputs(), func(string) string { return "checker.junit" })
 	}
 	return cmp.Or(
 		validateAmount("checker.float_tolerance", c.FloatTolerance),
@@ -44,8 +44,8 @@ func (j Job) validateGrading() error {
 	)
 }
 
-// renamed moves a *FieldError of one part of a job to another.
-func renamed(err error, rename func(field string) string) error {
+// renameField rewrites the field's name in a *FieldError, for checks that are reused on another part of a job.
+func renameField(err error, rename func(field string) string) error {
 	if wrong, ok := err.(*FieldError); ok { //nolint:errorlint // Validation wraps nothing.
 		return &FieldError{Field: strings.TrimSuffix(rename(wrong.Field), "."), Reason: wrong.Reason}
 	}
@@ -59,7 +59,7 @@ func (v *Validator) validate() error {
 		return invalid("checker.program", "give code or files")
 	}
 	asJob := Job{Runtime: v.Runtime, Code: v.Code, Files: v.Files, Args: v.Args, Limits: v.Limits}
-	return renamed(asJob.Validate(), func(field string) string { return "checker.program." + field })
+	return renameField(asJob.Validate(), func(field string) string { return "checker.program." + field })
 }
 
 func (j Job) validateTests() error {
@@ -71,13 +71,13 @@ func (j Job) validateTests() error {
 			err = Job{Args: slices.Concat(j.Args, t.Args), Env: j.Env, Secrets: j.Secrets}.validateArguments()
 		}
 		if err == nil && t.CheckerArgs != nil {
-			err = renamed(Job{Args: t.CheckerArgs}.validateArguments(), func(field string) string { return "checker_" + field })
+			err = renameField(Job{Args: t.CheckerArgs}.validateArguments(), func(field string) string { return "checker_" + field })
 			if _, unknown := j.Checker.With(t.CheckerArgs); unknown != nil && j.Checker.Program == nil {
 				err = invalid("checker_args", "%v", unknown)
 			}
 		}
 		if err != nil {
-			return renamed(err, func(field string) string { return fmt.Sprintf("tests[%d].%s", i, field) })
+			return renameField(err, func(field string) string { return fmt.Sprintf("tests[%d].%s", i, field) })
 		}
 	}
 	if len(j.Tests) > MaxTests || size > MaxTestData {
@@ -98,7 +98,7 @@ func (j Job) validateGroups() error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(j.Groups)) {
-		g, field := j.Groups[name], member("groups", name)
+		g, field := j.Groups[name], fieldPath("groups", name)
 		if _, used := first[name]; !used {
 			return invalid(field, "no test is in this group")
 		} else if g.Score != nil && g.Rule != RuleAll {

@@ -1,4 +1,4 @@
-// Package job is Sandtrail's vocabulary: a job, its limits, its output and its result.
+// Package job defines the types that all of Sandtrail shares: a job, its limits, its output and its result.
 package job
 
 // Job asks for one run of a program. Code, Stdin and Files may hold any bytes; in JSON, those that
@@ -34,19 +34,23 @@ type Job struct {
 	Setup string `json:"setup,omitempty"`
 	// Image replaces the runtime's, if the operator allows it.
 	Image string `json:"image,omitempty"`
-	// Secrets are variables whose values are never stored in clear, and are masked in all that is.
+	// Secrets are environment variables whose values are never stored in clear, and are masked in everything that is
+	// stored.
 	Secrets map[string]string `json:"secrets,omitempty"`
-	// Credentials names those of the operator's that the job may use. Each gives it a local base URL in a variable.
+	// Credentials names the operator's credentials that the job may use. For each, the job gets a variable with a local
+	// base URL.
 	Credentials []string `json:"credentials,omitempty"`
 	Network     Network  `json:"network,omitzero"`
 	// Workspace names a box of the tenant's whose files and background processes last between jobs.
 	Workspace string `json:"workspace,omitempty"`
 
-	// Tests has the code compiled once and run for each, under the limits. The result then has a Grade.
+	// Tests makes this a graded job: the code is compiled once, and run for each test under the limits. The result then
+	// has a Grade.
 	Tests   []Test           `json:"tests,omitempty"`
 	Groups  map[string]Group `json:"groups,omitempty"`
 	Checker Checker          `json:"checker,omitzero"`
-	// SameTests takes those three from the job before it in a batch, so that test data travels once.
+	// SameTests reuses the Tests, Groups and Checker of the previous job in the batch, so that test data is sent only
+	// once.
 	SameTests bool `json:"same_tests,omitempty"`
 
 	Limits    Limits    `json:"limits,omitzero"`
@@ -60,7 +64,7 @@ type Job struct {
 	Attempts int `json:"attempts,omitempty"`
 	// Labels are searchable in the audit views.
 	Labels map[string]string `json:"labels,omitempty"`
-	// Webhook is a URL that is told when the job ends.
+	// Webhook is a URL that is notified when the job ends.
 	Webhook string `json:"webhook,omitempty"`
 }
 

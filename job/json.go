@@ -14,7 +14,7 @@ import (
 // jobFields is Job without its methods.
 type jobFields Job
 
-// jobJSON is a job as it travels.
+// jobJSON is the JSON form of Job.
 type jobJSON struct {
 	jobFields
 	Code        *string           `json:"code,omitempty"`
@@ -35,12 +35,12 @@ func (j Job) MarshalJSON() ([]byte, error) {
 			out.CodeBase64 = []byte(j.Code)
 		}
 	}
-	out.Stdin, out.StdinBase64 = split(j.Stdin)
+	out.Stdin, out.StdinBase64 = splitText(j.Stdin)
 	out.Files, out.FilesBase64 = SplitFiles(j.Files)
 	return json.Marshal(out)
 }
 
-// SplitFiles parts the files that are UTF-8 from those that JSON must carry as base64.
+// SplitFiles separates the files that are UTF-8 from those that JSON must carry as base64.
 func SplitFiles(files map[string]string) (text map[string]string, binary map[string][]byte) {
 	text, binary = map[string]string{}, map[string][]byte{}
 	for path, content := range files {
@@ -113,12 +113,12 @@ func decodeObject(decoder *json.Decoder, path string, target reflect.Value) (map
 		name, _ := token.(string)
 		index, known := fieldsOf[target.Type()][name]
 		if !known {
-			return nil, invalid(member(path, name), "unknown field")
+			return nil, invalid(fieldPath(path, name), "unknown field")
 		}
 		if _, repeated := given[name]; repeated {
-			return nil, invalid(member(path, name), "is given twice")
+			return nil, invalid(fieldPath(path, name), "is given twice")
 		}
-		if given[name], err = decodeValue(decoder, member(path, name), target.FieldByIndex(index)); err != nil {
+		if given[name], err = decodeValue(decoder, fieldPath(path, name), target.FieldByIndex(index)); err != nil {
 			return nil, err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 type Limits struct {
 	Wall Duration `json:"wall,omitempty"`
 	CPU  Duration `json:"cpu,omitempty"`
-	// Setup bounds all that prepares the run.
+	// Setup limits the time for everything that prepares the run.
 	Setup  Duration `json:"setup,omitempty"`
 	Memory Size     `json:"memory,omitempty"`
 	// Output bounds stdout and stderr together.
@@ -56,31 +56,31 @@ func (l Limits) WithDefaults(base Limits) Limits {
 
 // The widest limits that any job may ask for. Operators set lower ceilings.
 const (
-	longest       = Duration(30 * 24 * time.Hour)
-	largest       = 4096 * GiB
-	mostProcesses = 1 << 20
-	mostCPUs      = 1024
+	maxDuration  = Duration(30 * 24 * time.Hour)
+	maxSize      = 4096 * GiB
+	maxProcesses = 1 << 20
+	maxCPUs      = 1024
 )
 
 func (l Limits) validate() error {
 	return cmp.Or(
-		within("limits.wall", l.Wall, Duration(time.Millisecond), longest),
-		within("limits.cpu", l.CPU, Duration(time.Millisecond), longest),
-		within("limits.setup", l.Setup, Duration(time.Millisecond), longest),
-		within("limits.memory", l.Memory, 4*MiB, largest),
-		within("limits.output", l.Output, 1, largest),
-		within("limits.disk", l.Disk, 64*KiB, largest),
-		within("limits.processes", l.Processes, 1, mostProcesses),
-		within("limits.cpus", l.CPUs, 0.1, mostCPUs),
+		within("limits.wall", l.Wall, Duration(time.Millisecond), maxDuration),
+		within("limits.cpu", l.CPU, Duration(time.Millisecond), maxDuration),
+		within("limits.setup", l.Setup, Duration(time.Millisecond), maxDuration),
+		within("limits.memory", l.Memory, 4*MiB, maxSize),
+		within("limits.output", l.Output, 1, maxSize),
+		within("limits.disk", l.Disk, 64*KiB, maxSize),
+		within("limits.processes", l.Processes, 1, maxProcesses),
+		within("limits.cpus", l.CPUs, 0.1, maxCPUs),
 	)
 }
 
 // within accepts zero, which stands for the default.
-func within[T ~int | ~int64 | ~float64](field string, value, least, most T) error {
-	if value == 0 || (value >= least && value <= most) {
+func within[T ~int | ~int64 | ~float64](field string, value, minimum, maximum T) error {
+	if value == 0 || (value >= minimum && value <= maximum) {
 		return nil
 	}
-	return invalid(field, "must be from %v to %v, not %v", least, most, value)
+	return invalid(field, "must be from %v to %v, not %v", minimum, maximum, value)
 }
 
 // Duration is a length of time. As text it needs a unit: "500ms", "2m".
@@ -127,7 +127,7 @@ func (s Size) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 func (s *Size) UnmarshalText(text []byte) error {
 	trimmed := strings.TrimSpace(string(text))
 	parsed, err := humanize.ParseBytes(trimmed)
-	// A comma is a decimal point to half the world, and the parser would drop it.
+	// Many languages write a decimal point as a comma, and the parser would silently drop it.
 	ambiguous := strings.Contains(trimmed, ",") || strings.Trim(trimmed, "0123456789.") == ""
 	if err != nil || ambiguous || parsed == 0 || parsed > math.MaxInt64 {
 		return fmt.Errorf(`%.40q is not a positive size with a unit, such as "64KiB" or "1.5GiB"`, text)

@@ -29,7 +29,7 @@ const (
 	NetworkHost     NetworkMode = "host"
 )
 
-// Network is a job's way out. The zero value is none.
+// Network says what a job may connect to. The zero value allows nothing.
 type Network struct {
 	Mode NetworkMode `json:"mode,omitempty"`
 	// Allow and Deny go with NetworkFiltered. An entry is a name or *.suffix, with an optional :port; without

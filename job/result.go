@@ -4,10 +4,10 @@ import (
 	"time"
 )
 
-// Status is where a job stands. Every accepted job reaches exactly one end.
+// Status is a job's state. Every accepted job reaches exactly one final status.
 type Status string
 
-// The statuses. All but Queued and Running are ends.
+// The statuses. All but Queued and Running are final.
 const (
 	Queued        Status = "queued"
 	Running       Status = "running"
@@ -32,7 +32,7 @@ type Outcome struct {
 	// ExitCode is set if the program exited, and Signal if it was killed.
 	ExitCode *int   `json:"exit_code,omitempty"`
 	Signal   string `json:"signal,omitempty"`
-	// Message gives the cause of any end but Succeeded.
+	// Message explains any final status other than Succeeded.
 	Message string `json:"message,omitempty"`
 	// Limit is the limit that ended the job, if one did.
 	Limit Limit `json:"limit,omitempty"`
@@ -58,7 +58,7 @@ type Usage struct {
 	MemoryBytes int64 `json:"memory_bytes"`
 }
 
-// Result is a job's state, and once it has ended, all that came of its last attempt.
+// Result is a job's current state. Once the job has ended, it also holds the output of its last attempt.
 type Result struct {
 	ID      ID                `json:"id"`
 	Key     string            `json:"key,omitempty"`
@@ -125,6 +125,6 @@ type SecurityEvent struct {
 	Port        int    `json:"port,omitempty"`
 	// Secret is a secret's name.
 	Secret string `json:"secret,omitempty"`
-	// Count is how many repeats the event stands for, where they are folded.
+	// Count is the number of identical events that were merged into this one.
 	Count int64 `json:"count,omitempty"`
 }

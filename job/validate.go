@@ -113,7 +113,7 @@ func (j Job) validateArguments() error {
 				return invalid(field, "a name must not be empty or hold =, as the one that starts with %.70q does", start)
 			}
 			entry := name + "=" + variables[name]
-			if err := validateText(member(field, name), entry, maxArgument); err != nil {
+			if err := validateText(fieldPath(field, name), entry, maxArgument); err != nil {
 				return err
 			}
 			total += Size(len(entry) + overhead)
@@ -121,7 +121,7 @@ func (j Job) validateArguments() error {
 	}
 	for name := range j.Secrets {
 		if _, both := j.Env[name]; both {
-			return invalid(member("secrets", name), "is in env too")
+			return invalid(fieldPath("secrets", name), "is in env too")
 		}
 	}
 	if len(j.Secrets) > maxSecrets {
@@ -160,7 +160,7 @@ func (j Job) validateLabels() error {
 		if name == "" {
 			return invalid("labels", "a label needs a name")
 		}
-		field := member("labels", name)
+		field := fieldPath("labels", name)
 		if err := cmp.Or(validateText(field, name, maxName), validateText(field, j.Labels[name], maxLabel)); err != nil {
 			return err
 		}
@@ -169,10 +169,10 @@ func (j Job) validateLabels() error {
 }
 
 // validateText accepts what both Postgres and execve can carry.
-func validateText(field, text string, most Size) error {
+func validateText(field, text string, maximum Size) error {
 	switch {
-	case Size(len(text)) > most:
-		return invalid(field, "is %d bytes long; the limit is %d", len(text), int64(most))
+	case Size(len(text)) > maximum:
+		return invalid(field, "is %d bytes long; the limit is %d", len(text), int64(maximum))
 	case !utf8.ValidString(text):
 		return invalid(field, "is not UTF-8")
 	case strings.ContainsRune(text, 0):
@@ -188,8 +188,8 @@ func oneOf[T ~string](field string, value T, allowed ...T) error {
 	return invalid(field, "%.40q is not one of %q", value, allowed)
 }
 
-// member names a field inside another. The name is a caller's text, so it is cut and escaped.
-func member(parent, name string) string {
+// fieldPath joins a parent's path and a field's name. The name comes from the caller, so it is shortened and escaped.
+func fieldPath(parent, name string) string {
 	quoted := fmt.Sprintf("%.200q", name)
 	return strings.TrimPrefix(parent+"."+quoted[1:len(quoted)-1], ".")
 }

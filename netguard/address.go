@@ -2,9 +2,9 @@ package netguard
 
 import "net/netip"
 
-// special lists the ranges that are not the public internet, the narrowest first. The source is IANA's
+// specialRanges lists the ranges that are not the public internet, the narrowest first. The source is IANA's
 // registries of special-purpose addresses.
-var special = func() (ranges []specialRange) {
+var specialRanges = func() (ranges []specialRange) {
 	for _, class := range []struct {
 		kind  string
 		cidrs []string
@@ -38,8 +38,8 @@ var (
 	sixToFour = netip.MustParsePrefix("2002::/16")
 )
 
-// unwrap returns the IPv4 address that an IPv6 one leads to, or else the address itself.
-func unwrap(address netip.Addr) netip.Addr {
+// embeddedIPv4 returns the IPv4 address that an IPv6 one leads to, or else the address itself.
+func embeddedIPv4(address netip.Addr) netip.Addr {
 	address = address.Unmap().WithZone("")
 	switch raw := address.As16(); {
 	case nat64.Contains(address):
@@ -55,7 +55,7 @@ func kindOf(address netip.Addr) string {
 	if !address.IsValid() {
 		return "not an address"
 	}
-	for _, r := range special {
+	for _, r := range specialRanges {
 		if r.Contains(address) {
 			return r.kind
 		}

@@ -21,24 +21,24 @@ import (
 // broker serves a job's plain HTTP requests for one credential. It follows no redirect: the job gets
 // the answer, and may go there without the credential if its own rules allow that.
 type broker struct {
-	gate *Gate
-	name string
+	egress *Egress
+	name   string
 	credential
 	transport *http.Transport
 	server    *http.Server
-	arrivals  chan net.Conn
+	incoming  chan net.Conn
 	clients   atomic.Int64
 }
 
-func (g *Gate) newBroker(name string) *broker {
-	b := &broker{gate: g, name: name, credential: g.session.guard.credentials[name], arrivals: make(chan net.Conn)}
-	p := g.policy
+func (eg *Egress) newBroker(name string) *broker {
+	b := &broker{egress: eg, name: name, credential: eg.session.guard.credentials[name], incoming: make(chan net.Conn)}
+	p := eg.policy
 	p.anyName = true
-	b.transport = g.transport(p, name)
+	b.transport = eg.transport(p, name)
 	b.transport.TLSClientConfig = &tls.Config{RootCAs: b.roots}
 	quiet := log.New(io.Discard, "", 0)
 	proxy := &httputil.ReverseProxy{
-		Transport: b.transport, FlushInterval: -1, ErrorLog: quiet, Rewrite: b.rewrite, ModifyResponse: b.conceal, ErrorHandler: b.fail,
+		Transport: b.transport, FlushInterval: -1, ErrorLog: quiet, Rewrite: b.rewrite, ModifyResponse: b.maskCredential, ErrorHandler: b.fail,
 	}
 	b.server = &http.Server{
 		ErrorLog: quiet, MaxHeaderBytes: 64 << 10, ReadHeaderTimeout: time.Minute,
@@ -51,23 +51,23 @@ func (g *Gate) newBroker(name string) *broker {
 			proxy.ServeHTTP(w, r)
 		}),
 	}
-	g.tasks.Go(func() { _ = b.server.Serve(b) })
+	eg.tasks.Go(func() { _ = b.server.Serve(b) })
 	return b
 }
 
-// transport makes its connections through the gate.
-func (g *Gate) transport(p policy, credential string) *http.Transport {
+// transport returns an HTTP transport whose connections are checked against p and reported.
+func (eg *Egress) transport(p policy, credential string) *http.Transport {
 	return &http.Transport{
 		DisableCompression: true, TLSHandshakeTimeout: dialTimeout, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
 			name, port, err := splitTarget(address)
 			if denial, ok := errors.AsType[*Denial](err); ok {
-				g.session.refuse(Entry{Destination: denial.Destination, Port: denial.Port, Decision: Denied, Reason: denial.Reason})
+				eg.session.reportRefusal(Entry{Destination: denial.Destination, Port: denial.Port, Decision: Denied, Reason: denial.Reason})
 			}
 			if err != nil {
 				return nil, err
 			}
-			far, err := g.open(ctx, p, Entry{Destination: name, Port: port, Credential: credential}, nil)
+			far, err := eg.open(ctx, p, Entry{Destination: name, Port: port, Credential: credential}, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -76,7 +76,7 @@ func (g *Gate) transport(p policy, credential string) *http.Transport {
 	}
 }
 
-// decideRequest says why a request may not carry a credential, or returns "".
+// decideRequest returns the reason that a request may not carry a credential, or "" if it may.
 func decideRequest(r *http.Request) string {
 	// Servers differ in what they take for a separator, and some decode a path twice.
 	path := strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/", `\`, "/", ";", "/").Replace(strings.ToLower(r.URL.Path))
@@ -92,11 +92,11 @@ func decideRequest(r *http.Request) string {
 func (b *broker) rewrite(r *httputil.ProxyRequest) {
 	r.SetURL(b.base)
 	r.Out.Header.Set(b.Header, b.Value)
-	r.Out.Header.Set("Accept-Encoding", "identity") // So that conceal can read the answer.
+	r.Out.Header.Set("Accept-Encoding", "identity") // So that maskCredential can read the response.
 }
 
-// conceal stars out the credential where an upstream quotes it, as some do in an error.
-func (b *broker) conceal(response *http.Response) error {
+// maskCredential replaces the credential with asterisks wherever the upstream echoes it, as some do in error messages.
+func (b *broker) maskCredential(response *http.Response) error {
 	stars := bytes.Repeat([]byte("*"), len(b.token))
 	for _, values := range response.Header {
 		for i := range values {
@@ -104,18 +104,19 @@ func (b *broker) conceal(response *http.Response) error {
 		}
 	}
 	if response.StatusCode != http.StatusSwitchingProtocols {
-		response.Body = concealed{response.Body, b.token, stars}
+		response.Body = maskingReader{response.Body, b.token, stars}
 	}
 	return nil
 }
 
-// concealed holds nothing back between reads: a job could time that to guess the token byte by byte.
-type concealed struct {
+// maskingReader masks the token within each read. It holds no bytes back between reads, because a job could time the
+// delay to guess the token byte by byte.
+type maskingReader struct {
 	io.ReadCloser
 	token, stars []byte
 }
 
-func (c concealed) Read(p []byte) (int, error) {
+func (c maskingReader) Read(p []byte) (int, error) {
 	n, err := c.ReadCloser.Read(p)
 	if bytes.Contains(p[:n], c.token) {
 		copy(p, bytes.ReplaceAll(p[:n], c.token, c.stars))
@@ -135,43 +136,44 @@ func (b *broker) fail(w http.ResponseWriter, _ *http.Request, err error) {
 }
 
 func (b *broker) refuse(w http.ResponseWriter, decision Decision, reason string) {
-	b.note(decision, reason)
+	b.reportRefusal(decision, reason)
 	http.Error(w, "sandtrail: "+reason, map[Decision]int{Denied: http.StatusForbidden, Failed: http.StatusBadGateway}[decision])
 }
 
-func (b *broker) note(decision Decision, reason string) {
-	if b.gate.enter() {
-		defer b.gate.tasks.Done()
+func (b *broker) reportRefusal(decision Decision, reason string) {
+	if b.egress.startTask() {
+		defer b.egress.tasks.Done()
 		name, port, _ := splitTarget(HostPort(b.base))
-		b.gate.session.refuse(Entry{Destination: name, Port: port, Credential: b.name, Decision: decision, Reason: reason})
+		b.egress.session.reportRefusal(Entry{Destination: name, Port: port, Credential: b.name, Decision: decision, Reason: reason})
 	}
 }
 
 // Broker serves a program's HTTP connection to a credential's local address until it ends. It closes conn.
-func (g *Gate) Broker(conn Conn, credential string) {
+func (eg *Egress) Broker(conn Conn, credential string) {
 	defer conn.Close()
-	b := g.brokers[credential]
-	if b == nil || !g.enter() {
+	b := eg.brokers[credential]
+	if b == nil || !eg.startTask() {
 		return
 	}
-	defer g.tasks.Done()
+	defer eg.tasks.Done()
 	defer b.clients.Add(-1)
-	if b.clients.Add(1) > int64(g.session.guard.limits.Connections) {
-		b.note(Denied, "the job has as many connections open as it may; close some first")
+	if b.clients.Add(1) > int64(eg.session.guard.limits.Connections) {
+		b.reportRefusal(Denied, "the job has as many connections open as it may; close some first")
 		return
 	}
-	defer context.AfterFunc(g.ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(eg.ctx, func() { _ = conn.Close() })()
 	// The server needs deadlines, which a pipe has.
 	near, far := net.Pipe()
 	defer near.Close()
 	select {
-	case b.arrivals <- far:
+	case b.incoming <- far:
 		relay.Join(conn, pipeEnd{near})
-	case <-g.ctx.Done():
+	case <-eg.ctx.Done():
 	}
 }
 
-// pipeEnd takes the end of a client's requests for the end of its connection, as net/http does.
+// pipeEnd closes the whole pipe when the client closes its writing side, because net/http treats that as the end of the
+// connection anyway.
 type pipeEnd struct{ net.Conn }
 
 func (p pipeEnd) CloseWrite() error { return p.Close() }
@@ -179,9 +181,9 @@ func (p pipeEnd) CloseWrite() error { return p.Close() }
 // Accept, Close and Addr make the broker its server's listener.
 func (b *broker) Accept() (net.Conn, error) {
 	select {
-	case conn := <-b.arrivals:
+	case conn := <-b.incoming:
 		return conn, nil
-	case <-b.gate.ctx.Done():
+	case <-b.egress.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }

@@ -52,8 +52,8 @@ func (c Credential) prepare() (credential, error) {
 	return prepared, nil
 }
 
-// Permits says if a tenant may not use one of the credentials. It does not tell those of others from
-// those that do not exist.
+// Permits returns an error if the tenant may not use one of the credentials. The error is the same for another tenant's
+// credential and for one that does not exist.
 func (g *Guard) Permits(tenant string, credentials []string) error {
 	for _, name := range credentials {
 		if tenants := g.credentials[name].Tenants; !slices.Contains(tenants, tenant) && !slices.Contains(tenants, "*") {

@@ -17,21 +17,22 @@ type verdict struct {
 func allow(format string, args ...any) verdict { return verdict{true, fmt.Sprintf(format, args...)} }
 func deny(format string, args ...any) verdict  { return verdict{false, fmt.Sprintf(format, args...)} }
 
-// policy is all that a decision rests on. Its methods do nothing but decide.
+// policy holds everything that a decision depends on. Its methods have no side effects.
 type policy struct {
-	// The operator's part. An empty ceiling bounds nothing.
-	ceiling, banned hostrule.List
-	opened          []netip.Prefix
+	// These are the operator's rules. An empty operatorAllow restricts nothing.
+	operatorAllow, operatorDeny hostrule.List
+	allowedRanges               []netip.Prefix
 
-	// allow is the list that setting names. With anyName there is none, and no ceiling either.
+	// These are the job's rules. setting is the name by which reasons refer to allow. With anyName, neither allow list
+	// applies.
 	allow, deny hostrule.List
 	setting     string
 	anyName     bool
 }
 
-// decideName takes a normalised name.
+// decideName decides whether a normalised name may be reached on a port.
 func (p policy) decideName(name string, port uint16) verdict {
-	if entry, found := p.banned.Match(name, port); found {
+	if entry, found := p.operatorDeny.Match(name, port); found {
 		return deny("the operator denies %s", entry)
 	}
 	if entry, found := p.deny.Match(name, port); found {
@@ -44,7 +45,7 @@ func (p policy) decideName(name string, port uint16) verdict {
 	if !found {
 		return deny("%s does not list %s:%d", p.setting, name, port)
 	}
-	if _, within := p.ceiling.Match(name, port); !within && !p.ceiling.Empty() {
+	if _, within := p.operatorAllow.Match(name, port); !within && !p.operatorAllow.Empty() {
 		return deny("the operator's netguard.allow does not cover %s:%d, so no job can reach it", name, port)
 	}
 	return allow("%s has %s", p.setting, entry)
@@ -63,11 +64,12 @@ func (p policy) decideLookup(name string) (ports []uint16, refusal verdict) {
 	return ports, refusal
 }
 
-// decideAddress judges an address that a name resolved to. own holds the host's addresses.
-func (p policy) decideAddress(address netip.Addr, own []netip.Addr) verdict {
-	forms := []netip.Addr{unwrap(address), address.Unmap().WithZone("")}
+// decideAddress decides whether an address that a name resolved to may be reached. hostAddresses are those of the
+// worker's own host.
+func (p policy) decideAddress(address netip.Addr, hostAddresses []netip.Addr) verdict {
+	forms := []netip.Addr{embeddedIPv4(address), address.Unmap().WithZone("")}
 	for _, form := range forms {
-		if entry, found := p.banned.MatchAddress(form); found {
+		if entry, found := p.operatorDeny.MatchAddress(form); found {
 			return deny("it resolves to %s, and the operator denies %s", address, entry)
 		}
 		if entry, found := p.deny.MatchAddress(form); found {
@@ -75,20 +77,20 @@ func (p policy) decideAddress(address netip.Addr, own []netip.Addr) verdict {
 		}
 	}
 	kind := kindOf(forms[0])
-	if kind == "" && (slices.Contains(own, forms[0]) || slices.Contains(own, forms[1])) {
+	if kind == "" && (slices.Contains(hostAddresses, forms[0]) || slices.Contains(hostAddresses, forms[1])) {
 		kind = "an address of the worker's host"
 	}
-	switch at := slices.IndexFunc(p.opened, func(r netip.Prefix) bool { return r.Contains(forms[0]) }); {
+	switch at := slices.IndexFunc(p.allowedRanges, func(r netip.Prefix) bool { return r.Contains(forms[0]) }); {
 	case kind == "":
 		return allow("it is a public address")
 	case at >= 0:
-		return allow("netguard.allow_addresses has %s", p.opened[at])
+		return allow("netguard.allow_addresses has %s", p.allowedRanges[at])
 	}
 	return deny("it resolves to %s, %s, which only the operator can open (netguard.allow_addresses)", address, kind)
 }
 
-// decideHello judges the server's name that a TLS client asked for. Another name could lead a shared
-// front end to a host that is not allowed.
+// decideHello requires the server name (SNI) in a TLS hello to match the name that was allowed. Otherwise a shared
+// front end, such as a CDN, could route the connection to a host that is not allowed.
 func decideHello(name, serverName string, isTLS bool) verdict {
 	switch normal, err := hostrule.Normalise(serverName); {
 	case !isTLS:

@@ -14,7 +14,7 @@ func policyOf(t testing.TB, config Config, allow, deny string) policy {
 	t.Helper()
 	guard, err := New(config)
 	must(t, err)
-	gate, err := guard.Begin(nil).Gate(Rules{Allow: strings.Fields(allow), Deny: strings.Fields(deny), Setting: "network.allow"})
+	gate, err := guard.Begin(nil).NewEgress(Rules{Allow: strings.Fields(allow), Deny: strings.Fields(deny), Setting: "network.allow"})
 	must(t, err)
 	defer gate.Close()
 	return gate.policy

@@ -12,13 +12,13 @@ import (
 
 const (
 	helloTimeout = 10 * time.Second
-	mostHello    = 64 << 10
+	maxHelloSize = 64 << 10
 )
 
 // readHello returns the server's name in a TLS hello, and the bytes that it consumed.
 func readHello(from io.Reader) (serverName string, read []byte, isTLS bool) {
 	var seen bytes.Buffer
-	_ = tls.Server(eavesdropper{from: io.TeeReader(io.LimitReader(from, mostHello), &seen)}, &tls.Config{
+	_ = tls.Server(readOnlyConn{from: io.TeeReader(io.LimitReader(from, maxHelloSize), &seen)}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			serverName, isTLS = hello.ServerName, true
 			return nil, errors.ErrUnsupported
@@ -27,11 +27,11 @@ func readHello(from io.Reader) (serverName string, read []byte, isTLS bool) {
 	return serverName, seen.Bytes(), isTLS
 }
 
-// eavesdropper lets crypto/tls read a hello, and drops its answer. A handshake calls no other method.
-type eavesdropper struct {
+// readOnlyConn lets crypto/tls read a hello, and drops its answer. A handshake calls no other method.
+type readOnlyConn struct {
 	net.Conn
 	from io.Reader
 }
 
-func (e eavesdropper) Read(p []byte) (int, error)  { return e.from.Read(p) }
-func (e eavesdropper) Write(p []byte) (int, error) { return len(p), nil }
+func (e readOnlyConn) Read(p []byte) (int, error)  { return e.from.Read(p) }
+func (e readOnlyConn) Write(p []byte) (int, error) { return len(p), nil }

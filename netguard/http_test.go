@@ -126,7 +126,7 @@ func TestFetch(t *testing.T) {
 		case "/code":
 			fmt.Fprint(w, "print(1)")
 		case "/large":
-			_, _ = w.Write(make([]byte, mostFetched+1))
+			_, _ = w.Write(make([]byte, maxFetchSize+1))
 		case "/to":
 			http.Redirect(w, r, r.URL.RawQuery, http.StatusFound)
 		case "/loop":

@@ -1,4 +1,7 @@
-// Package netguard decides on outbound connections, carries them, and reports each one.
+// Package netguard decides which outbound connections are allowed, proxies them, and reports each one.
+//
+// A Guard holds the operator's policy for one process. Each job gets a Session, which applies its limits and reports
+// its connections, and one Egress for each set of rules that it runs under.
 package netguard
 
 import (
@@ -61,7 +64,7 @@ func (d *Denial) Error() string {
 	return fmt.Sprintf("%s was refused: %s", net.JoinHostPort(d.Destination, strconv.Itoa(int(d.Port))), d.Reason)
 }
 
-// Guard holds one process's connections to the operator's policy. It is safe for concurrent use.
+// Guard enforces the operator's policy on one process's connections. It is safe for concurrent use.
 type Guard struct {
 	policy      policy
 	hosts       map[string][]netip.Addr
@@ -73,14 +76,14 @@ type Guard struct {
 	noProxy       hostrule.List
 	proxyResolves bool
 
-	// These reach outside, and tests replace them.
+	// lookUp and connect are the only access to the network, so that tests can replace them.
 	lookUp  func(ctx context.Context, network, name string) ([]netip.Addr, error)
 	connect func(ctx context.Context, network, address string) (net.Conn, error)
 
-	mu      sync.Mutex
-	open    map[string]int
-	own     []netip.Addr
-	ownRead time.Time
+	mu              sync.Mutex
+	open            map[string]int
+	hostAddresses   []netip.Addr
+	hostAddressesAt time.Time
 }
 
 // New checks every rule. It opens nothing.
@@ -98,10 +101,10 @@ func New(config Config) (*Guard, error) {
 		return nil, errors.New("netguard.limits: none may be negative")
 	}
 	var err error
-	if g.policy.ceiling, err = hostrule.ParseAllow(config.Allow); err != nil {
+	if g.policy.operatorAllow, err = hostrule.ParseAllow(config.Allow); err != nil {
 		return nil, fmt.Errorf("netguard.allow: %w", err)
 	}
-	if g.policy.banned, err = hostrule.ParseDeny(config.Deny); err != nil {
+	if g.policy.operatorDeny, err = hostrule.ParseDeny(config.Deny); err != nil {
 		return nil, fmt.Errorf("netguard.deny: %w", err)
 	}
 	if g.noProxy, err = hostrule.ParseDeny(config.NoProxy); err != nil {
@@ -112,7 +115,7 @@ func New(config Config) (*Guard, error) {
 		if err != nil {
 			return nil, fmt.Errorf("netguard.allow_addresses: %w", err)
 		}
-		g.policy.opened = append(g.policy.opened, opened)
+		g.policy.allowedRanges = append(g.policy.allowedRanges, opened)
 	}
 	for _, entry := range config.Hosts {
 		left, right, _ := strings.Cut(entry, "=")
@@ -124,7 +127,7 @@ func New(config Config) (*Guard, error) {
 		g.hosts[name] = append(g.hosts[name], address)
 	}
 	if config.Proxy != "" {
-		if g.proxy, err = url.Parse(config.Proxy); err != nil || g.proxy.Hostname() == "" || usualPorts[g.proxy.Scheme] == "" {
+		if g.proxy, err = url.Parse(config.Proxy); err != nil || g.proxy.Hostname() == "" || defaultPorts[g.proxy.Scheme] == "" {
 			return nil, errors.New("netguard.proxy: must be a URL such as http://HOST:PORT")
 		}
 	}
@@ -136,11 +139,11 @@ func New(config Config) (*Guard, error) {
 	return g, nil
 }
 
-var usualPorts = map[string]string{"http": "80", "https": "443"}
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
 // HostPort returns the HOST:PORT that an http or https URL leads to.
 func HostPort(u *url.URL) string {
-	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), usualPorts[u.Scheme]))
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
 // DialContext makes a TCP connection on the operator's own behalf, to a name or an address: no allow list
@@ -178,7 +181,7 @@ func splitTarget(target string) (name string, port uint16, err error) {
 	return name, uint16(number), nil
 }
 
-// printable makes what is not a name safe to store and to show.
+// printable shortens and escapes an invalid host name, so that it is safe to store and show.
 func printable(text string) string {
 	quoted := fmt.Sprintf("%+.300q", text)
 	return quoted[1 : len(quoted)-1]

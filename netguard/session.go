@@ -10,10 +10,10 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// mostRefusals bounds the different refusals that a session reports one by one. The rest share an entry.
-const mostRefusals = 100
+// maxRefusals bounds the different refusals that a session reports one by one. The rest share an entry.
+const maxRefusals = 100
 
-// Decision is what came of a connection.
+// Decision is the outcome of an attempt to connect.
 type Decision string
 
 // The decisions. Failed means allowed, but not reached.
@@ -41,12 +41,12 @@ type Entry struct {
 	Opened, Closed    time.Time
 }
 
-// Session is one job's account with the guard: its limits and its record. It is safe for concurrent use.
+// Session applies one job's network limits and reports its connections. It is safe for concurrent use.
 type Session struct {
-	guard  *Guard
-	report func(Entry)
-	pace   *rate.Limiter
-	bytes  atomic.Int64
+	guard   *Guard
+	report  func(Entry)
+	limiter *rate.Limiter
+	bytes   atomic.Int64
 
 	mu       sync.Mutex
 	open     int
@@ -56,10 +56,10 @@ type Session struct {
 
 // Begin returns a Session, which must be closed. report is called by one goroutine at a time, and must not block.
 func (g *Guard) Begin(report func(Entry)) *Session {
-	return &Session{guard: g, report: report, pace: rate.NewLimiter(rate.Limit(g.limits.Rate), 4*g.limits.Rate)}
+	return &Session{guard: g, report: report, limiter: rate.NewLimiter(rate.Limit(g.limits.Rate), 4*g.limits.Rate)}
 }
 
-// Close reports the counts of what was repeated. Every Gate must have been closed.
+// Close reports the final counts of repeated refusals. Every Egress must have been closed first.
 func (s *Session) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -71,16 +71,16 @@ func (s *Session) Close() {
 	s.refusals = nil
 }
 
-// admit counts a new connection against the job's limits, until release is called.
-func (s *Session) admit() (release func(), refusal string) {
+// acquireConnection counts a new connection against the job's limits, until release is called.
+func (s *Session) acquireConnection() (release func(), refusal string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch limits := s.guard.limits; {
 	case s.bytes.Load() >= limits.Bytes:
-		return nil, s.outOfBytes()
+		return nil, s.byteLimitReason()
 	case s.open >= limits.Connections:
 		return nil, fmt.Sprintf("the job has %d connections open, which is its limit; close some first", limits.Connections)
-	case !s.pace.Allow():
+	case !s.limiter.Allow():
 		return nil, fmt.Sprintf("the job opens more than %d connections a second; slow down, or reuse them", limits.Rate)
 	}
 	s.open++
@@ -91,18 +91,18 @@ func (s *Session) admit() (release func(), refusal string) {
 	}, ""
 }
 
-// spend returns how many of n bytes the job may still move.
-func (s *Session) spend(n int) int {
+// takeBytes charges n bytes to the job's limit, and returns how many of them are within it.
+func (s *Session) takeBytes(n int) int {
 	excess := s.bytes.Add(int64(n)) - s.guard.limits.Bytes
 	return n - int(min(max(excess, 0), int64(n)))
 }
 
-func (s *Session) outOfBytes() string {
+func (s *Session) byteLimitReason() string {
 	return fmt.Sprintf("the job has moved %d bytes, which is its limit", s.guard.limits.Bytes)
 }
 
-// write reports a connection, numbering it if it is new.
-func (s *Session) write(e *Entry) {
+// reportConnection reports a connection, numbering it if it is new.
+func (s *Session) reportConnection(e *Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.Number == 0 {
@@ -112,8 +112,9 @@ func (s *Session) write(e *Entry) {
 	s.report(*e)
 }
 
-// refuse reports what did not become a connection, unless it is a repeat, which is only counted.
-func (s *Session) refuse(e Entry) {
+// reportRefusal reports a connection that was denied or failed. A repeat of an earlier one only raises that entry's
+// count.
+func (s *Session) reportRefusal(e Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
@@ -129,8 +130,8 @@ func (s *Session) refuse(e Entry) {
 	if fold() {
 		return
 	}
-	if len(s.refusals) >= mostRefusals {
-		e = Entry{Destination: "*", Decision: e.Decision, Reason: fmt.Sprintf("further ones that were %s, past the first %d", e.Decision, mostRefusals)}
+	if len(s.refusals) >= maxRefusals {
+		e = Entry{Destination: "*", Decision: e.Decision, Reason: fmt.Sprintf("further ones that were %s, past the first %d", e.Decision, maxRefusals)}
 		if fold() {
 			return
 		}

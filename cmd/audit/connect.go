@@ -12,14 +12,14 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// neededRoles names the least role for each command.
+// neededRoles names the least privileged database role that can run each command.
 var neededRoles = map[string]string{
 	"list": "auditor", "show": "auditor", "export": "auditor",
 	"replay": "reader", "verify": "reader", "receipt": "reader",
 	"rerun": "producer", "erase": "eraser", "hold": "eraser", "purge": "eraser",
 }
 
-// withStore is cli.WithStore that names the role which a refused command needs.
+// withStore is like cli.WithStore, but adds the required role to a permission error.
 func withStore(action func(context.Context, *settings.Settings, *store.Store, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		err := cli.WithStore(action)(command, args)

@@ -13,11 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit"
-	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -60,7 +58,7 @@ events and security_events, --since, --until and --event apply to the event and 
 				return err
 			}
 		}
-		if export.Actor, err = audit.Actor(s.Actor); err != nil {
+		if export.Actor, err = audit.ResolveActor(s.Actor); err != nil {
 			return err
 		}
 		next, err := export.Run(ctx, db, os.Stdout)
@@ -82,29 +80,4 @@ func readCursor(file string) (query.Cursor, error) {
 		err = fmt.Errorf("%s is not a cursor that this program wrote", file)
 	}
 	return cursor, err
-}
-
-func receiptCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "receipt ID",
-		Short: "Write one job's proof, for someone with no database",
-		Long: `Write one job's proof to standard output: its events, their place in the signed log, and its code,
-input and output. It is a copy, which no erasure can reach.`,
-		Example: "  audit receipt ID > receipt.json\n  audit verify --receipt receipt.json --public-key ledger.key.pub",
-	}
-	noContent := command.Flags().Bool("no-content", false, "leave out the code, input and output; the role sandtrail_auditor is then enough")
-	output := command.Flags().StringP("output", "o", "", "write to this `file` instead")
-	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
-		receipt, err := ledger.MakeReceipt(ctx, db, id, !*noContent)
-		if err != nil {
-			return err
-		} else if *output == "" {
-			return printJSON(receipt)
-		}
-		text, err := json.Marshal(receipt)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(*output, append(cli.PlainJSON(text), '\n'), 0o600)
-	})
 }

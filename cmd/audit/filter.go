@@ -13,9 +13,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// once adds a flag that must have a value and be given only once. Were an empty or a second value
-// passed over, an unset shell variable could widen an erasure.
-func once(command *cobra.Command, name, usage string, set func(string) error) {
+// singleValueFlag adds a flag that rejects an empty or repeated value. If those were ignored, an unset shell variable
+// could widen an erasure.
+func singleValueFlag(command *cobra.Command, name, usage string, set func(string) error) {
 	given := false
 	command.Flags().Func(name, usage, func(text string) error {
 		if strings.TrimSpace(text) == "" {
@@ -28,16 +28,16 @@ func once(command *cobra.Command, name, usage string, set func(string) error) {
 	})
 }
 
-func into(value *string) func(string) error {
+func storeIn(value *string) func(string) error {
 	return func(text string) error { *value = text; return nil }
 }
 
-// addSelectors adds the flags that say whose jobs are meant.
+// addSelectors adds the flags that select jobs by tenant, actor, batch or label.
 func addSelectors(command *cobra.Command) *query.Filter {
 	f := new(query.Filter)
-	once(command, "tenant", "only jobs of the tenant with this `name`", into(&f.Tenant))
-	once(command, "actor", "jobs that the actor with this `name` submitted", into(&f.Actor))
-	once(command, "batch", "jobs of the batch with this `id`", func(text string) error { return f.Batch.UnmarshalText([]byte(text)) })
+	singleValueFlag(command, "tenant", "only jobs of the tenant with this `name`", storeIn(&f.Tenant))
+	singleValueFlag(command, "actor", "jobs that the actor with this `name` submitted", storeIn(&f.Actor))
+	singleValueFlag(command, "batch", "jobs of the batch with this `id`", func(text string) error { return f.Batch.UnmarshalText([]byte(text)) })
 	command.Flags().Func("label", "jobs with this label, as `NAME=VALUE`; repeat it to ask for several at once", func(text string) error {
 		name, _, _ := strings.Cut(text, "=")
 		if _, given := f.Labels[name]; given {
@@ -51,25 +51,25 @@ func addSelectors(command *cobra.Command) *query.Filter {
 // addFilters is addSelectors with the flags for searching.
 func addFilters(command *cobra.Command) *query.Filter {
 	f := addSelectors(command)
-	once(command, "since", `from this `+"`date`"+` on, in UTC: 2026-03-01, "1 March 2026 14:00", yesterday, 7d`, func(text string) error {
+	singleValueFlag(command, "since", `from this `+"`date`"+` on, in UTC: 2026-03-01, "1 March 2026 14:00", yesterday, 7d`, func(text string) error {
 		span, err := timespan.Parse(text, time.Now())
 		f.Since = span.Start
 		return err
 	})
-	once(command, "until", "up to this `date`; a day or a month is included whole", func(text string) error {
+	singleValueFlag(command, "until", "up to this `date`; a day or a month is included whole", func(text string) error {
 		span, err := timespan.Parse(text, time.Now())
 		f.Until = span.End
 		return err
 	})
-	once(command, "hash", "jobs whose code or any other file has this `SHA-256`; its first 8 digits will do", func(text string) (err error) {
+	singleValueFlag(command, "hash", "jobs whose code or any other file has this `SHA-256`; its first 8 digits will do", func(text string) (err error) {
 		f.Hash, err = query.ParseHash(text)
 		return err
 	})
-	once(command, "event", "jobs with an event of this `type`, such as lost, erased, security or limit_exceeded", func(text string) error {
+	singleValueFlag(command, "event", "jobs with an event of this `type`, such as lost, erased, security or limit_exceeded", func(text string) error {
 		f.Event = query.ParseName(text)
 		return nil
 	})
-	once(command, "destination", "jobs that reached or were refused this `host`: a name, *.suffix or address", func(text string) (err error) {
+	singleValueFlag(command, "destination", "jobs that reached or were refused this `host`: a name, *.suffix or address", func(text string) (err error) {
 		f.Destination, err = query.ParseDestination(text)
 		return err
 	})

@@ -7,18 +7,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
-	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -45,14 +41,14 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 		case *attempt < 0 || *attempt > result.Attempt:
 			return fmt.Errorf("job %s has no attempt %d; it has had %d", id, *attempt, result.Attempt)
 		case result.Attempt == 0:
-			cli.Say("job %s is %s and has not run, so it has no output", id, result.Status)
+			cli.Notify("job %s is %s and has not run, so it has no output", id, result.Status)
 		case !result.Status.Ended():
-			cli.Say("job %s has not ended; this is its output so far", id)
+			cli.Notify("job %s has not ended; this is its output so far", id)
 		}
 		streams := [2]io.Writer{os.Stdout, os.Stderr}
 		for i, file := range []*os.File{os.Stdout, os.Stderr} {
 			if cli.IsTerminal(file) && !*raw {
-				plain := &cli.PlainWriter{Out: file}
+				plain := &cli.EscapingWriter{Out: file}
 				defer plain.Close()
 				streams[i] = plain
 			}
@@ -80,47 +76,5 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 			}
 		}
 		return nil
-	})
-}
-
-func rerunCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "rerun ID",
-		Short: "Run a stored job again on the same image, and show what differs",
-		Long: `Run a stored job again on the same image digest, as a new job linked to the old, and show what differs.
-
-The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the job cannot be run again.`,
-		Annotations: cli.FailsWith(exitCannot),
-	}
-	var secrets map[string]string
-	cli.SecretFlag(command.Flags(), &secrets)
-	asJSON := command.Flags().Bool("json", false, "print JSON")
-	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
-		actor, err := audit.Actor(s.Actor)
-		if err := cmp.Or(err, s.NeedFleet()); err != nil {
-			return err
-		}
-		q, err := queue.Open(s.RedisURL)
-		if err != nil {
-			return err
-		}
-		defer q.Close()
-		c, err := rerun.Run(ctx, db, q, id, actor, secrets)
-		switch {
-		case err != nil:
-		case *asJSON:
-			err = printJSON(c)
-		case c.Identical:
-			fmt.Printf("The rerun %s is identical.\n", c.Rerun)
-		default:
-			fmt.Printf("The rerun %s differs.\n", c.Rerun)
-			err = cli.List(c.Differences, false, []string{"WHAT", "ORIGINAL", "RERUN"}, func(d rerun.Difference) []string {
-				return []string{d.What, strconv.Quote(d.Original), strconv.Quote(d.Rerun)}
-			})
-		}
-		if err == nil && !c.Identical {
-			return &cli.ExitError{Code: exitDiffers}
-		}
-		return err
 	})
 }

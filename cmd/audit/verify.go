@@ -17,8 +17,8 @@ import (
 
 // The exit codes of verify and rerun.
 const (
-	exitDiffers = 1
-	exitCannot  = 2
+	exitDiffers     = 1
+	exitCannotCheck = 2
 )
 
 type verifyFlags struct {
@@ -39,7 +39,7 @@ checkpoint kept outside the database can show that the database was rolled back.
 		Example: `  audit verify --public-key ledger.key.pub --checkpoint last-quarter.checkpoint
   audit verify --public-key ledger.key.pub --receipt receipt.json`,
 		Args:        cobra.NoArgs,
-		Annotations: cli.FailsWith(exitCannot),
+		Annotations: cli.FailsWith(exitCannotCheck),
 	}
 	var f verifyFlags
 	flags := command.Flags()
@@ -59,15 +59,15 @@ checkpoint kept outside the database can show that the database was rolled back.
 	return command
 }
 
-func loadTrust(s *settings.Settings) (ledger.Trust, error) {
+func loadTrustedKeys(s *settings.Settings) (ledger.TrustedKeys, error) {
 	if s.Ledger.PublicKey == "" {
 		return nil, errors.New("give the ledger's public key with --public-key or SANDTRAIL_LEDGER_PUBLIC_KEY; `worker keys ledger show` prints it")
 	}
-	return ledger.LoadTrust(s.Ledger.PublicKey)
+	return ledger.LoadTrustedKeys(s.Ledger.PublicKey)
 }
 
 func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
-	trust, err := loadTrust(s)
+	trust, err := loadTrustedKeys(s)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,8 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 		}
 		outside = append(outside, found...)
 	}
-	// Little is live at any time, so by default the collector would run all the while.
+	// Verification allocates a lot but keeps little, so with the default settings the garbage collector would run
+	// constantly.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(128 << 20)
 	report, err := ledger.Verify(ctx, db, trust, outside)
@@ -114,7 +115,7 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 
 func printReport(r ledger.Report, whole bool) {
 	for _, problem := range r.Problems {
-		fmt.Println(cli.Plain(problem.String()))
+		fmt.Println(cli.Escape(problem.String()))
 	}
 	if more := r.ProblemCount - int64(len(r.Problems)); more > 0 {
 		fmt.Printf("and %d more problems\n", more)
@@ -132,21 +133,21 @@ func printReport(r ledger.Report, whole bool) {
 	}
 	fmt.Println(".")
 	if r.Checkpoint.Origin != "" {
-		fmt.Println("Checkpoint:", cli.Plain(r.Checkpoint.String()))
+		fmt.Println("Checkpoint:", cli.Escape(r.Checkpoint.String()))
 	}
 	if r.Outside == 0 {
-		cli.Say("No checkpoint from outside the database was given, so a rollback would not show; see --checkpoint.")
+		cli.Notify("No checkpoint from outside the database was given, so a rollback would not show; see --checkpoint.")
 	}
 }
 
 func printBreaks(c ledger.Checkpoint) {
 	for i, head := range c.Abandoned {
-		fmt.Printf("Break %d: an operator started a new log after a restore, and abandoned the checkpoint %s\n", i+1, cli.Plain(head.String()))
+		fmt.Printf("Break %d: an operator started a new log after a restore, and abandoned the checkpoint %s\n", i+1, cli.Escape(head.String()))
 	}
 }
 
 func (f *verifyFlags) verifyReceipt(_ context.Context, s *settings.Settings, _ []string) error {
-	trust, err := loadTrust(s)
+	trust, err := loadTrustedKeys(s)
 	if err != nil {
 		return err
 	}
@@ -154,24 +155,24 @@ func (f *verifyFlags) verifyReceipt(_ context.Context, s *settings.Settings, _ [
 	if err != nil {
 		return err
 	}
-	proven, err := receipt.Check(trust)
+	verified, err := receipt.Check(trust)
 	if err != nil {
 		return &cli.ExitError{Code: exitDiffers, Err: fmt.Errorf("the receipt of job %s does not hold: %w", receipt.Job, err)}
 	}
 	if f.json {
-		return printJSON(proven)
+		return printJSON(verified)
 	}
 	content := "left out of the receipt"
-	if proven.Content {
+	if verified.Content {
 		content = "in the receipt, and as recorded"
-	} else if proven.Erased {
+	} else if verified.Erased {
 		content = "erased"
 	}
-	printBreaks(proven.Checkpoint)
-	fmt.Printf("The receipt holds: its %d events are in the signed log.\n", proven.Events)
+	printBreaks(verified.Checkpoint)
+	fmt.Printf("The receipt holds: its %d events are in the signed log.\n", verified.Events)
 	return printFields(
-		"job", proven.Job.String(), "tenant", proven.Tenant, "actor", proven.Actor, "code", proven.CodeSHA256,
-		"submitted", showTime(proven.SubmittedAt), "host", proven.Host, "image", proven.ImageDigest,
-		"status", string(proven.Status), "exit code", proven.ExitCode, "finished", showTime(proven.FinishedAt),
-		"content", content, "checkpoint", proven.Checkpoint.String())
+		"job", verified.Job.String(), "tenant", verified.Tenant, "actor", verified.Actor, "code", verified.CodeSHA256,
+		"submitted", showTime(verified.SubmittedAt), "host", verified.Host, "image", verified.ImageDigest,
+		"status", string(verified.Status), "exit code", verified.ExitCode, "finished", showTime(verified.FinishedAt),
+		"content", content, "checkpoint", verified.Checkpoint.String())
 }

@@ -44,7 +44,7 @@ Every line is checked first. If any is bad, nothing is enqueued and the exit cod
 		}
 		defer file.Close()
 		if len(file.lineOf) == 0 {
-			cli.Say("%s holds no jobs", file.name)
+			cli.Notify("%s holds no jobs", file.name)
 			return nil
 		}
 		c, err := connect(ctx, s)
@@ -54,11 +54,11 @@ Every line is checked first. If any is bad, nothing is enqueued and the exit cod
 		defer c.Close()
 		batch, err := c.SubmitSeq(ctx, file.jobs, client.WithWebhook(*webhook))
 		if refused, ok := errors.AsType[*client.BatchError](err); ok {
-			return &cli.ExitError{Code: exitBadInput, Err: file.at(file.lineOf[refused.Position], fmt.Errorf("%w; nothing was enqueued", err))}
+			return &cli.ExitError{Code: exitBadInput, Err: file.errorAt(file.lineOf[refused.Position], fmt.Errorf("%w; nothing was enqueued", err))}
 		} else if err != nil {
 			return err
 		}
-		cli.Say("batch %s: %d accepted", batch.ID, len(batch.Jobs))
+		cli.Notify("batch %s: %d accepted", batch.ID, len(batch.Jobs))
 		if *detach {
 			out := bufio.NewWriter(os.Stdout)
 			for _, id := range batch.Jobs {
@@ -68,7 +68,7 @@ Every line is checked first. If any is bad, nothing is enqueued and the exit cod
 		}
 		err = printBatch(ctx, c, batch)
 		if err != nil {
-			cli.Say("the jobs go on: `enqueue result --wait --batch %s` collects them, and `enqueue cancel --batch %[1]s` stops them", batch.ID)
+			cli.Notify("the jobs go on: `enqueue result --wait --batch %s` collects them, and `enqueue cancel --batch %[1]s` stops them", batch.ID)
 		}
 		return err
 	})
@@ -99,6 +99,6 @@ func printBatch(ctx context.Context, c *client.Client, batch client.Batch) error
 	for _, status := range slices.Sorted(maps.Keys(counts)) {
 		summary = append(summary, fmt.Sprint(counts[status], " ", status))
 	}
-	cli.Say("%s", strings.Join(summary, ", "))
+	cli.Notify("%s", strings.Join(summary, ", "))
 	return nil
 }

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// longestLine leaves room for the largest job with JSON's escapes.
-	longestLine = 200 * job.MiB
-	mostFaults  = 10
+	// maxLineSize leaves room for the largest job with JSON's escapes.
+	maxLineSize       = 200 * job.MiB
+	maxReportedErrors = 10
 )
 
 // batchFile is JSON Lines of jobs that have all been checked. They stay on disk, so memory does not
@@ -33,7 +33,8 @@ type batchFile struct {
 	lineOf []int
 }
 
-// checkBatch reads the input once, keeping a private copy, since it may be a pipe or may change.
+// checkBatch validates every line of the input. It keeps a temporary copy to submit from, because the input may be a
+// pipe or may change.
 func checkBatch(path string, labels map[string]string) (*batchFile, error) {
 	input, err := openInput(path)
 	if err != nil {
@@ -49,17 +50,17 @@ func checkBatch(path string, labels map[string]string) (*batchFile, error) {
 	}
 	_ = os.Remove(b.Name()) // Where an open file cannot be removed, Close does it.
 
-	var faults []error
+	var problems []error
 	for line, err := range b.parse(io.TeeReader(input, b.File)) {
 		if err == nil {
 			b.lineOf = append(b.lineOf, line.number)
-		} else if faults = append(faults, err); len(faults) == mostFaults {
-			faults = append(faults, errors.New("later lines were not checked"))
+		} else if problems = append(problems, err); len(problems) == maxReportedErrors {
+			problems = append(problems, errors.New("later lines were not checked"))
 			break
 		}
 	}
-	if len(faults) > 0 {
-		return nil, errors.Join(fmt.Errorf("%w; nothing was enqueued", errors.Join(faults...)), b.Close())
+	if len(problems) > 0 {
+		return nil, errors.Join(fmt.Errorf("%w; nothing was enqueued", errors.Join(problems...)), b.Close())
 	}
 	return b, nil
 }
@@ -69,7 +70,7 @@ func (b *batchFile) Close() error {
 	return b.File.Close()
 }
 
-func (b *batchFile) at(line int, err error) error {
+func (b *batchFile) errorAt(line int, err error) error {
 	return fmt.Errorf("%s, line %d: %w", b.name, line, err)
 }
 
@@ -92,7 +93,7 @@ type batchLine struct {
 
 func (b *batchFile) parse(input io.Reader) iter.Seq2[batchLine, error] {
 	return func(yield func(batchLine, error) bool) {
-		scanner := longline.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), longestLine)
+		scanner := longline.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxLineSize)
 		number := 1
 		for ; scanner.Scan(); number++ {
 			text := bytes.TrimSpace(scanner.Bytes())
@@ -101,16 +102,16 @@ func (b *batchFile) parse(input io.Reader) iter.Seq2[batchLine, error] {
 			}
 			j, err := b.read(text)
 			if err != nil {
-				err = b.at(number, err)
+				err = b.errorAt(number, err)
 			}
 			if !yield(batchLine{number, j}, err) {
 				return
 			}
 		}
 		if err := scanner.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(batchLine{}, b.at(number, fmt.Errorf("the line is longer than %v, and a job may hold %v", longestLine, job.MaxInput)))
+			yield(batchLine{}, b.errorAt(number, fmt.Errorf("the line is longer than %v, and a job may hold %v", maxLineSize, job.MaxInput)))
 		} else if err != nil {
-			yield(batchLine{}, b.at(number, err))
+			yield(batchLine{}, b.errorAt(number, err))
 		}
 	}
 }

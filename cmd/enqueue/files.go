@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,20 +13,21 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// clutter is what a folder holds that is no part of the work, and is often large or private.
-var clutter = []string{
+// ignoredNames lists the files and folders that are never copied into a job. They are not part of the work, and are
+// often large or private.
+var ignoredNames = []string{
 	".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", "venv", ".tox", ".mypy_cache", ".pytest_cache", ".DS_Store", "__MACOSX",
 }
 
-// bundle is a job's files, as they are read.
-type bundle struct {
+// fileSet collects a job's files and keeps them within the job's limits.
+type fileSet struct {
 	files map[string]string
 	size  job.Size
 }
 
-// gather reads the files of folders, and single files given as LOCAL or PATH=LOCAL.
-func gather(dirs, singles []string) (map[string]string, error) {
-	b := bundle{files: map[string]string{}}
+// readFiles reads the files of folders, and single files given as LOCAL or PATH=LOCAL.
+func readFiles(dirs, singles []string) (map[string]string, error) {
+	b := fileSet{files: map[string]string{}}
 	for _, dir := range dirs {
 		if err := b.addFolder(dir); err != nil {
 			return nil, err
@@ -43,7 +45,7 @@ func gather(dirs, singles []string) (map[string]string, error) {
 	return b.files, nil
 }
 
-func (b *bundle) addFolder(dir string) error {
+func (b *fileSet) addFolder(dir string) error {
 	if info, err := os.Stat(dir); err != nil {
 		return err
 	} else if !info.IsDir() {
@@ -51,19 +53,19 @@ func (b *bundle) addFolder(dir string) error {
 	}
 	return fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		local := filepath.Join(dir, path)
-		leave := func(reason string) { cli.Say("enqueue: left out %s: %s", cli.Plain(local), reason) }
+		skip := func(reason string) { cli.Notify("enqueue: left out %s: %s", cli.Escape(local), reason) }
 		switch {
 		case err != nil:
 			return fmt.Errorf("read %s: %w", dir, err)
-		case path != "." && slices.Contains(clutter, entry.Name()):
-			if leave("such are never copied"); entry.IsDir() {
+		case path != "." && slices.Contains(ignoredNames, entry.Name()):
+			if skip("such are never copied"); entry.IsDir() {
 				return fs.SkipDir
 			}
 		case entry.IsDir():
 		case entry.Type()&fs.ModeSymlink != 0:
-			leave("it is a symbolic link")
+			skip("it is a symbolic link")
 		case !entry.Type().IsRegular():
-			leave("it is not a regular file")
+			skip("it is not a regular file")
 		default:
 			return b.add(path, local)
 		}
@@ -71,7 +73,7 @@ func (b *bundle) addFolder(dir string) error {
 	})
 }
 
-func (b *bundle) add(path, local string) error {
+func (b *fileSet) add(path, local string) error {
 	content, err := readInput(local)
 	if _, repeated := b.files[path]; repeated {
 		return fmt.Errorf("%s would replace another file at %s", local, path)
@@ -83,40 +85,26 @@ func (b *bundle) add(path, local string) error {
 	return err
 }
 
-// save writes a result's files under dir, and says what was left out. No path or link leads out of dir.
-func save(dir string, r job.Result) error {
-	for _, skipped := range r.SkippedFiles {
-		cli.Say("enqueue: left out %s: %s", cli.Plain(skipped.Path), skipped.Reason)
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
+// readInput reads a file, or standard input for "-", and gives up as soon as it is too large for a job.
+func readInput(path string) (string, error) {
+	file, err := openInput(path)
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer root.Close()
-	write := func(path string, content []byte) {
-		local, failure := filepath.Localize(path)
-		if failure == nil && slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return strings.EqualFold(part, ".git") }) {
-			cli.Say("enqueue: left out %s: git would run what a job put there", cli.Plain(path))
-			return
-		}
-		if failure == nil {
-			failure = root.MkdirAll(filepath.Dir(local), 0o755)
-		}
-		if failure == nil {
-			failure = root.WriteFile(local, content, 0o644)
-		}
-		if failure != nil && err == nil {
-			err = fmt.Errorf("save %q in %s: %w", path, dir, failure)
-		}
+	var content strings.Builder
+	_, err = io.Copy(&content, io.LimitReader(file, int64(job.MaxInput)+1))
+	if content.Len() > int(job.MaxInput) {
+		err = fmt.Errorf("%s is larger than the %v that a job may hold", file.Name(), job.MaxInput)
 	}
-	for path, content := range r.Files {
-		write(path, []byte(content))
+	if file != os.Stdin {
+		_ = file.Close()
 	}
-	for path, content := range r.FilesBase64 {
-		write(path, content)
+	return content.String(), err
+}
+
+func openInput(path string) (*os.File, error) {
+	if path == "-" {
+		return os.Stdin, nil
 	}
-	return err
+	return os.Open(path)
 }

@@ -23,8 +23,8 @@ import (
 // calibrationLimit is the CPU time that accepted submissions get while a time limit is inferred from them.
 const calibrationLimit = job.Duration(time.Minute)
 
-// grading is one use of `enqueue grade`.
-type grading struct {
+// gradeRun holds the flags and state of one `enqueue grade` command.
+type gradeRun struct {
 	flags *pflag.FlagSet
 	// job has what the flags set for every job.
 	job                               job.Job
@@ -55,7 +55,7 @@ not borne out, and 2 for bad input.`,
   enqueue grade HumanEval.jsonl.gz samples.jsonl --runtime python-warm`,
 		Args: cobra.MinimumNArgs(1), Annotations: cli.FailsWith(exitBadInput),
 	}
-	g := &grading{flags: command.Flags()}
+	g := &gradeRun{flags: command.Flags()}
 	flags, j := g.flags, &g.job
 	flags.SortFlags = false
 	flags.BoolVar(&g.csv, "csv", false, "print CSV for a spreadsheet")
@@ -83,12 +83,12 @@ not borne out, and 2 for bad input.`,
 	return command
 }
 
-func (g *grading) run(ctx context.Context, s *settings.Settings, args []string) error {
+func (g *gradeRun) run(ctx context.Context, s *settings.Settings, args []string) error {
 	g.languages.Runtimes, g.languages.Preferred = s.Runtimes, strings.ToLower(g.languages.Preferred)
 	if _, known := s.Runtimes[g.languages.Preferred]; !known && g.languages.Preferred != "" {
 		return fmt.Errorf("there is no runtime %q; there are %s", g.languages.Preferred, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
 	}
-	// Bad input is reported without a fleet.
+	// The connection is made only when needed, so that bad input is reported even without a fleet.
 	var c *client.Client
 	g.connect = func() (_ *client.Client, err error) {
 		if c == nil {
@@ -103,24 +103,24 @@ func (g *grading) run(ctx context.Context, s *settings.Settings, args []string) 
 	}()
 	switch {
 	case g.harness != "":
-		return g.unitTests(ctx, args)
+		return g.gradeUnitTests(ctx, args)
 	case grade.IsTaskFile(args[0]):
-		return g.samples(ctx, args[0], args[1:])
+		return g.gradeSamples(ctx, args[0], args[1:])
 	}
-	return g.problem(ctx, args[0], args[1:])
+	return g.gradeProblem(ctx, args[0], args[1:])
 }
 
-// refuse returns an error if any of some flags was given.
-func (g *grading) refuse(with string, names ...string) error {
+// rejectFlags returns an error if any of the named flags was given. with names the mode that they do not apply to.
+func (g *gradeRun) rejectFlags(with string, names ...string) error {
 	if at := slices.IndexFunc(names, g.flags.Changed); at >= 0 {
 		return fmt.Errorf("--%s does not go with %s", names[at], with)
 	}
 	return nil
 }
 
-func (g *grading) unitTests(ctx context.Context, paths []string) error {
+func (g *gradeRun) gradeUnitTests(ctx context.Context, paths []string) error {
 	h, err := grade.OpenHarness(g.harness, g.languages, g.job)
-	if err = cmp.Or(g.refuse("--harness", "validator-flags", "stop-on-failure", "k", "summary"), err); err != nil {
+	if err = cmp.Or(g.rejectFlags("--harness", "validator-flags", "stop-on-failure", "k", "summary"), err); err != nil {
 		return err
 	}
 	submissions, err := g.languages.Collect(paths, h.Job.Files)
@@ -128,12 +128,12 @@ func (g *grading) unitTests(ctx context.Context, paths []string) error {
 		return err
 	}
 	h.FileName = g.fileName
-	return g.print(ctx, h.Assign(submissions), g.book())
+	return g.print(ctx, h.Assign(submissions), g.newRowPrinter())
 }
 
-func (g *grading) samples(ctx context.Context, problems string, files []string) error {
+func (g *gradeRun) gradeSamples(ctx context.Context, problems string, files []string) error {
 	tasks, err := grade.OpenTasks(problems)
-	switch err = cmp.Or(g.refuse("samples", "validator-flags", "stop-on-failure", "junit", "file-name"), err); {
+	switch err = cmp.Or(g.rejectFlags("samples", "validator-flags", "stop-on-failure", "junit", "file-name"), err); {
 	case err != nil:
 		return err
 	case len(files) == 0:
@@ -142,18 +142,18 @@ func (g *grading) samples(ctx context.Context, problems string, files []string) 
 		return errors.New("--k must be 1 or more")
 	}
 	limits := job.Limits{CPU: cmp.Or(g.job.Limits.CPU, grade.SampleTimeLimit), Memory: g.job.Limits.Memory}
-	return g.print(ctx, tasks.Assign(files, cmp.Or(g.languages.Preferred, "python"), limits), g.sampleBook(tasks.Len()))
+	return g.print(ctx, tasks.Assign(files, cmp.Or(g.languages.Preferred, "python"), limits), g.newSamplePrinter(tasks.Len()))
 }
 
-func (g *grading) problem(ctx context.Context, name string, paths []string) error {
+func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string) error {
 	p, err := grade.OpenProblem(name, g.languages, strings.Fields(g.validatorFlags))
-	if err = cmp.Or(g.refuse("a problem's tests", "junit", "file-name", "k", "summary"), err); err != nil {
+	if err = cmp.Or(g.rejectFlags("a problem's tests", "junit", "file-name", "k", "summary"), err); err != nil {
 		return err
 	}
 	for _, note := range p.Notes {
-		cli.Say("%s", cli.Plain(note))
+		cli.Notify("%s", cli.Escape(note))
 	}
-	submissions := p.Own
+	submissions := p.Examples
 	if len(paths) > 0 {
 		submissions, err = g.languages.Collect(paths, nil)
 	} else if len(submissions) == 0 {
@@ -171,17 +171,18 @@ func (g *grading) problem(ctx context.Context, name string, paths []string) erro
 		}
 	}
 	p.Job.Checker.StopOnFailure = g.stop
-	if err = g.print(ctx, p.Assign(submissions), g.book()); err == nil && untimed != nil {
+	if err = g.print(ctx, p.Assign(submissions), g.newRowPrinter()); err == nil && untimed != nil {
 		return &cli.ExitError{Code: 1, Err: fmt.Errorf("the time limit may be too low, since timing %s was JE; run the command again", untimed[0])}
 	}
 	return err
 }
 
-// inferTimeLimit also returns the accepted submissions that were JE.
-func (g *grading) inferTimeLimit(ctx context.Context, p *grade.Problem) (limit job.Duration, untimed []string, err error) {
+// inferTimeLimit derives a time limit from the package's accepted submissions. untimed lists those that ended in a
+// judge error.
+func (g *gradeRun) inferTimeLimit(ctx context.Context, p *grade.Problem) (limit job.Duration, untimed []string, err error) {
 	var slowest grade.Row
 	if accepted := p.Accepted(); len(accepted) > 0 {
-		cli.Say("timing the package's accepted submissions")
+		cli.Notify("timing the package's accepted submissions")
 		timing := p.Assign(accepted)
 		timing.Shared.Limits.CPU, timing.Shared.Checker.StopOnFailure = calibrationLimit, true
 		err := g.grade(ctx, timing, func(r grade.Row) {
@@ -196,10 +197,10 @@ func (g *grading) inferTimeLimit(ctx context.Context, p *grade.Problem) (limit j
 		}
 	}
 	if slowest.Verdict == "" {
-		cli.Say("time limit: %v of CPU for each test, the default; --time-limit sets another", grade.DefaultTimeLimit)
+		cli.Notify("time limit: %v of CPU for each test, the default; --time-limit sets another", grade.DefaultTimeLimit)
 		return grade.DefaultTimeLimit, untimed, nil
 	}
 	took := time.Duration(slowest.Slowest()) * time.Millisecond
-	cli.Say("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, cli.Plain(slowest.Submission))
+	cli.Notify("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, cli.Escape(slowest.Submission))
 	return p.TimeLimitFor(took), untimed, nil
 }

@@ -16,52 +16,53 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// book prints rows in one form.
-type book struct {
+// rowPrinter prints the gradebook's rows as a table, CSV or JSON.
+type rowPrinter struct {
 	add   func(grade.Row)
 	close func() error
 }
 
-func (g *grading) book() book {
+func (g *gradeRun) newRowPrinter() rowPrinter {
 	switch {
 	case g.csv:
 		sheet := grade.NewSheet(os.Stdout)
-		return book{sheet.Add, sheet.Flush}
+		return rowPrinter{sheet.Add, sheet.Flush}
 	case g.json:
 		var err error
 		encoder := cli.JSONLines(os.Stdout)
-		return book{func(r grade.Row) { err = cmp.Or(err, encoder.Encode(r)) }, func() error { return err }}
+		return rowPrinter{func(r grade.Row) { err = cmp.Or(err, encoder.Encode(r)) }, func() error { return err }}
 	}
 	table := cli.NewTable(grade.Heading...)
-	return book{func(r grade.Row) { table.Row(r.Cells()...) }, table.Flush}
+	return rowPrinter{func(r grade.Row) { table.Row(r.Cells()...) }, table.Flush}
 }
 
-// sampleBook ends with pass@k. For a terminal it has a row for each task, not for each sample.
-func (g *grading) sampleBook(tasks int) book {
+// newSamplePrinter returns a printer that ends with the pass@k figures. Its table has a row for each task, not for each
+// sample.
+func (g *gradeRun) newSamplePrinter(tasks int) rowPrinter {
 	var tallies grade.Tallies
-	rows, bySample := g.book(), (g.json || g.csv) && !g.summary
+	rows, bySample := g.newRowPrinter(), (g.json || g.csv) && !g.summary
 	add := func(r grade.Row) {
 		if tallies.Add(r); bySample {
 			rows.add(r)
 		} else if r.Skipped != "" || r.Verdict == job.JudgeError {
-			cli.Say("%s", cli.Plain(fmt.Sprintf("%s: %s: %s", r.Submission, cmp.Or(string(r.Verdict), "skipped"), r.Skipped+r.Message)))
+			cli.Notify("%s", cli.Escape(fmt.Sprintf("%s: %s: %s", r.Submission, cmp.Or(string(r.Verdict), "skipped"), r.Skipped+r.Message)))
 		}
 	}
-	return book{add, func() error {
+	return rowPrinter{add, func() error {
 		chances, lines := map[string]float64{}, []string{}
 		for _, k := range g.ks {
 			if chance, known := tallies.PassAt(k); known {
 				chances[fmt.Sprint("pass@", k)], lines = chance, append(lines, fmt.Sprintf("pass@%d %.4f", k, chance))
 			} else if g.flags.Changed("k") {
-				cli.Say("pass@%d needs %[1]d graded samples of every task", k)
+				cli.Notify("pass@%d needs %[1]d graded samples of every task", k)
 			}
 		}
 		if missing := tasks - len(tallies.All); missing > 0 {
-			cli.Say("%d of the %d tasks have no graded sample, and are left out of pass@k", missing, tasks)
+			cli.Notify("%d of the %d tasks have no graded sample, and are left out of pass@k", missing, tasks)
 		}
 		switch {
 		case bySample:
-			cli.Say("%s", strings.Join(lines, "\n"))
+			cli.Notify("%s", strings.Join(lines, "\n"))
 			return rows.close()
 		case g.json:
 			return cli.JSONLines(os.Stdout).Encode(chances)
@@ -75,8 +76,8 @@ func (g *grading) sampleBook(tasks int) book {
 	}}
 }
 
-// print grades an assignment into a book, and sums it up.
-func (g *grading) print(ctx context.Context, a grade.Assignment, b book) error {
+// print grades an assignment, prints its rows, and then prints a count of the verdicts.
+func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter) error {
 	counts, mislabelled := map[string]int{}, 0
 	err := g.grade(ctx, a, func(r grade.Row) {
 		if counts[cmp.Or(string(r.Verdict), "skipped")]++; r.Mislabelled() {
@@ -94,7 +95,7 @@ func (g *grading) print(ctx context.Context, a grade.Assignment, b book) error {
 	for _, verdict := range slices.Sorted(maps.Keys(counts)) {
 		summary = append(summary, fmt.Sprint(counts[verdict], " ", verdict))
 	}
-	cli.Say("%s", strings.Join(summary, ", "))
+	cli.Notify("%s", strings.Join(summary, ", "))
 	if n := counts[string(job.JudgeError)]; n > 0 {
 		return &cli.ExitError{Code: 1, Err: fmt.Errorf("JE is the judge's fault, not the submission's; the same command grades those %d again", n)}
 	} else if mislabelled > 0 {
@@ -103,8 +104,8 @@ func (g *grading) print(ctx context.Context, a grade.Assignment, b book) error {
 	return nil
 }
 
-// grade passes each row to each, in order.
-func (g *grading) grade(ctx context.Context, a grade.Assignment, each func(grade.Row)) error {
+// grade submits an assignment, and calls each for every row in order.
+func (g *gradeRun) grade(ctx context.Context, a grade.Assignment, each func(grade.Row)) error {
 	a.Shared.Labels, a.Shared.Priority = g.job.Labels, job.Priority(strings.ToLower(string(g.job.Priority)))
 	a.Shared.Image, a.Shared.Packages = g.job.Image, g.job.Packages
 	run, err := a.Prepare()
@@ -121,7 +122,7 @@ func (g *grading) grade(ctx context.Context, a grade.Assignment, each func(grade
 		return fleetFailure(ctx, err)
 	}
 	if run.Reused > 0 {
-		cli.Say("%d of %d are as in an earlier run, whose jobs are used; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
+		cli.Notify("%d of %d are as in an earlier run, whose jobs are used; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
 	}
 	bar := cli.Progress(run.Len(), "submissions")
 	defer bar.Clear() //nolint:errcheck // Only a decoration.
@@ -130,7 +131,7 @@ func (g *grading) grade(ctx context.Context, a grade.Assignment, each func(grade
 			_ = bar.Clear()
 		}
 		if err != nil {
-			cli.Say("the jobs go on: the same command collects them, and `enqueue cancel --batch %s` stops them", run.Batch.ID)
+			cli.Notify("the jobs go on: the same command collects them, and `enqueue cancel --batch %s` stops them", run.Batch.ID)
 			return fleetFailure(ctx, err)
 		}
 		each(row)
@@ -139,7 +140,7 @@ func (g *grading) grade(ctx context.Context, a grade.Assignment, each func(grade
 	return nil
 }
 
-// fleetFailure keeps a failure that is not the input's from having the exit code of bad input.
+// fleetFailure gives an error of the fleet the exit code 1, since the command's usual code of 2 means bad input.
 func fleetFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/url"
 	"os"
@@ -91,7 +90,7 @@ func addLimitFlags(flags *pflag.FlagSet, l *job.Limits) {
 	flags.Float64Var(&l.CPUs, "cpus", 0, "processors to use (default 1)")
 }
 
-// build takes FILE and the program's arguments from args.
+// build returns the job that the flags describe. args holds the optional FILE, then the program's arguments.
 func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (job.Job, error) {
 	j := f.job
 	j.Runtime = strings.ToLower(j.Runtime)
@@ -127,7 +126,7 @@ func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (j
 	if f.stdinFile != "" {
 		j.Stdin, err = readInput(f.stdinFile)
 	} else if own, _ := os.Stdin.Stat(); own != nil && (own.Mode().IsRegular() || own.Mode()&os.ModeNamedPipe != 0) {
-		hint := time.AfterFunc(2*time.Second, func() { cli.Say("waiting for standard input to end; --stdin '' does without it") })
+		hint := time.AfterFunc(2*time.Second, func() { cli.Notify("waiting for standard input to end; --stdin '' does without it") })
 		j.Stdin, err = readInput("-")
 		hint.Stop()
 	}
@@ -162,30 +161,6 @@ func (f *jobFlags) attach(j *job.Job) (err error) {
 			return err
 		}
 	}
-	j.Files, err = gather(f.dirs, f.files)
+	j.Files, err = readFiles(f.dirs, f.files)
 	return err
-}
-
-// readInput reads a file, or standard input for "-", and gives up as soon as it is too large for a job.
-func readInput(path string) (string, error) {
-	file, err := openInput(path)
-	if err != nil {
-		return "", err
-	}
-	var content strings.Builder
-	_, err = io.Copy(&content, io.LimitReader(file, int64(job.MaxInput)+1))
-	if content.Len() > int(job.MaxInput) {
-		err = fmt.Errorf("%s is larger than the %v that a job may hold", file.Name(), job.MaxInput)
-	}
-	if file != os.Stdin {
-		_ = file.Close()
-	}
-	return content.String(), err
-}
-
-func openInput(path string) (*os.File, error) {
-	if path == "-" {
-		return os.Stdin, nil
-	}
-	return os.Open(path)
 }

@@ -24,7 +24,7 @@ func logsCommand() *cobra.Command {
 	follow := command.Flags().BoolP("follow", "f", false, "go on until the job ends")
 	asJSON := command.Flags().Bool("json", false, "print the numbered events of all phases and attempts, one a line")
 	after := command.Flags().Int64("after", 0, "start after the event with this `seq`")
-	command.RunE = connected(func(ctx context.Context, c *client.Client, args []string) error {
+	command.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		id, err := job.ParseID(args[0])
 		if err != nil {
 			return err
@@ -48,8 +48,8 @@ func logsCommand() *cobra.Command {
 	return command
 }
 
-// printOutput passes on what the attempts from the given one on wrote. Other phases than the run, if
-// wanted, go to standard error.
+// printOutput copies a job's output to standard output and error, skipping attempts before the given one. With
+// allPhases, setup and compile output goes to standard error too.
 func printOutput(events iter.Seq2[job.Event, error], attempt int, allPhases bool) error {
 	for event, err := range events {
 		switch {
@@ -57,7 +57,7 @@ func printOutput(events iter.Seq2[job.Event, error], attempt int, allPhases bool
 		case event.Attempt < attempt:
 		case event.Stream == job.Restart:
 			if event.Attempt > attempt {
-				cli.Say("enqueue: the job's worker was lost; attempt %d starts from the beginning", event.Attempt)
+				cli.Notify("enqueue: the job's worker was lost; attempt %d starts from the beginning", event.Attempt)
 			}
 		case event.Phase == job.PhaseRun && event.Stream == job.Stdout:
 			_, err = os.Stdout.Write(event.Data)

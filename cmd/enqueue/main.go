@@ -34,7 +34,7 @@ standard output, and messages to standard error.`,
 
 func connect(ctx context.Context, s *settings.Settings) (*client.Client, error) {
 	config := client.Config{Tenant: s.Tenant, Actor: s.Actor}
-	switch err := s.NeedFleet(); {
+	switch err := s.RequireFleet(); {
 	case err == nil:
 		config.DatabaseURL, config.RedisURL = s.DatabaseURL, s.RedisURL
 	case s.APIURL == "" && s.DatabaseURL == "":
@@ -44,7 +44,7 @@ func connect(ctx context.Context, s *settings.Settings) (*client.Client, error) 
 	case s.APIKey == "":
 		return nil, errors.New("SANDTRAIL_API_URL is set but SANDTRAIL_API_KEY is not; `worker keys create` makes one")
 	default:
-		// The key decides the tenant, so the setting's default asks for nothing.
+		// Over HTTP the key decides the tenant, so the default value must not be taken for a request for that tenant.
 		if config.APIURL, config.APIKey = s.APIURL, s.APIKey; s.Tenant == "default" {
 			config.Tenant = ""
 		}
@@ -52,8 +52,8 @@ func connect(ctx context.Context, s *settings.Settings) (*client.Client, error) 
 	return client.Open(ctx, config)
 }
 
-// connected is for a command that has nothing to check before it connects.
-func connected(action func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+// withClient adapts an action to cobra, and connects to the fleet before calling it.
+func withClient(action func(ctx context.Context, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return cli.Run(func(ctx context.Context, s *settings.Settings, args []string) error {
 		c, err := connect(ctx, s)
 		if err != nil {

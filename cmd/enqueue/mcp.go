@@ -25,7 +25,7 @@ With a database URL a model can name any tenant's job by its id, so give it an A
 	}
 	budget := 16 * job.KiB
 	command.Flags().Var(cli.Text{Into: &budget, Kind: "size"}, "max-output", "most of a program's text in one answer (default 16KiB)")
-	command.RunE = connected(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		if budget < job.KiB {
 			return errors.New("--max-output must be at least 1KiB")
 		}

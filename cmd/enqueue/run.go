@@ -24,8 +24,8 @@ const (
 	exitOther    = 125
 	exitSignal   = 128
 	exitMemory   = 137
-	// queuedHint is how long a job may wait before the user is told why nothing happens.
-	queuedHint = 5 * time.Second
+	// queuedHintDelay is how long a job may wait before the user is told why nothing happens.
+	queuedHintDelay = 5 * time.Second
 )
 
 func runCommand() *cobra.Command {
@@ -67,7 +67,7 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 			_, err = fmt.Println(id)
 			return err
 		}
-		result, err := attend(ctx, c, id, !*asJSON)
+		result, err := waitOrCancel(ctx, c, id, !*asJSON)
 		if err != nil {
 			return fmt.Errorf("job %s: %w", id, err)
 		}
@@ -77,22 +77,22 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 			}
 		}
 		if *out != "" {
-			if err := save(*out, result); err != nil {
+			if err := saveFiles(*out, result); err != nil {
 				return fmt.Errorf("job %s: %w", id, err)
 			}
 		} else if n := len(result.Files) + len(result.FilesBase64); n > 0 && !*asJSON {
-			cli.Say("enqueue: `enqueue result %s --out DIR` saves the job's %d files", id, n)
+			cli.Notify("enqueue: `enqueue result %s --out DIR` saves the job's %d files", id, n)
 		}
 		return exitFor(result)
 	})
 	return command
 }
 
-// attend waits for a job, and cancels it if ctx ends first.
-func attend(ctx context.Context, c *client.Client, id job.ID, stream bool) (job.Result, error) {
-	defer time.AfterFunc(queuedHint, func() {
+// waitOrCancel waits for a job, and cancels it if ctx ends first.
+func waitOrCancel(ctx context.Context, c *client.Client, id job.ID, stream bool) (job.Result, error) {
+	defer time.AfterFunc(queuedHintDelay, func() {
 		if now, err := c.Result(ctx, id); err == nil && now.Status == job.Queued {
-			cli.Say("job %s is still queued; `worker status` says why", id)
+			cli.Notify("job %s is still queued; `worker status` says why", id)
 		}
 	}).Stop()
 	var err error
@@ -106,7 +106,7 @@ func attend(ctx context.Context, c *client.Client, id job.ID, stream bool) (job.
 	if ctx.Err() == nil || err == nil {
 		return result, err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
 	if _, err := c.Cancel(ctx, job.Filter{IDs: []job.ID{id}}); err != nil {
 		return result, err
@@ -114,7 +114,8 @@ func attend(ctx context.Context, c *client.Client, id job.ID, stream bool) (job.
 	return c.Wait(ctx, id)
 }
 
-// linuxSignals is in order of number. The program ran on Linux, wherever this command does.
+// linuxSignals lists Linux's signals in order of number. The local numbers cannot be used, because the job ran on Linux
+// and this command may not.
 var linuxSignals = strings.Fields(`HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT
 	CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS`)
 

@@ -30,7 +30,7 @@ put and get are jobs too: they wait their turn, are on the record, and have secr
 		Use:   "close NAME",
 		Short: "Cancel a workspace's jobs, discard its files, and free its name",
 		Args:  cobra.ExactArgs(1),
-		RunE: connected(func(ctx context.Context, c *client.Client, args []string) error {
+		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			return c.CloseWorkspace(ctx, args[0])
 		}),
 	})
@@ -40,7 +40,7 @@ put and get are jobs too: they wait their turn, are on the record, and have secr
 func workspaceListCommand() *cobra.Command {
 	command := &cobra.Command{Use: "list", Short: "List the tenant's workspaces", Args: cobra.NoArgs}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each workspace")
-	command.RunE = connected(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		all, err := c.Workspaces(ctx)
 		if err != nil {
 			return err
@@ -62,13 +62,13 @@ func workspacePutCommand() *cobra.Command {
 	j := job.Job{Cmd: ":"}
 	command.Flags().StringVarP(&j.Runtime, "runtime", "r", "", "the runtime's `name`, if this opens the workspace (default bash)")
 	addLimitFlags(command.Flags(), &j.Limits)
-	command.RunE = connected(func(ctx context.Context, c *client.Client, args []string) error {
+	command.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		local, target := args[1], strings.Join(args[2:], "")
 		info, err := os.Stat(local)
 		if err != nil {
 			return err
 		}
-		b := bundle{files: map[string]string{}}
+		b := fileSet{files: map[string]string{}}
 		switch {
 		case info.IsDir():
 			err = b.addFolder(local)
@@ -98,7 +98,7 @@ func workspaceGetCommand() *cobra.Command {
 		Args:    cobra.MinimumNArgs(2),
 	}
 	out := command.Flags().String("out", "", "save the files in this `folder`")
-	command.RunE = connected(func(ctx context.Context, c *client.Client, args []string) error {
+	command.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		if err := workspacefs.Exists(ctx, c, args[0]); err != nil {
 			return err
 		}
@@ -109,7 +109,7 @@ func workspaceGetCommand() *cobra.Command {
 		case n == 0 && len(r.SkippedFiles) > 0:
 			return fmt.Errorf("%s: %s", r.SkippedFiles[0].Path, r.SkippedFiles[0].Reason)
 		case *out != "":
-			return save(*out, r)
+			return saveFiles(*out, r)
 		case n+len(r.SkippedFiles) != 1:
 			return fmt.Errorf("%d paths match; give --out to save them", n+len(r.SkippedFiles))
 		}
@@ -130,7 +130,7 @@ func moveFiles(ctx context.Context, c *client.Client, j job.Job) (job.Result, er
 	if err != nil {
 		return job.Result{}, err
 	}
-	r, err := attend(ctx, c, id, false)
+	r, err := waitOrCancel(ctx, c, id, false)
 	if err == nil && r.Status != job.Succeeded {
 		err = fmt.Errorf("%s: %s", r.Status, r.Message)
 	}

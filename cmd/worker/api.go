@@ -4,25 +4,18 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/api"
-	"github.com/sandtrail/sandtrail/internal/api/apikey"
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
 )
 
-const usualListen = "127.0.0.1:8080"
+const defaultListen = "127.0.0.1:8080"
 
 func apiCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -35,10 +28,10 @@ resume elsewhere, and lets other requests finish.`,
 		Example: "  worker api --listen :8443 --tls-cert fullchain.pem --tls-key privkey.pem",
 		Args:    cobra.NoArgs,
 		RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
-			if err := s.NeedFleet(); err != nil {
+			if err := s.RequireFleet(); err != nil {
 				return err
 			}
-			listener, url, err := listen(ctx, s, cmp.Or(s.API.Listen, usualListen))
+			listener, url, err := listen(ctx, s, cmp.Or(s.API.Listen, defaultListen))
 			if err != nil {
 				return err
 			}
@@ -48,7 +41,7 @@ resume elsewhere, and lets other requests finish.`,
 			})
 		}),
 	}
-	addListenFlag(command, usualListen)
+	addListenFlag(command, defaultListen)
 	command.Flags().String("tls-cert", "", "serve TLS with the certificate chain in this PEM `file`")
 	command.Flags().String("tls-key", "", "the PEM `file` of the certificate's key")
 	settings.Bind(command.Flags(), "tls-cert", "api.tls_cert")
@@ -56,8 +49,8 @@ resume elsewhere, and lets other requests finish.`,
 	return command
 }
 
-func addListenFlag(command *cobra.Command, usual string) {
-	command.Flags().String("listen", "", "`address` of the API (default "+usual+")")
+func addListenFlag(command *cobra.Command, defaultAddress string) {
+	command.Flags().String("listen", "", "`address` of the API (default "+defaultAddress+")")
 	settings.Bind(command.Flags(), "listen", "api.listen")
 }
 
@@ -81,7 +74,7 @@ func listen(ctx context.Context, s *settings.Settings, address string) (listener
 	return listener, "http://" + listener.Addr().String(), nil
 }
 
-// serveAPI takes the listener over, and serves until ctx ends.
+// serveAPI serves on the listener until ctx ends, and closes it. It calls ready before the first request.
 func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, ready func(*store.Store) error) error {
 	defer listener.Close()
 	guard, err := s.Guard()
@@ -101,55 +94,4 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 		return err
 	}
 	return server.Serve(ctx, listener)
-}
-
-// devAPI is what a private stack remembers of its API, so that its URL and key usually stay good.
-type devAPI struct {
-	Version int    `json:"v"`
-	Address string `json:"address"`
-	Key     string `json:"key"`
-}
-
-// serveDevAPI adds the API's URL, and a key with every scope, to variables before it calls ready.
-func serveDevAPI(ctx context.Context, s *settings.Settings, dir string, variables map[string]string, ready func()) error {
-	const anyPort = "127.0.0.1:0"
-	file, last := filepath.Join(dir, "api.json"), devAPI{Version: 1, Address: anyPort}
-	if text, err := os.ReadFile(file); err == nil {
-		_ = json.Unmarshal(text, &last) // Both can be made anew.
-	}
-	listener, url, err := listen(ctx, s, cmp.Or(s.API.Listen, last.Address))
-	if err != nil && s.API.Listen == "" {
-		listener, url, err = listen(ctx, s, anyPort)
-	}
-	if err != nil {
-		return err
-	} else if s.API.Listen == "" {
-		last.Address = listener.Addr().String()
-	}
-	return serveAPI(ctx, s, listener, func(db *store.Store) error {
-		key, err := db.FindAPIKey(ctx, apikey.DigestOf(last.Key))
-		if errors.Is(err, store.ErrNoAPIKey) || (err == nil && (key.State != store.APIKeyActive || key.Tenant != s.Tenant)) {
-			actor, _ := audit.Actor(s.Actor)
-			_, last.Key, err = apikey.Create(ctx, db, store.APIKey{Tenant: s.Tenant, Actor: cmp.Or(actor, "developer"), Scopes: apikey.Scopes})
-		}
-		if err != nil {
-			return err
-		}
-		text, _ := json.Marshal(last)
-		if err := renameio.WriteFile(file, text, 0o600); err != nil {
-			return err
-		}
-		variables["SANDTRAIL_API_URL"], variables["SANDTRAIL_API_KEY"] = url, last.Key
-		ready()
-		return nil
-	})
-}
-
-// sayConsole shows the key only to a person, and never to a log.
-func sayConsole(variables map[string]string) {
-	if url := variables["SANDTRAIL_API_URL"]; cli.IsTerminal(os.Stderr) {
-		cli.Say("The console:  %s/console/#key=%s", url, variables["SANDTRAIL_API_KEY"])
-	} else {
-		cli.Say("The console:  %s/console/  (sign in with SANDTRAIL_API_KEY)", url)
-	}
 }

@@ -42,13 +42,13 @@ func openBackend(s *settings.Settings, fleet, owner job.ID) (backend, error) {
 	}
 }
 
-// chooseBackend settles on bubblewrap if no backend was named and no Docker engine can be used.
+// chooseBackend falls back on bubblewrap if no backend was named and no Docker engine can be used.
 func chooseBackend(ctx context.Context, s *settings.Settings) {
 	if s.Backend != "" || s.Docker.Runtime != "" {
 		return
 	}
 	if err := withEngine(ctx, func(*docker.Backend) error { return nil }); err != nil {
-		cli.Say("Using bubblewrap, with this host's own programs: %v", err)
+		cli.Notify("Using bubblewrap, with this host's own programs: %v", err)
 		s.Backend = "bubblewrap"
 	}
 }

@@ -41,13 +41,13 @@ With the default DIR, the other commands find the stack by themselves.`,
 		}
 		defer stack.Stop()
 		s.DatabaseURL, s.RedisURL = stack.DatabaseURL, stack.RedisURL
-		return develop(ctx, abort, s, stack)
+		return runDevStack(ctx, abort, s, stack)
 	})
 	return command
 }
 
-// develop works until it is told to stop, or one of the stack's servers dies.
-func develop(drain, abort context.Context, s *settings.Settings, stack *devstack.Stack) error {
+// runDevStack runs a worker and the API on the stack, until it is told to stop or Postgres or Redis dies.
+func runDevStack(drain, abort context.Context, s *settings.Settings, stack *devstack.Stack) error {
 	abort, fail := context.WithCancelCause(abort)
 	defer fail(nil)
 	drain, stop := context.WithCancel(drain)
@@ -74,7 +74,7 @@ func develop(drain, abort context.Context, s *settings.Settings, stack *devstack
 	var api sync.WaitGroup
 	defer api.Wait()
 	defer stopServing()
-	err := work(drain, abort, s, func() {
+	err := runWorker(drain, abort, s, func() {
 		ready := make(chan struct{})
 		api.Go(func() { fail(serveDevAPI(serving, s, stack.Dir, variables, func() { close(ready) })) })
 		select {
@@ -86,11 +86,11 @@ func develop(drain, abort context.Context, s *settings.Settings, stack *devstack
 			fail(err)
 			return
 		}
-		sayConsole(variables)
+		printConsoleURL(variables)
 		if stack.Dir != settings.DevDir() {
-			cli.Say("In another shell, first run:  . '%s'", stack.EnvFile())
+			cli.Notify("In another shell, first run:  . '%s'", stack.EnvFile())
 		}
-		cli.Say("Ready. Try:  enqueue run -r python -e 'print(6 * 7)'")
+		cli.Notify("Ready. Try:  enqueue run -r python -e 'print(6 * 7)'")
 	})
 	if cause := context.Cause(abort); cause != nil && !errors.Is(cause, context.Canceled) {
 		return cause

@@ -27,8 +27,8 @@ type finding struct {
 
 type findings []finding
 
-// note records a part's state, and reports whether it is in order.
-func (f *findings) note(part, detail string, err error) bool {
+// add records the result of one check, and reports whether it passed.
+func (f *findings) add(part, detail string, err error) bool {
 	if err != nil {
 		detail = err.Error()
 	}
@@ -48,17 +48,17 @@ func doctorCommand() *cobra.Command {
 		var found findings
 		if s.DatabaseURL == "" {
 			dir, err := devstack.PostgresBin("")
-			found.note("postgres", "no fleet is named; `worker dev` will use "+dir, err)
+			found.add("postgres", "no fleet is named; `worker dev` will use "+dir, err)
 			server, err := devstack.RedisServer()
-			found.note("redis", "no fleet is named; `worker dev` will use "+server, err)
+			found.add("redis", "no fleet is named; `worker dev` will use "+server, err)
 		} else {
-			found.note("postgres", "answers, commits durably and has the current schema", examinePostgres(ctx, s))
-			found.note("redis", "answers and evicts nothing", examineRedis(ctx, s))
+			found.add("postgres", "answers, commits durably and has the current schema", checkPostgres(ctx, s))
+			found.add("redis", "answers and evicts nothing", checkRedis(ctx, s))
 		}
 		if s.DatabaseURL == "" {
 			chooseBackend(ctx, s)
 		}
-		examineSandbox(ctx, s, &found)
+		checkSandbox(ctx, s, &found)
 		err := cli.List(found, *asJSON, nil, func(f finding) []string {
 			return []string{map[bool]string{true: "ok", false: "FAIL"}[f.OK], f.Part, f.Detail}
 		})
@@ -70,7 +70,7 @@ func doctorCommand() *cobra.Command {
 	return command
 }
 
-func examinePostgres(ctx context.Context, s *settings.Settings) error {
+func checkPostgres(ctx context.Context, s *settings.Settings) error {
 	db, err := store.Open(ctx, s.DatabaseURL)
 	if err != nil {
 		return fmt.Errorf("%w; start it, or correct SANDTRAIL_DATABASE_URL", err)
@@ -83,8 +83,8 @@ func examinePostgres(ctx context.Context, s *settings.Settings) error {
 	return errors.Join(err, db.CheckSchema(ctx))
 }
 
-func examineRedis(ctx context.Context, s *settings.Settings) error {
-	if err := s.NeedFleet(); err != nil {
+func checkRedis(ctx context.Context, s *settings.Settings) error {
+	if err := s.RequireFleet(); err != nil {
 		return err
 	}
 	q, err := queue.Open(s.RedisURL)
@@ -98,18 +98,18 @@ func examineRedis(ctx context.Context, s *settings.Settings) error {
 	return q.Check(ctx)
 }
 
-func examineSandbox(ctx context.Context, s *settings.Settings, found *findings) {
+func checkSandbox(ctx context.Context, s *settings.Settings, found *findings) {
 	guest, err := findGuest(s)
-	if !found.note("guest", guest, err) {
+	if !found.add("guest", guest, err) {
 		return
 	}
 	backend, err := openBackend(s, job.NewID(), job.NewID())
 	if err != nil {
-		found.note("backend", "", err)
+		found.add("backend", "", err)
 		return
 	}
 	defer backend.Close(context.WithoutCancel(ctx))
-	if err := backend.Check(ctx); !found.note("backend", backend.Describe()+": "+backend.Enforcement(), err) {
+	if err := backend.Check(ctx); !found.add("backend", backend.Describe()+": "+backend.Enforcement(), err) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Runtimes)) {
@@ -123,15 +123,15 @@ func examineSandbox(ctx context.Context, s *settings.Settings, found *findings) 
 		case s.Backend == "bubblewrap":
 			image = "the host's own"
 		}
-		found.note("runtime "+name, image, err)
+		found.add("runtime "+name, image, err)
 	}
 	if digest, err := backend.Resolve(ctx, s.Runtimes["bash"].Image); err == nil {
-		found.note("box", "a job ran, and was stopped at its memory limit", trial(ctx, backend, digest))
+		found.add("box", "a job ran, and was stopped at its memory limit", checkMemoryLimit(ctx, backend, digest))
 	}
 }
 
-// trial shows that a box starts and that a limit really holds.
-func trial(ctx context.Context, backend executor.Backend, digest string) error {
+// checkMemoryLimit runs a job that exceeds its memory limit, to show that a box starts and that the limit is enforced.
+func checkMemoryLimit(ctx context.Context, backend executor.Backend, digest string) error {
 	boxes := executor.New(backend, executor.Options{Logger: slog.New(slog.DiscardHandler)})
 	defer boxes.Close()
 	outcome, err := boxes.Try(ctx, digest, job.Job{Cmd: "printf -v filler %200000000s x", Limits: job.Limits{Memory: 32 * job.MiB}})

@@ -28,14 +28,14 @@ func migrateCommand() *cobra.Command {
 				return err
 			}
 			db.Close()
-			cli.Say("the schema is up to date")
+			cli.Notify("the schema is up to date")
 			return nil
 		}),
 	}
 }
 
 func openMigrated(ctx context.Context, s *settings.Settings) (*store.Store, error) {
-	if err := s.NeedDatabase(); err != nil {
+	if err := s.RequireDatabase(); err != nil {
 		return nil, err
 	}
 	db, err := store.Open(ctx, s.DatabaseURL)
@@ -49,7 +49,7 @@ func openMigrated(ctx context.Context, s *settings.Settings) (*store.Store, erro
 	return db, nil
 }
 
-// openFleet returns a migrated database, and a Redis that is fit to carry the queue. The caller closes both.
+// openFleet opens and migrates the database, then opens Redis and checks its configuration. The caller closes both.
 func openFleet(ctx context.Context, s *settings.Settings) (*store.Store, *queue.Queue, error) {
 	db, err := openMigrated(ctx, s)
 	if err != nil {

@@ -89,7 +89,7 @@ func builder(engine *docker.Backend, s *settings.Settings, progress io.Writer) i
 	}
 }
 
-// buildImages leaves alone the images that are the operator's own.
+// buildImages builds the runtimes' images that have a built-in recipe, and skips those that the operator supplies.
 func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, progress io.Writer) error {
 	return withEngine(ctx, func(engine *docker.Backend) error {
 		for _, name := range runtimes {

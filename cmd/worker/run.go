@@ -28,12 +28,12 @@ func runCommand() *cobra.Command {
 SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back at once.`,
 		Args: cobra.NoArgs,
 		RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
-			if err := s.NeedFleet(); err != nil {
+			if err := s.RequireFleet(); err != nil {
 				return err
 			}
 			abort, stop := secondSignal(ctx)
 			defer stop()
-			return work(ctx, abort, s, func() {})
+			return runWorker(ctx, abort, s, func() {})
 		}),
 	}
 	addWorkerFlags(command)
@@ -72,8 +72,8 @@ func secondSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	return abort, cancel
 }
 
-// work runs a worker until drain ends, as Worker.Run does.
-func work(drain, abort context.Context, s *settings.Settings, ready func()) error {
+// runWorker runs a worker until drain ends, as Worker.Run does.
+func runWorker(drain, abort context.Context, s *settings.Settings, ready func()) error {
 	logger := s.Logger()
 	db, q, err := openFleet(drain, s)
 	if err != nil {
@@ -85,7 +85,7 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 	if err != nil {
 		return err
 	}
-	stopSealing, err := seal(drain, s, db)
+	stopSealing, err := startSealer(drain, s, db)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 		}()
 	}
 	w := worker.New(worker.Config{
-		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, usualBudget()),
+		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
 			Runtimes: s.Runtimes, Ceilings: s.Ceilings, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
@@ -131,7 +131,7 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 		},
 		Warm: s.Pool.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
 	})
-	stop, err := observe(drain, s.Metrics.Listen, w)
+	stop, err := serveMetrics(drain, s.Metrics.Listen, w)
 	if err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func work(drain, abort context.Context, s *settings.Settings, ready func()) erro
 	})
 }
 
-func usualBudget() job.Size {
+func defaultMemoryBudget() job.Size {
 	var info syscall.Sysinfo_t
 	_ = syscall.Sysinfo(&info)
 	return job.Size(info.Totalram) * job.Size(info.Unit) * 8 / 10 / job.MiB * job.MiB

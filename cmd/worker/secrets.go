@@ -67,7 +67,8 @@ func useDevSecrets(s *settings.Settings, dir string, variables map[string]string
 	return nil
 }
 
-// publishSecretKeys returns the worker's keys, newest first.
+// publishSecretKeys reads the worker's keys, publishes the public half of the newest, and returns them all, newest
+// first.
 func publishSecretKeys(ctx context.Context, s *settings.Settings, db *store.Store) ([]store.SecretKey, error) {
 	if s.Secrets.Key == "" {
 		return nil, nil

@@ -67,7 +67,7 @@ func setTenantCommand() *cobra.Command {
 		if err := db.SetCaps(ctx, name, caps); err != nil {
 			return err
 		}
-		cli.Say("%s: max running %s, max queued %s", name, capText(caps.MaxRunning), capText(caps.MaxQueued))
+		cli.Notify("%s: max running %s, max queued %s", name, capText(caps.MaxRunning), capText(caps.MaxQueued))
 		return nil
 	})
 	return command

@@ -13,8 +13,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Search is the parameters that select jobs of the record. huma reads only those of an exported struct.
-type Search struct {
+// SearchParams holds the query parameters that select jobs in the audit record. It is exported because huma reads only
+// exported embedded structs.
+type SearchParams struct {
 	Tenant   string   `query:"tenant" doc:"For a key of every tenant"`
 	Actor    string   `query:"actor"`
 	Batch    job.ID   `query:"batch"`
@@ -27,13 +28,13 @@ type Search struct {
 }
 
 type auditQuery struct {
-	Search
+	SearchParams
 	Event  string `query:"event" doc:"A kind of event or a type of security event that the job has"`
 	Cursor job.ID `query:"cursor"`
 }
 
 type securityQuery struct {
-	Search
+	SearchParams
 	Type   string `query:"type"`
 	Cursor int64  `query:"cursor" minimum:"0"`
 }
@@ -59,56 +60,58 @@ type connectionList struct {
 
 func (s *Server) auditRoutes() {
 	db := s.Store
-	answer(s, route{pattern: "GET /v1/audit/jobs", id: "search", summary: "Search the record, newest first", needs: auditing},
+	handleJSON(s, route{pattern: "GET /v1/audit/jobs", id: "search", summary: "Search the record, newest first", scopes: scopeAudit},
 		func(ctx context.Context, c *call, q *auditQuery) (page auditPage, err error) {
 			f, err := q.filter(c)
 			if f.Event = query.ParseName(q.Event); err == nil {
-				page.Jobs, err = query.Page(ctx, db, f, q.Cursor, q.Limit+1)
+				page.Jobs, err = query.JobsPage(ctx, db, f, q.Cursor, q.Limit+1)
 			}
 			if len(page.Jobs) > q.Limit {
 				page = auditPage{page.Jobs[:q.Limit], page.Jobs[q.Limit-1].ID}
 			}
 			return page, err
 		})
-	answer(s, route{pattern: "GET /v1/audit/security-events", id: "list-security-events", summary: "List security events, newest first", needs: auditing},
+	handleJSON(s, route{pattern: "GET /v1/audit/security-events", id: "list-security-events", summary: "List security events, newest first", scopes: scopeAudit},
 		func(ctx context.Context, c *call, q *securityQuery) (page securityPage, err error) {
 			f, err := q.filter(c)
 			if err == nil {
-				page.Events, err = query.SecurityPage(ctx, db, f, query.ParseName(q.Type), q.Cursor, q.Limit+1)
+				page.Events, err = query.SecurityEventsPage(ctx, db, f, query.ParseName(q.Type), q.Cursor, q.Limit+1)
 			}
 			if len(page.Events) > q.Limit {
 				page = securityPage{page.Events[:q.Limit], page.Events[q.Limit-1].ID}
 			}
 			return page, err
 		})
-	answer(s, route{pattern: "GET /v1/audit/jobs/{id}", id: "get-timeline", summary: "Get a job's record and timeline", needs: auditing},
+	handleJSON(s, route{pattern: "GET /v1/audit/jobs/{id}", id: "get-timeline", summary: "Get a job's record and timeline", scopes: scopeAudit},
 		func(ctx context.Context, c *call, p *byID) (query.Timeline, error) {
-			if _, err := c.recorded(ctx, p.ID); err != nil {
+			if _, err := c.checkAuditAccess(ctx, p.ID); err != nil {
 				return query.Timeline{}, err
 			}
-			return query.Show(ctx, db, p.ID)
+			return query.JobTimeline(ctx, db, p.ID)
 		})
-	answer(s, route{pattern: "GET /v1/audit/jobs/{id}/network", id: "list-connections", summary: "List a job's connections and refusals", needs: auditing},
+	handleJSON(s, route{pattern: "GET /v1/audit/jobs/{id}/network", id: "list-connections", summary: "List a job's connections and refusals", scopes: scopeAudit},
 		func(ctx context.Context, c *call, p *byID) (list connectionList, err error) {
-			if _, err := c.recorded(ctx, p.ID); err != nil {
+			if _, err := c.checkAuditAccess(ctx, p.ID); err != nil {
 				return list, err
 			}
 			list.Connections, err = query.Connections(ctx, db, p.ID)
 			return list, err
 		})
-	answer(s, route{
-		pattern: "GET /v1/audit/jobs/{id}/receipt", id: "get-receipt", summary: "Get the proof of a job that has ended", needs: auditing,
-		more: "`audit verify` checks it with only the ledger's public key.",
+	handleJSON(s, route{
+		pattern: "GET /v1/audit/jobs/{id}/receipt", id: "get-receipt", summary: "Get the proof of a job that has ended", scopes: scopeAudit,
+		description: "`audit verify` checks it with only the ledger's public key.",
 	}, getReceipt)
-	answer(s, route{pattern: "GET /v1/audit/ledger", id: "get-ledger", summary: "Get the newest checkpoint, and what waits for the next", needs: auditing},
-		func(ctx context.Context, _ *call, _ *none) (ledger.State, error) { return ledger.ReadState(ctx, db) })
+	handleJSON(s, route{pattern: "GET /v1/audit/ledger", id: "get-ledger", summary: "Get the newest checkpoint, and what waits for the next", scopes: scopeAudit},
+		func(ctx context.Context, _ *call, _ *noParams) (ledger.State, error) {
+			return ledger.ReadState(ctx, db)
+		})
 }
 
-func (q Search) filter(c *call) (f query.Filter, err error) {
+func (q SearchParams) filter(c *call) (f query.Filter, err error) {
 	f = query.Filter{Tenant: q.Tenant, Actor: q.Actor, Batch: q.Batch}
 	if c.tenant != "" {
 		if f.Tenant = c.tenant; q.Tenant != "" && q.Tenant != c.tenant {
-			return f, refuse(http.StatusForbidden, "scope", "this key reads only the tenant %s", c.tenant)
+			return f, newProblem(http.StatusForbidden, "scope", "this key reads only the tenant %s", c.tenant)
 		}
 	}
 	span := func(field, text string) (span timespan.Span) {
@@ -129,27 +132,28 @@ func (q Search) filter(c *call) (f query.Filter, err error) {
 	return f, err
 }
 
-// recorded is owns for the ledger, which also knows the jobs that have been purged.
-func (c *call) recorded(ctx context.Context, id job.ID) (ended bool, err error) {
+// checkAuditAccess is like checkAccess, but looks in the ledger, so it also finds purged jobs. It reports whether the
+// job has ended.
+func (c *call) checkAuditAccess(ctx context.Context, id job.ID) (ended bool, err error) {
 	return query.HasEnded(ctx, c.server.Store, c.tenant, id)
 }
 
 func getReceipt(ctx context.Context, c *call, q *receiptQuery) (receipt *ledger.Receipt, err error) {
-	ended, err := c.recorded(ctx, q.ID)
+	ended, err := c.checkAuditAccess(ctx, q.ID)
 	switch {
 	case err != nil:
 		return nil, err
 	case q.Content && !c.key.HasScope(apikey.Read):
-		return nil, c.need(apikey.Read)
+		return nil, c.requireScopes(apikey.Read)
 	case !ended:
-		return nil, refuse(http.StatusConflict, "not_ended", "job %s has not ended", q.ID)
+		return nil, newProblem(http.StatusConflict, "not_ended", "job %s has not ended", q.ID)
 	}
-	err = c.hold(ctx, func(ctx context.Context) error {
+	err = c.longRunning(ctx, func(ctx context.Context) error {
 		receipt, err = ledger.MakeReceipt(ctx, c.server.Store, q.ID, q.Content)
 		return err
 	})
 	if errors.Is(err, ledger.ErrUnsealed) {
-		err = refuse(http.StatusServiceUnavailable, "unsealed", "%v", err)
+		err = newProblem(http.StatusServiceUnavailable, "unsealed", "%v", err)
 	}
 	return receipt, err
 }

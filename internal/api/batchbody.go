@@ -15,26 +15,27 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// mostJobs bounds a batch, whose ids are held and answered at once.
-const mostJobs = 1_000_000
+// maxBatchJobs limits a batch, because all of its ids are held in memory and sent in one response.
+const maxBatchJobs = 1_000_000
 
-// batchObject is the form of a batch for those who would rather send one JSON value.
+// batchObject is a batch sent as a single JSON value instead of JSON Lines.
 type batchObject struct {
 	Jobs []job.Job `json:"jobs"`
 }
 
-// batchBody reads a batch one job at a time, as often as it is asked.
+// batchBody parses a request's body one job at a time. It can be read again, because the store repeats a submission
+// after a deadlock.
 type batchBody struct {
 	body *io.SectionReader
-	// object says that it is a batchObject, and not JSON Lines.
-	object  bool
-	longest job.Size
+	// isObject is true if the body is a batchObject, and false if it is JSON Lines.
+	isObject   bool
+	maxJobSize job.Size
 }
 
 func (b batchBody) jobs(yield func(job.Job, error) bool) {
 	text := transform.NewReader(io.NewSectionReader(b.body, 0, b.body.Size()), unicode.BOMOverride(transform.Nop))
 	split := b.splitLines
-	if b.object {
+	if b.isObject {
 		split = b.splitObject
 	}
 	position, stopped := 0, errors.New("stopped")
@@ -42,8 +43,8 @@ func (b batchBody) jobs(yield func(job.Job, error) bool) {
 		var j job.Job
 		if err := j.UnmarshalJSON(encoded); err != nil {
 			return &client.BatchError{Position: position, Err: err}
-		} else if position++; position > mostJobs {
-			return invalid("jobs", "a batch may have %d", mostJobs)
+		} else if position++; position > maxBatchJobs {
+			return invalid("jobs", "a batch may have %d", maxBatchJobs)
 		} else if !yield(j, nil) {
 			return stopped
 		}
@@ -58,7 +59,7 @@ func (b batchBody) jobs(yield func(job.Job, error) bool) {
 }
 
 func (b batchBody) splitLines(text io.Reader, each func([]byte) error) error {
-	lines := longline.NewScanner(text, b.longest)
+	lines := longline.NewScanner(text, b.maxJobSize)
 	for lines.Scan() {
 		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
 			if err := each(line); err != nil {
@@ -67,20 +68,20 @@ func (b batchBody) splitLines(text io.Reader, each func([]byte) error) error {
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return tooLarge("a job", b.longest)
+		return tooLarge("a job", b.maxJobSize)
 	}
 	return lines.Err()
 }
 
 func (b batchBody) splitObject(text io.Reader, each func([]byte) error) error {
-	if job.Size(b.body.Size()) > b.longest {
-		return tooLarge("a batch that is not JSON Lines", b.longest)
+	if job.Size(b.body.Size()) > b.maxJobSize {
+		return tooLarge("a batch that is not JSON Lines", b.maxJobSize)
 	}
 	decoder := json.NewDecoder(text)
 	expect := func(tokens ...json.Token) error {
 		for _, wanted := range tokens {
 			if got, _ := decoder.Token(); got != wanted {
-				return invalid("jobs", `the body must be {"jobs": [...]} and no more, or JSON Lines of the type %s`, linesType)
+				return invalid("jobs", `the body must be {"jobs": [...]} and no more, or JSON Lines of the type %s`, jsonLinesType)
 			}
 		}
 		return nil

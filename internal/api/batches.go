@@ -16,9 +16,9 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// progressPace is the least time between two counts of a batch. A large one, which takes longer to count,
-// is counted less often.
-const progressPace = 250 * time.Millisecond
+// minProgressInterval is the shortest time between two progress queries for a batch. Batches that take longer to count
+// are queried less often.
+const minProgressInterval = 250 * time.Millisecond
 
 type batchQuery struct {
 	Webhook string `query:"webhook" doc:"A URL that is told once, when all of the jobs have ended"`
@@ -37,49 +37,49 @@ type batchJobsQuery struct {
 }
 
 func (s *Server) batchRoutes() {
-	answer(s, route{
-		pattern: "POST /v1/batches", id: "submit-batch", summary: "Submit jobs together: all of them or none", needs: submitting, status: http.StatusAccepted,
-		more:  "The body is JSON Lines, unless its type is application/json. The jobs' priority defaults to low.",
-		takes: content{linesType: reflect.TypeFor[job.Job](), jsonType: reflect.TypeFor[batchObject]()},
+	handleJSON(s, route{
+		pattern: "POST /v1/batches", id: "submit-batch", summary: "Submit jobs together: all of them or none", scopes: scopeSubmit, status: http.StatusAccepted,
+		description: "The body is JSON Lines, unless its type is application/json. The jobs' priority defaults to low.",
+		request:     bodyTypes{jsonLinesType: reflect.TypeFor[job.Job](), jsonType: reflect.TypeFor[batchObject]()},
 	}, submitBatch)
-	answer(s, route{pattern: "GET /v1/batches/{id}", id: "get-batch", summary: "Get a batch's progress", needs: reading},
+	handleJSON(s, route{pattern: "GET /v1/batches/{id}", id: "get-batch", summary: "Get a batch's progress", scopes: scopeRead},
 		func(ctx context.Context, c *call, p *byIDWaiting) (last store.BatchProgress, err error) {
 			if !p.Wait {
-				return s.progress(ctx, c.tenant, p.ID)
+				return s.batchProgress(ctx, c.tenant, p.ID)
 			}
 			err = c.followBatch(ctx, p.ID, func(now store.BatchProgress) error { last = now; return nil })
 			return last, err
 		})
 	handle(s, route{
-		pattern: "GET /v1/batches/{id}/events", id: "follow-batch", summary: "Follow a batch's progress", needs: reading, gives: as[store.BatchProgress](sseType),
-		more: "An event `progress` comes when the counts change, and one event `end` when all of the jobs have ended.",
+		pattern: "GET /v1/batches/{id}/events", id: "follow-batch", summary: "Follow a batch's progress", scopes: scopeRead, response: bodyOf[store.BatchProgress](sseType),
+		description: "An event `progress` comes when the counts change, and one event `end` when all of the jobs have ended.",
 	}, func(ctx context.Context, c *call, p *byID) error {
 		return c.followBatch(ctx, p.ID, func(now store.BatchProgress) error {
-			c.begin(sseType, sseHeartbeat)
-			return c.send(func() error { return writeEvent(c, map[bool]string{false: "progress", true: "end"}[now.Done], now) })
+			c.beginStream(sseType, sseHeartbeat)
+			return c.writeAndFlush(func() error { return writeEvent(c, map[bool]string{false: "progress", true: "end"}[now.Done], now) })
 		})
 	})
 	handle(s, route{
-		pattern: "GET /v1/batches/{id}/results", id: "get-batch-results", summary: "Get a batch's results, one a line, in order", needs: reading,
-		gives: as[job.Result](linesType),
+		pattern: "GET /v1/batches/{id}/results", id: "get-batch-results", summary: "Get a batch's results, one a line, in order", scopes: scopeRead,
+		response: bodyOf[job.Result](jsonLinesType),
 	}, func(ctx context.Context, c *call, q *batchResultsQuery) error {
-		ids, err := c.members(ctx, q.ID)
+		ids, err := c.batchJobs(ctx, q.ID)
 		if err != nil {
 			return err
 		}
 		return c.streamResults(ctx, client.Batch{ID: q.ID, Jobs: ids[min(q.Skip, len(ids)):]}, q.Wait)
 	})
-	answer(s, route{pattern: "GET /v1/batches/{id}/jobs", id: "list-batch", summary: "List a batch's jobs in order", needs: reading},
+	handleJSON(s, route{pattern: "GET /v1/batches/{id}/jobs", id: "list-batch", summary: "List a batch's jobs in order", scopes: scopeRead},
 		func(ctx context.Context, c *call, q *batchJobsQuery) (page jobPage, err error) {
-			ids, err := c.members(ctx, q.ID)
+			ids, err := c.batchJobs(ctx, q.ID)
 			if ids = ids[min(q.Skip, len(ids)):]; err == nil {
 				page.Jobs, err = s.Store.JobSummaries(ctx, ids[:min(q.Limit, len(ids))])
 			}
 			return page, err
 		})
-	answer(s, route{pattern: "POST /v1/batches/{id}/cancel", id: "cancel-batch", summary: "Cancel a batch's jobs", needs: submitting},
+	handleJSON(s, route{pattern: "POST /v1/batches/{id}/cancel", id: "cancel-batch", summary: "Cancel a batch's jobs", scopes: scopeSubmit},
 		func(ctx context.Context, c *call, p *byID) (jobIDs, error) {
-			ids, err := c.members(ctx, p.ID)
+			ids, err := c.batchJobs(ctx, p.ID)
 			if err == nil {
 				ids, err = c.client.Cancel(ctx, job.Filter{IDs: ids})
 			}
@@ -89,8 +89,8 @@ func (s *Server) batchRoutes() {
 
 func submitBatch(ctx context.Context, c *call, q *batchQuery) (batch client.Batch, err error) {
 	mediaType, _, _ := mime.ParseMediaType(c.request.Header.Get("Content-Type"))
-	err = c.receive(ctx, c.server.Settings.MaxBatch, func(body *io.SectionReader) error {
-		b := batchBody{body: body, object: mediaType == jsonType, longest: c.server.Settings.MaxBody}
+	err = c.readBody(ctx, c.server.Settings.MaxBatch, func(body *io.SectionReader) error {
+		b := batchBody{body: body, isObject: mediaType == jsonType, maxJobSize: c.server.Settings.MaxBody}
 		batch, err = c.client.SubmitSeq(ctx, b.jobs, client.WithWebhook(q.Webhook))
 		return err
 	})
@@ -101,11 +101,11 @@ func submitBatch(ctx context.Context, c *call, q *batchQuery) (batch client.Batc
 }
 
 func noBatch(id job.ID) error {
-	return refuse(http.StatusNotFound, "no_batch", "no such batch: %s", id)
+	return newProblem(http.StatusNotFound, "no_batch", "no such batch: %s", id)
 }
 
-// members lists a batch's jobs in order, with those that it found under their keys.
-func (c *call) members(ctx context.Context, batch job.ID) (ids []job.ID, err error) {
+// batchJobs lists a batch's jobs in order, or fails with 404 if the caller has no such batch.
+func (c *call) batchJobs(ctx context.Context, batch job.ID) (ids []job.ID, err error) {
 	ids, err = c.server.Store.BatchJobs(ctx, c.tenant, batch)
 	if err == nil && len(ids) == 0 {
 		return nil, noBatch(batch)
@@ -113,7 +113,7 @@ func (c *call) members(ctx context.Context, batch job.ID) (ids []job.ID, err err
 	return slices.Clip(ids), err
 }
 
-func (s *Server) progress(ctx context.Context, tenant string, batch job.ID) (store.BatchProgress, error) {
+func (s *Server) batchProgress(ctx context.Context, tenant string, batch job.ID) (store.BatchProgress, error) {
 	p, err := s.Store.BatchProgress(ctx, tenant, batch)
 	if err == nil && p.Total == 0 {
 		err = noBatch(batch)
@@ -121,14 +121,14 @@ func (s *Server) progress(ctx context.Context, tenant string, batch job.ID) (sto
 	return p, err
 }
 
-// followBatch passes on a batch's progress whenever it has changed, until it is done.
+// followBatch calls each whenever the batch's counts have changed, until all of its jobs have ended.
 func (c *call) followBatch(ctx context.Context, batch job.ID, each func(store.BatchProgress) error) error {
 	s := c.server
-	return c.hold(ctx, func(ctx context.Context) error {
+	return c.longRunning(ctx, func(ctx context.Context) error {
 		for last := (store.BatchProgress{}); ; {
 			began := time.Now()
-			now, err := share(ctx, &s.flights, fmt.Sprint("progress ", batch, c.tenant), func(ctx context.Context) (store.BatchProgress, error) {
-				return s.progress(ctx, c.tenant, batch)
+			now, err := sharedRead(ctx, &s.sharedReads, fmt.Sprint("progress ", batch, c.tenant), func(ctx context.Context) (store.BatchProgress, error) {
+				return s.batchProgress(ctx, c.tenant, batch)
 			})
 			if err == nil && !maps.Equal(now.Statuses, last.Statuses) {
 				last, err = now, each(now)
@@ -136,8 +136,8 @@ func (c *call) followBatch(ctx context.Context, batch job.ID, each func(store.Ba
 			if err != nil || now.Done {
 				return err
 			}
-			// All followers wake on the same beat of the clock, and so share the next count.
-			next := time.Now().Add(10 * time.Since(began)).Truncate(progressPace).Add(progressPace)
+			// Rounding to the clock makes all followers wake at the same moment, so that they share the next query.
+			next := time.Now().Add(10 * time.Since(began)).Truncate(minProgressInterval).Add(minProgressInterval)
 			select {
 			case <-ctx.Done():
 				return ctx.Err()

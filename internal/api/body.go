@@ -15,46 +15,48 @@ import (
 )
 
 const (
-	// A body past smallBody waits in a temporary file until it is whole and there is memory for it. So a
-	// slow sender holds neither memory nor a database connection.
-	smallBody = job.MiB
-	// largeAtOnce bounds the large bodies at work, each of which may hold a connection for long.
-	largeAtOnce = 3
+	// A body larger than maxInMemoryBody is written to a temporary file until it is complete and there is memory to
+	// parse it. A slow sender therefore holds neither memory nor a database connection.
+	maxInMemoryBody = job.MiB
+	// maxLargeBodies limits how many large bodies are processed at once, because each may hold a database connection
+	// for a long time.
+	maxLargeBodies = 3
 )
 
 var byteOrderMark = []byte("\uFEFF")
 
-// steadyReader gives up on a sender that has stopped, however long a steady one takes.
-type steadyReader struct{ *call }
+// idleTimeoutReader fails if the client sends nothing for idleTimeout. It does not limit the total time.
+type idleTimeoutReader struct{ *call }
 
-func (r steadyReader) Read(p []byte) (int, error) {
+func (r idleTimeoutReader) Read(p []byte) (int, error) {
 	controller := http.NewResponseController(r.call)
-	_ = controller.SetReadDeadline(time.Now().Add(stall))
+	_ = controller.SetReadDeadline(time.Now().Add(idleTimeout))
 	n, err := r.request.Body.Read(p)
 	if errors.Is(err, io.EOF) {
 		_ = controller.SetReadDeadline(time.Time{})
 	} else if err != nil {
-		err = refuse(http.StatusBadRequest, "malformed", "the body did not arrive whole, so nothing was done")
+		err = newProblem(http.StatusBadRequest, "malformed", "the body did not arrive whole, so nothing was done")
 	}
 	return n, err
 }
 
-func tooLarge(what string, most job.Size) error {
-	return refuse(http.StatusRequestEntityTooLarge, "too_large", "%s may be at most %v", what, most)
+func tooLarge(what string, limit job.Size) error {
+	return newProblem(http.StatusRequestEntityTooLarge, "too_large", "%s may be at most %v", what, limit)
 }
 
-// receive passes the whole body to use.
-func (c *call) receive(ctx context.Context, most job.Size, use func(*io.SectionReader) error) error {
-	if job.Size(c.request.ContentLength) > most {
-		return tooLarge("this request's body", most)
+// readBody waits for the complete body, which may be at most limit bytes, and passes it to use. The reader is valid
+// only until use returns.
+func (c *call) readBody(ctx context.Context, limit job.Size, use func(*io.SectionReader) error) error {
+	if job.Size(c.request.ContentLength) > limit {
+		return tooLarge("this request's body", limit)
 	} else if encoding := c.request.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return refuse(http.StatusUnsupportedMediaType, "malformed", "send the body without a Content-Encoding")
+		return newProblem(http.StatusUnsupportedMediaType, "malformed", "send the body without a Content-Encoding")
 	}
-	sender := io.LimitReader(steadyReader{c}, int64(most)+1)
-	start, err := io.ReadAll(io.LimitReader(sender, int64(smallBody)))
+	sender := io.LimitReader(idleTimeoutReader{c}, int64(limit)+1)
+	start, err := io.ReadAll(io.LimitReader(sender, int64(maxInMemoryBody)))
 	if err != nil {
 		return err
-	} else if job.Size(len(start)) < smallBody && job.Size(len(start)) <= most {
+	} else if job.Size(len(start)) < maxInMemoryBody && job.Size(len(start)) <= limit {
 		return use(io.NewSectionReader(bytes.NewReader(start), 0, int64(len(start))))
 	}
 	file, err := os.CreateTemp("", "sandtrail-body-")
@@ -64,26 +66,26 @@ func (c *call) receive(ctx context.Context, most job.Size, use func(*io.SectionR
 	defer file.Close()
 	_ = os.Remove(file.Name())
 	var size int64
-	if err := c.hold(ctx, func(context.Context) error {
-		if size, err = io.Copy(file, io.MultiReader(bytes.NewReader(start), sender)); err == nil && job.Size(size) > most {
-			return tooLarge("this request's body", most)
+	if err := c.longRunning(ctx, func(context.Context) error {
+		if size, err = io.Copy(file, io.MultiReader(bytes.NewReader(start), sender)); err == nil && job.Size(size) > limit {
+			return tooLarge("this request's body", limit)
 		}
 		return err
 	}); err != nil {
 		return err
 	}
 	budget := int64(c.server.Settings.MaxBody)
-	weight := min(max(size, budget/largeAtOnce), budget)
-	if err := c.server.parsing.Acquire(ctx, weight); err != nil {
+	weight := min(max(size, budget/maxLargeBodies), budget)
+	if err := c.server.bodyMemory.Acquire(ctx, weight); err != nil {
 		return err
 	}
-	defer c.server.parsing.Release(weight)
+	defer c.server.bodyMemory.Release(weight)
 	return use(io.NewSectionReader(file, 0, size))
 }
 
-// receiveBytes is receive for a body that is needed all at once.
-func (c *call) receiveBytes(ctx context.Context, most job.Size, use func([]byte) error) error {
-	return c.receive(ctx, min(most, c.server.Settings.MaxBody), func(body *io.SectionReader) error {
+// readBodyBytes is like readBody, but loads the body into memory.
+func (c *call) readBodyBytes(ctx context.Context, limit job.Size, use func([]byte) error) error {
+	return c.readBody(ctx, min(limit, c.server.Settings.MaxBody), func(body *io.SectionReader) error {
 		content := make([]byte, body.Size())
 		if _, err := io.ReadFull(body, content); err != nil {
 			return err
@@ -92,9 +94,9 @@ func (c *call) receiveBytes(ctx context.Context, most job.Size, use func([]byte)
 	})
 }
 
-// receiveJSON reads a small body strictly.
-func receiveJSON[T any](ctx context.Context, c *call) (value T, err error) {
-	err = c.receiveBytes(ctx, 8*job.MiB, func(content []byte) error {
+// readJSONBody decodes a small JSON body, and rejects unknown fields and trailing text.
+func readJSONBody[T any](ctx context.Context, c *call) (value T, err error) {
+	err = c.readBodyBytes(ctx, 8*job.MiB, func(content []byte) error {
 		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(content, byteOrderMark)))
 		decoder.DisallowUnknownFields()
 		err := decoder.Decode(&value)

@@ -22,20 +22,21 @@ const (
 	judge0Header = "X-Auth-Token"
 )
 
-// Shape is how a Judge0 client wants submissions shown. huma reads only the parameters of an exported struct.
-type Shape struct {
+// Judge0Params holds the query parameters that all Judge0 routes accept. It is exported because huma reads only
+// exported embedded structs.
+type Judge0Params struct {
 	Encoded string `query:"base64_encoded" doc:"true if texts travel as base64"`
 	Fields  string `query:"fields" doc:"Comma-separated names, or * for all"`
 	Wait    string `query:"wait" doc:"true to have a single submission answered at its end"`
 }
 
 type judge0Token struct {
-	Shape
+	Judge0Params
 	Token string `path:"token"`
 }
 
 type judge0Tokens struct {
-	Shape
+	Judge0Params
 	Tokens string `query:"tokens" doc:"Comma-separated"`
 }
 
@@ -46,7 +47,7 @@ type judge0Batch[T any] struct {
 func isTrue(text string) bool { return strings.EqualFold(text, "true") }
 
 func badRequest(format string, args ...any) error {
-	return refuse(http.StatusBadRequest, "malformed", format, args...)
+	return newProblem(http.StatusBadRequest, "malformed", format, args...)
 }
 
 func (c *call) failAsJudge0(p *problem) {
@@ -58,32 +59,32 @@ func (c *call) failAsJudge0(p *problem) {
 
 func (s *Server) judge0Routes() {
 	handle(s, route{
-		pattern: "POST /judge0/submissions", id: "judge0-submit", summary: "Submit as to Judge0", needs: submitting, status: http.StatusCreated,
-		takes: as[judge0.View](jsonType), gives: as[judge0.View](jsonType),
+		pattern: "POST /judge0/submissions", id: "judge0-submit", summary: "Submit as to Judge0", scopes: scopeSubmit, status: http.StatusCreated,
+		request: bodyOf[judge0.View](jsonType), response: bodyOf[judge0.View](jsonType),
 	}, judge0Submit)
 	handle(s, route{
-		pattern: "POST /judge0/submissions/batch", id: "judge0-submit-batch", summary: "Submit several as to Judge0", needs: submitting, status: http.StatusCreated,
-		takes: as[judge0Batch[judge0.View]](jsonType), gives: as[[]judge0.View](jsonType),
+		pattern: "POST /judge0/submissions/batch", id: "judge0-submit-batch", summary: "Submit several as to Judge0", scopes: scopeSubmit, status: http.StatusCreated,
+		request: bodyOf[judge0Batch[judge0.View]](jsonType), response: bodyOf[[]judge0.View](jsonType),
 	}, judge0SubmitBatch)
-	answer(s, route{pattern: "GET /judge0/submissions/{token}", id: "judge0-get", summary: "Get a submission", needs: reading},
+	handleJSON(s, route{pattern: "GET /judge0/submissions/{token}", id: "judge0-get", summary: "Get a submission", scopes: scopeRead},
 		func(ctx context.Context, c *call, q *judge0Token) (judge0.View, error) {
-			return c.judge0View(ctx, q.Token, q.Shape)
+			return c.judge0View(ctx, q.Token, q.Judge0Params)
 		})
 	handle(s, route{
-		pattern: "GET /judge0/submissions/batch", id: "judge0-get-batch", summary: "Get several submissions", needs: reading,
-		gives: as[judge0Batch[judge0.View]](jsonType),
+		pattern: "GET /judge0/submissions/batch", id: "judge0-get-batch", summary: "Get several submissions", scopes: scopeRead,
+		response: bodyOf[judge0Batch[judge0.View]](jsonType),
 	}, judge0GetBatch)
 	s.judge0InfoRoutes()
 }
 
-func judge0Submit(ctx context.Context, c *call, q *Shape) error {
+func judge0Submit(ctx context.Context, c *call, q *Judge0Params) error {
 	var (
-		fields judge0.Fields
-		faults judge0.Faults
-		id     job.ID
+		fields        judge0.Fields
+		invalidFields judge0.FieldErrors
+		id            job.ID
 	)
-	err := c.receiveBytes(ctx, job.MaxInput, func(body []byte) (err error) {
-		fields, err = readFields(bytes.TrimPrefix(body, byteOrderMark))
+	err := c.readBodyBytes(ctx, job.MaxInput, func(body []byte) (err error) {
+		fields, err = parseJudge0Fields(bytes.TrimPrefix(body, byteOrderMark))
 		return err
 	})
 	if err != nil {
@@ -97,14 +98,14 @@ func judge0Submit(ctx context.Context, c *call, q *Shape) error {
 	if _, err := judge0.ParseFields(q.Fields); err != nil {
 		return badRequest("%v", err)
 	}
-	j, request, faults := judge0.Translate(fields, isTrue(q.Encoded), c.server.Runtimes)
-	if faults != nil {
-		return writeJSON(c, http.StatusUnprocessableEntity, faults)
+	j, request, invalidFields := judge0.Translate(fields, isTrue(q.Encoded), c.server.Runtimes)
+	if invalidFields != nil {
+		return writeJSON(c, http.StatusUnprocessableEntity, invalidFields)
 	}
-	if err := c.acceptAndAwait(ctx, isTrue(q.Wait), func() error {
+	if err := c.submitAndWait(ctx, isTrue(q.Wait), func() error {
 		accepted, err := c.client.Submit(ctx, j)
 		if err == nil {
-			err = c.server.describeJudge0(ctx, []job.ID{accepted}, []judge0.Request{request})
+			err = c.server.saveJudge0Requests(ctx, []job.ID{accepted}, []judge0.Request{request})
 		}
 		if err == nil {
 			id = accepted
@@ -124,8 +125,8 @@ func judge0Submit(ctx context.Context, c *call, q *Shape) error {
 	return writeJSON(c, http.StatusCreated, view)
 }
 
-// readFields takes JSON or a form. curl labels both as a form, so the first character decides.
-func readFields(body []byte) (fields judge0.Fields, err error) {
+// parseJudge0Fields accepts JSON or a form. curl labels both as a form, so the first character decides which it is.
+func parseJudge0Fields(body []byte) (fields judge0.Fields, err error) {
 	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
 		err = json.Unmarshal(body, &fields)
 	} else {
@@ -142,7 +143,7 @@ func readFields(body []byte) (fields judge0.Fields, err error) {
 	return fields, nil
 }
 
-func checkCount(submissions int) error {
+func checkJudge0BatchSize(submissions int) error {
 	if submissions == 0 {
 		return badRequest("there should be at least one submission in a batch")
 	} else if submissions > judge0.MaxBatch {
@@ -151,55 +152,55 @@ func checkCount(submissions int) error {
 	return nil
 }
 
-func judge0SubmitBatch(ctx context.Context, c *call, q *Shape) error {
+func judge0SubmitBatch(ctx context.Context, c *call, q *Judge0Params) error {
 	var sent judge0Batch[judge0.Fields]
-	if err := c.receiveBytes(ctx, job.MaxInput, func(body []byte) error {
+	if err := c.readBodyBytes(ctx, job.MaxInput, func(body []byte) error {
 		if err := json.Unmarshal(bytes.TrimPrefix(body, byteOrderMark), &sent); err != nil {
 			return badRequest(`the body must be {"submissions": [...]}: %v`, err)
 		}
-		return checkCount(len(sent.Submissions))
+		return checkJudge0BatchSize(len(sent.Submissions))
 	}); err != nil {
 		return err
 	}
 	var (
-		answers  = make([]any, len(sent.Submissions))
-		requests []judge0.Request
-		places   []int
+		answers   = make([]any, len(sent.Submissions))
+		requests  []judge0.Request
+		positions []int
 	)
-	// Each job is made when it is needed, since its archive may be far larger than the body.
+	// Jobs are built one at a time, because a submission's archive may unpack to far more than the body's size.
 	batch, err := c.client.SubmitSeq(ctx, func(yield func(job.Job, error) bool) {
-		requests, places = nil, nil
+		requests, positions = nil, nil
 		for i, fields := range sent.Submissions {
-			j, request, faults := judge0.Translate(fields, isTrue(q.Encoded), c.server.Runtimes)
-			if answers[i] = faults; faults != nil {
+			j, request, invalidFields := judge0.Translate(fields, isTrue(q.Encoded), c.server.Runtimes)
+			if answers[i] = invalidFields; invalidFields != nil {
 				continue
 			}
-			if requests, places = append(requests, request), append(places, i); !yield(j, nil) {
+			if requests, positions = append(requests, request), append(positions, i); !yield(j, nil) {
 				return
 			}
 		}
 	})
 	if err != nil {
 		return err
-	} else if len(places) == 0 {
+	} else if len(positions) == 0 {
 		return writeJSON(c, http.StatusUnprocessableEntity, answers)
-	} else if err := c.server.describeJudge0(ctx, batch.Jobs, requests); err != nil {
+	} else if err := c.server.saveJudge0Requests(ctx, batch.Jobs, requests); err != nil {
 		return err
 	}
-	for i, place := range places {
-		answers[place] = judge0.View{"token": batch.Jobs[i]}
+	for i, position := range positions {
+		answers[position] = judge0.View{"token": batch.Jobs[i]}
 	}
 	return writeJSON(c, http.StatusCreated, answers)
 }
 
-// judge0GetBatch holds one submission at a time.
+// judge0GetBatch streams its response, so that only one submission is in memory at a time.
 func judge0GetBatch(ctx context.Context, c *call, q *judge0Tokens) error {
 	tokens := strings.FieldsFunc(q.Tokens, func(r rune) bool { return r == ',' })
-	if err := checkCount(len(tokens)); err != nil {
+	if err := checkJudge0BatchSize(len(tokens)); err != nil {
 		return err
 	}
 	for i, token := range tokens {
-		view, err := c.judge0View(ctx, token, q.Shape)
+		view, err := c.judge0View(ctx, token, q.Judge0Params)
 		if p := problemOf(err); p != nil && p.Code == "not_text" {
 			view = judge0.View{"token": token, "error": p.Detail}
 		} else if err != nil && !errors.Is(err, client.ErrNotFound) {
@@ -209,7 +210,7 @@ func judge0GetBatch(ctx context.Context, c *call, q *judge0Tokens) error {
 		if err != nil {
 			return err
 		}
-		c.begin(jsonType, "")
+		c.beginStream(jsonType, "")
 		if _, err := fmt.Fprintf(c, "%s%s", []string{`{"submissions":[`, ","}[min(i, 1)], encoded); err != nil {
 			return err
 		}
@@ -218,9 +219,10 @@ func judge0GetBatch(ctx context.Context, c *call, q *judge0Tokens) error {
 	return err
 }
 
-// describeJudge0 goes on though the caller has left, since its jobs have been accepted and may have callbacks.
-func (s *Server) describeJudge0(ctx context.Context, ids []job.ID, requests []judge0.Request) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stall)
+// saveJudge0Requests stores the Judge0 fields of accepted jobs. It continues if the client disconnects, because the
+// jobs will run and may have callbacks.
+func (s *Server) saveJudge0Requests(ctx context.Context, ids []job.ID, requests []judge0.Request) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), idleTimeout)
 	defer cancel()
 	submissions := make([]store.Judge0Submission, len(ids))
 	for i, request := range requests {
@@ -231,60 +233,4 @@ func (s *Server) describeJudge0(ctx context.Context, ids []job.ID, requests []ju
 		submissions[i] = store.Judge0Submission{Job: ids[i], Request: encoded, CallbackURL: request.Callback}
 	}
 	return s.Store.AddJudge0Submissions(ctx, submissions)
-}
-
-func (c *call) judge0View(ctx context.Context, token string, shape Shape) (judge0.View, error) {
-	fields, err := judge0.ParseFields(shape.Fields)
-	if err != nil {
-		return nil, badRequest("%v", err)
-	}
-	id, _ := job.ParseID(token) // No job has the zero id.
-	submission, err := c.server.judge0Submission(ctx, c.client, id)
-	if err == nil && judge0.NeedsJob(fields) {
-		submission.Job, _, err = c.server.Store.Stored(ctx, id)
-	}
-	if err != nil {
-		return nil, err
-	}
-	view, err := submission.View(fields, isTrue(shape.Encoded))
-	if err != nil {
-		return nil, refuse(http.StatusBadRequest, "not_text", "%v", err)
-	}
-	return view, nil
-}
-
-// judge0Submission is client.ErrNotFound for a job that came another way, or has been erased.
-func (s *Server) judge0Submission(ctx context.Context, c *client.Client, id job.ID) (sub judge0.Submission, err error) {
-	if sub.Result, err = c.Result(ctx, id); err != nil {
-		return sub, err
-	}
-	request, err := s.Store.Judge0Request(ctx, id)
-	if err != nil {
-		return sub, err
-	}
-	err = json.Unmarshal(request, &sub.Request)
-	r := sub.Result
-	sub.Stdout, sub.Stderr = cmp.Or(string(r.StdoutBase64), r.Stdout), cmp.Or(string(r.StderrBase64), r.Stderr)
-	if err != nil || !r.Truncated {
-		return sub, err
-	}
-	whole := map[job.Stream][]byte{}
-	for event, err := range c.Events(ctx, id, 0) {
-		if err != nil {
-			return sub, err
-		} else if event.Attempt == r.Attempt && event.Phase == job.PhaseRun {
-			whole[event.Stream] = append(whole[event.Stream], event.Data...)
-		}
-	}
-	sub.Stdout, sub.Stderr = string(whole[job.Stdout]), string(whole[job.Stderr])
-	return sub, nil
-}
-
-func (s *Server) judge0Callback(ctx context.Context, hook store.WebhookClaim) ([]byte, error) {
-	submission, err := s.judge0Submission(ctx, client.Confined(s.Store, s.Queue, hook.Tenant, ""), hook.Subject)
-	if err != nil {
-		return nil, err
-	}
-	view, _ := submission.View(judge0.DefaultFields, true) // Anything can be shown as base64.
-	return json.Marshal(view)
 }

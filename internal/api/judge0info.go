@@ -9,7 +9,7 @@ import (
 )
 
 type judge0LanguageID struct {
-	Shape
+	Judge0Params
 	ID int `path:"id"`
 }
 
@@ -45,24 +45,24 @@ type judge0About struct {
 	Maintainer string `json:"maintainer"`
 }
 
-func constant[T any](s *Server, name, summary string, value T) {
-	answer(s, route{pattern: "GET " + judge0Prefix + name, id: "judge0-" + strings.ReplaceAll(name, "/", "-"), summary: summary, needs: anyKey},
-		func(context.Context, *call, *Shape) (T, error) { return value, nil })
+func handleJudge0Constant[T any](s *Server, name, summary string, value T) {
+	handleJSON(s, route{pattern: "GET " + judge0Prefix + name, id: "judge0-" + strings.ReplaceAll(name, "/", "-"), summary: summary, scopes: anyKey},
+		func(context.Context, *call, *Judge0Params) (T, error) { return value, nil })
 }
 
 func (s *Server) judge0InfoRoutes() {
-	constant(s, "languages", "List the languages", judge0.Languages)
-	constant(s, "languages/all", "List the languages, of which none is archived", judge0.Languages)
-	constant(s, "statuses", "List the statuses", judge0.Statuses)
-	constant(s, "about", "Describe this server", judge0About{Version: "1.13.1", Maintainer: "Sandtrail " + s.Version})
-	constant(s, "config_info", "Get the defaults, and what is supported", judge0Config{
+	handleJudge0Constant(s, "languages", "List the languages", judge0.Languages)
+	handleJudge0Constant(s, "languages/all", "List the languages, of which none is archived", judge0.Languages)
+	handleJudge0Constant(s, "statuses", "List the statuses", judge0.Statuses)
+	handleJudge0Constant(s, "about", "Describe this server", judge0About{Version: "1.13.1", Maintainer: "Sandtrail " + s.Version})
+	handleJudge0Constant(s, "config_info", "Get the defaults, and what is supported", judge0Config{
 		Options: judge0.Defaults, Wait: true, Arguments: true, Callbacks: true, Files: true, Batches: true, MaxBatch: judge0.MaxBatch, MaxRuns: 1,
 	})
-	answer(s, route{pattern: "GET /judge0/languages/{id}", id: "judge0-language", summary: "Describe a language", needs: anyKey},
+	handleJSON(s, route{pattern: "GET /judge0/languages/{id}", id: "judge0-language", summary: "Describe a language", scopes: anyKey},
 		func(_ context.Context, _ *call, p *judge0LanguageID) (judge0LanguageDetail, error) {
 			language, served := judge0.FindLanguage(p.ID)
 			if !served {
-				return judge0LanguageDetail{}, refuse(http.StatusNotFound, "no_language", "language with id %d doesn't exist", p.ID)
+				return judge0LanguageDetail{}, newProblem(http.StatusNotFound, "no_language", "language with id %d doesn't exist", p.ID)
 			}
 			runtime := s.Runtimes[language.Runtime()]
 			described := judge0LanguageDetail{Language: language, SourceFile: runtime.FileName, Run: strings.Join(runtime.Run, " ")}

@@ -17,7 +17,7 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-func (s *Server) describe(c content) map[string]*huma.MediaType {
+func (s *Server) describeBodies(c bodyTypes) map[string]*huma.MediaType {
 	described := map[string]*huma.MediaType{}
 	for mediaType, t := range c {
 		described[mediaType] = &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}}
@@ -30,7 +30,7 @@ func (s *Server) describe(c content) map[string]*huma.MediaType {
 
 func newSpec(routes *http.ServeMux, version string) huma.API {
 	config := huma.DefaultConfig("Sandtrail", cmp.Or(version, "unknown"))
-	// The page of documentation would load a script from outside.
+	// huma's documentation page is turned off because it would load a script from another site.
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
 	config.RejectUnknownQueryParameters = true
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
@@ -74,8 +74,8 @@ func schemaName(t reflect.Type, hint string) string {
 
 var wordStart = regexp.MustCompile(`\B[A-Z]`)
 
-// finishSpec adds what reflection cannot see: a field of a job that may hold any bytes travels as text
-// or as base64. It also lets answers gain fields.
+// finishSpec corrects what huma derives by reflection. A job's fields that may hold any bytes appear both as text and
+// as base64, omitzero fields are optional, and objects may gain properties in later releases.
 func finishSpec(spec *huma.OpenAPI) {
 	registry := spec.Components.Schemas
 	for name, schema := range registry.Map() {

@@ -18,10 +18,10 @@ import (
 
 const problemType = "application/problem+json"
 
-// errGone says that the caller can no longer be answered.
-var errGone = errors.New("the caller has gone")
+// errClientGone marks a failure to write the response, which leaves nobody to send an error to.
+var errClientGone = errors.New("the caller has gone")
 
-// problem is a refusal, as RFC 9457 has it.
+// problem is an error response in the format of RFC 9457.
 type problem struct {
 	Title    string `json:"title"`
 	Status   int    `json:"status"`
@@ -36,11 +36,11 @@ type problem struct {
 
 func (p *problem) Error() string { return p.Detail }
 
-// GetStatus and ContentType make it huma's kind of error.
+// GetStatus and ContentType let huma send a problem as its own error.
 func (p *problem) GetStatus() int          { return p.Status }
 func (*problem) ContentType(string) string { return problemType }
 
-func refuse(status int, code, format string, args ...any) *problem {
+func newProblem(status int, code, format string, args ...any) *problem {
 	return &problem{Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
@@ -48,18 +48,18 @@ func invalid(field, format string, args ...any) error {
 	return &job.FieldError{Field: field, Reason: fmt.Sprintf(format, args...)}
 }
 
-// huma's own errors are about parameters.
+// huma raises errors only when it checks parameters. This gives them the same format as all others.
 func init() {
 	huma.NewError = func(status int, message string, errs ...error) huma.StatusError {
 		if detail, ok := errors.AsType[*huma.ErrorDetail](errors.Join(errs...)); ok {
 			_, name, _ := strings.Cut(detail.Location, ".")
 			return problemOf(invalid(name, "%s", detail.Message))
 		}
-		return refuse(status, "malformed", "%s", message)
+		return newProblem(status, "malformed", "%s", message)
 	}
 }
 
-var refusals = []struct {
+var problemCodes = []struct {
 	err    error
 	status int
 	code   string
@@ -72,19 +72,20 @@ var refusals = []struct {
 	{client.ErrQueueFull, http.StatusTooManyRequests, "queue_full"},
 }
 
-// problemOf returns nil for a fault of ours, whose text may name servers and other tenants.
+// problemOf converts an error that the client caused into a response. It returns nil for any other error, whose text
+// must not be shown because it may name servers or other tenants.
 func problemOf(err error) (p *problem) {
 	if known, ok := errors.AsType[*problem](err); ok {
 		p = new(*known)
 	} else if field, ok := errors.AsType[*job.FieldError](err); ok {
-		p = refuse(http.StatusUnprocessableEntity, "invalid", "%v", err)
+		p = newProblem(http.StatusUnprocessableEntity, "invalid", "%v", err)
 		p.Field, p.Reason = field.Field, field.Reason
 	} else if store.Permanent(err) {
 		p = problemOf(invalid("", "the request holds text or a number that cannot be stored"))
 	}
-	for _, r := range refusals {
+	for _, r := range problemCodes {
 		if errors.Is(err, r.err) {
-			p = refuse(r.status, r.code, "%v", err)
+			p = newProblem(r.status, r.code, "%v", err)
 		}
 	}
 	if refused, ok := errors.AsType[*client.BatchError](err); ok && p != nil {
@@ -93,10 +94,11 @@ func problemOf(err error) (p *problem) {
 	return p
 }
 
-// fail answers with an error. An answer that has begun is broken off, so that nobody takes it for whole.
+// fail sends an error response. If the response has already begun it aborts the connection, so that the client does not
+// mistake a partial response for a complete one.
 func (c *call) fail(err error) {
 	p := problemOf(err)
-	gone := errors.Is(err, errGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil)
+	gone := errors.Is(err, errClientGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil)
 	if p == nil && !gone {
 		c.server.Logger.Error("a request failed", "operation", c.operation, "key", c.key.ID, "error", err)
 	}
@@ -104,9 +106,9 @@ func (c *call) fail(err error) {
 		panic(http.ErrAbortHandler)
 	}
 	if p == nil && store.IsServerError(err) {
-		p = refuse(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
+		p = newProblem(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
 	}
-	p = cmp.Or(p, refuse(http.StatusServiceUnavailable, "unavailable",
+	p = cmp.Or(p, newProblem(http.StatusServiceUnavailable, "unavailable",
 		"the fleet did not answer, and may or may not have done what was asked; the server's log has the cause"))
 	switch p.Status {
 	case http.StatusUnauthorized:

@@ -15,55 +15,55 @@ import (
 
 // The media types of bodies.
 const (
-	jsonType  = "application/json"
-	linesType = "application/x-ndjson"
-	sseType   = "text/event-stream"
-	bytesType = "application/octet-stream"
+	jsonType      = "application/json"
+	jsonLinesType = "application/x-ndjson"
+	sseType       = "text/event-stream"
+	bytesType     = "application/octet-stream"
 )
 
 // The scopes that routes need.
 var (
-	anyKey     = []apikey.Scope{}
-	submitting = []apikey.Scope{apikey.Submit}
-	reading    = []apikey.Scope{apikey.Read}
-	running    = []apikey.Scope{apikey.Submit, apikey.Read}
-	auditing   = []apikey.Scope{apikey.Audit}
-	operating  = []apikey.Scope{apikey.Admin}
+	anyKey             = []apikey.Scope{}
+	scopeSubmit        = []apikey.Scope{apikey.Submit}
+	scopeRead          = []apikey.Scope{apikey.Read}
+	scopeSubmitAndRead = []apikey.Scope{apikey.Submit, apikey.Read}
+	scopeAudit         = []apikey.Scope{apikey.Audit}
+	scopeAdmin         = []apikey.Scope{apikey.Admin}
 )
 
-// route is what both the router and the OpenAPI document are made from.
+// route describes one operation, for both the router and the OpenAPI document.
 type route struct {
-	pattern, id, summary, more string
-	needs                      []apikey.Scope
-	takes, gives               content
-	// status is that of success, if not 200.
+	pattern, id, summary, description string
+	scopes                            []apikey.Scope
+	request, response                 bodyTypes
+	// status is the HTTP status of success. It defaults to 200.
 	status int
 }
 
-// content maps media types to what they carry.
-type content map[string]reflect.Type
+// bodyTypes maps each media type of a body to the Go type that describes it, or to nil for raw bytes.
+type bodyTypes map[string]reflect.Type
 
-func as[T any](mediaType string) content { return content{mediaType: reflect.TypeFor[T]()} }
+func bodyOf[T any](mediaType string) bodyTypes { return bodyTypes{mediaType: reflect.TypeFor[T]()} }
 
-var rawBytes = content{bytesType: nil}
+var rawBytes = bodyTypes{bytesType: nil}
 
-// handle adds a route that writes its own answer. huma fills and checks its parameters P. Bodies are read
-// by the routes, since a job has its own strict parser, and a batch must not be held whole.
+// handle registers a route that writes its own response. huma parses and checks the parameters P. Each route reads its
+// own body, because a job has its own strict parser and a batch must not be held in memory.
 func handle[P any](s *Server, r route, serve func(context.Context, *call, *P) error) {
 	method, path, _ := strings.Cut(r.pattern, " ")
 	status := cmp.Or(r.status, http.StatusOK)
-	scopes := make([]string, len(r.needs))
-	for i, scope := range r.needs {
+	scopes := make([]string, len(r.scopes))
+	for i, scope := range r.scopes {
 		scopes[i] = string(scope)
 	}
 	op := huma.Operation{
-		OperationID: r.id, Method: method, Path: path, Summary: r.summary, Description: r.more, DefaultStatus: status,
+		OperationID: r.id, Method: method, Path: path, Summary: r.summary, Description: r.description, DefaultStatus: status,
 		Tags:     []string{strings.Split(strings.TrimPrefix(path, "/v1"), "/")[1]},
 		Security: []map[string][]string{{"key": scopes}},
 		Middlewares: huma.Middlewares{func(hc huma.Context, next func(huma.Context)) {
 			c := hc.Context().Value(callKey{}).(*call)
 			c.operation = r.id
-			if err := c.need(r.needs...); err != nil {
+			if err := c.requireScopes(r.scopes...); err != nil {
 				c.fail(err)
 				return
 			}
@@ -81,17 +81,17 @@ func handle[P any](s *Server, r route, serve func(context.Context, *call, *P) er
 	item := s.spec.OpenAPI().Paths[path]
 	described := map[string]*huma.Operation{"GET": item.Get, "POST": item.Post, "PUT": item.Put, "DELETE": item.Delete}[method]
 	described.Responses = map[string]*huma.Response{
-		strconv.Itoa(status): {Description: http.StatusText(status), Content: s.describe(r.gives)},
-		"default":            {Description: "A refusal or a fault", Content: s.describe(as[problem](problemType))},
+		strconv.Itoa(status): {Description: http.StatusText(status), Content: s.describeBodies(r.response)},
+		"default":            {Description: "A refusal or a fault", Content: s.describeBodies(bodyOf[problem](problemType))},
 	}
-	if r.takes != nil {
-		described.RequestBody = &huma.RequestBody{Required: true, Content: s.describe(r.takes)}
+	if r.request != nil {
+		described.RequestBody = &huma.RequestBody{Required: true, Content: s.describeBodies(r.request)}
 	}
 }
 
-// answer adds a route that answers with one JSON value.
-func answer[P, A any](s *Server, r route, serve func(context.Context, *call, *P) (A, error)) {
-	r.gives = as[A](jsonType)
+// handleJSON registers a route whose response is one JSON value.
+func handleJSON[P, A any](s *Server, r route, serve func(context.Context, *call, *P) (A, error)) {
+	r.response = bodyOf[A](jsonType)
 	handle(s, r, func(ctx context.Context, c *call, parameters *P) error {
 		value, err := serve(ctx, c, parameters)
 		if err != nil {

@@ -1,5 +1,5 @@
-// Package api serves Sandtrail over HTTP. It keeps nothing that a request depends on, so any number of
-// replicas can serve one fleet.
+// Package api serves Sandtrail over HTTP. All state that a request depends on is in Postgres, so any number of replicas
+// can serve one fleet.
 package api
 
 import (
@@ -25,13 +25,14 @@ import (
 )
 
 const (
-	// stall is how long a caller may send or take nothing in the middle of a request.
-	stall = 30 * time.Second
-	// grace is how long requests under way may go on after the order to stop.
-	grace = 20 * time.Second
+	// idleTimeout is how long a client may send or read nothing in the middle of a request. It also limits the database
+	// calls that run detached from a request.
+	idleTimeout = 30 * time.Second
+	// shutdownTimeout is how long requests in progress may continue after the server is told to stop.
+	shutdownTimeout = 20 * time.Second
 )
 
-// Config is what a Server needs. The connections stay the caller's.
+// Config is what a Server needs. The caller remains responsible for closing Store and Queue.
 type Config struct {
 	Settings settings.API
 	// Runtimes are the fleet's, for Judge0's languages.
@@ -40,34 +41,35 @@ type Config struct {
 	Store    *store.Store
 	Queue    *queue.Queue
 	Logger   *slog.Logger
-	// Dial makes the connections of webhooks, and refuses those that the operator would.
+	// Dial opens the connections for webhooks, and enforces the operator's network policy.
 	Dial webhook.Dial
 }
 
 // Server is one replica of the API.
 type Server struct {
 	Config
-	routes  *http.ServeMux
-	spec    huma.API
-	gate    *gate
-	feeds   *feeds
-	metrics *metrics
-	// parsing bounds the large bodies that are in memory at once.
-	parsing *semaphore.Weighted
-	flights singleflight.Group
-	// stopping is closed when those who wait should go to another replica.
+	routes   *http.ServeMux
+	spec     huma.API
+	auth     *authenticator
+	follower *jobFollower
+	metrics  *metrics
+	// bodyMemory limits the total size of the large bodies that are being parsed.
+	bodyMemory  *semaphore.Weighted
+	sharedReads singleflight.Group
+	// stopping is closed at shutdown. It ends waits and streams, which clients can resume on another replica.
 	stopping chan struct{}
 }
 
-// New returns a Server that can Serve once.
+// New returns a Server. Serve may be called on it only once.
 func New(config Config) *Server {
 	s := &Server{
-		Config: config, routes: http.NewServeMux(), gate: newGate(config), feeds: newFeeds(config),
-		parsing: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
+		Config: config, routes: http.NewServeMux(), auth: newAuthenticator(config), follower: newJobFollower(config),
+		bodyMemory: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
 	}
 	s.spec, s.metrics = newSpec(s.routes, config.Version), newMetrics(s)
 	s.jobRoutes()
 	s.outputRoutes()
+	s.fileRoutes()
 	s.batchRoutes()
 	s.workspaceRoutes()
 	s.webhookRoutes()
@@ -78,19 +80,19 @@ func New(config Config) *Server {
 	return s
 }
 
-// handler lets through without a key only health and the console's own files, which hold no data.
+// handler requires a key for everything but the health checks and the console's static files, which hold no data.
 func (s *Server) handler() http.Handler {
 	open := http.NewServeMux()
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	open.HandleFunc("GET /readyz", s.ready)
+	open.HandleFunc("GET /readyz", s.serveReadiness)
 	open.Handle("GET /console/", http.StripPrefix("/console", console.Handler()))
 	open.Handle("GET /{$}", http.RedirectHandler("console/", http.StatusFound))
-	open.HandleFunc("/", s.admit)
+	open.HandleFunc("/", s.serveAuthenticated)
 	return open
 }
 
-func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
-	_, err := share(r.Context(), &s.flights, "ready", func(ctx context.Context) (struct{}, error) {
+func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
+	_, err := sharedRead(r.Context(), &s.sharedReads, "ready", func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, errors.Join(s.Store.Ping(ctx), s.Queue.Ping(ctx))
 	})
 	if err != nil {
@@ -101,7 +103,8 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-// Serve answers until ctx ends. It then ends the streams, which can be resumed, and lets other requests finish.
+// Serve handles requests and sends webhooks until ctx ends. It then ends the streams, which clients can resume, and
+// lets other requests finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
@@ -111,12 +114,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
-	tasks.Go(func() { s.feeds.poll(ctx) })
+	tasks.Go(func() { s.follower.poll(ctx) })
 	tasks.Go(func() { s.sendWebhooks(ctx) })
 	tasks.Go(func() {
 		<-ctx.Done()
 		close(s.stopping)
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
 		if server.Shutdown(last) != nil {
 			_ = server.Close()
@@ -126,19 +129,4 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		return err
 	}
 	return nil
-}
-
-// share lets all who ask the same at one time share one read, which none of them can cancel.
-func share[T any](ctx context.Context, flights *singleflight.Group, key string, read func(context.Context) (T, error)) (value T, err error) {
-	select {
-	case <-ctx.Done():
-		return value, context.Cause(ctx)
-	case shared := <-flights.DoChan(key, func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stall)
-		defer cancel()
-		return read(ctx)
-	}):
-		value, _ = shared.Val.(T)
-		return value, shared.Err
-	}
 }

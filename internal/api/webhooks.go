@@ -12,8 +12,8 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// message is the body of a webhook. It holds no output, which the receiver can ask for with its key.
-type message[T store.JobSummary | store.BatchProgress] struct {
+// webhookPayload is the body of a webhook. It holds no output; the receiver can fetch that with its API key.
+type webhookPayload[T store.JobSummary | store.BatchProgress] struct {
 	Type      string    `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
 	Data      T         `json:"data"`
@@ -24,46 +24,46 @@ type webhookSecret struct {
 }
 
 func (s *Server) webhookRoutes() {
-	answer(s, route{pattern: "GET /v1/webhooks/secret", id: "get-webhook-secret", summary: "Get the secret that signs the tenant's webhooks", needs: running},
-		func(ctx context.Context, c *call, _ *none) (signing webhookSecret, err error) {
+	handleJSON(s, route{pattern: "GET /v1/webhooks/secret", id: "get-webhook-secret", summary: "Get the secret that signs the tenant's webhooks", scopes: scopeSubmitAndRead},
+		func(ctx context.Context, c *call, _ *noParams) (signing webhookSecret, err error) {
 			signing.Secret, err = webhook.Secret(ctx, s.Store, c.key.Tenant)
 			return signing, err
 		})
-	answer(s, route{pattern: "GET /v1/webhooks/{id}", id: "get-webhook", summary: "Get what came of the webhook of a job or a batch", needs: reading},
+	handleJSON(s, route{pattern: "GET /v1/webhooks/{id}", id: "get-webhook", summary: "Get what came of the webhook of a job or a batch", scopes: scopeRead},
 		func(ctx context.Context, c *call, p *byID) (store.WebhookDelivery, error) {
 			delivery, err := s.Store.WebhookDelivery(ctx, c.tenant, p.ID)
 			if errors.Is(err, store.ErrNoWebhook) {
-				err = refuse(http.StatusNotFound, "no_webhook", "no job or batch %s has a webhook", p.ID)
+				err = newProblem(http.StatusNotFound, "no_webhook", "no job or batch %s has a webhook", p.ID)
 			}
 			return delivery, err
 		})
 }
 
 func (s *Server) sendWebhooks(ctx context.Context) {
-	webhook.Sender{Store: s.Store, Dial: s.Dial, Compose: s.compose, Retries: s.Settings.WebhookRetries, Logger: s.Logger}.Run(ctx)
+	webhook.Sender{Store: s.Store, Dial: s.Dial, BuildPayload: s.buildWebhook, Retries: s.Settings.WebhookRetries, Logger: s.Logger}.Run(ctx)
 }
 
-func (s *Server) compose(ctx context.Context, hook store.WebhookClaim) (method string, body []byte, err error) {
+func (s *Server) buildWebhook(ctx context.Context, hook store.WebhookClaim) (method string, body []byte, err error) {
 	switch hook.Kind {
 	case store.WebhookJudge0:
 		body, err = s.judge0Callback(ctx, hook)
 		return http.MethodPut, body, err
 	case store.WebhookBatch:
-		m := message[store.BatchProgress]{Type: "batch.ended"}
-		if m.Data, err = s.progress(ctx, hook.Tenant, hook.Subject); err == nil {
+		m := webhookPayload[store.BatchProgress]{Type: "batch.ended"}
+		if m.Data, err = s.batchProgress(ctx, hook.Tenant, hook.Subject); err == nil {
 			m.Timestamp, err = s.Store.BatchFinishedAt(ctx, hook.Tenant, hook.Subject)
 		}
-		return post(m, err)
+		return encodeWebhook(m, err)
 	default:
 		found, err := s.Store.JobSummaries(ctx, []job.ID{hook.Subject})
 		if len(found) == 0 || found[0].FinishedAt == nil {
 			return "", nil, errors.Join(err, store.ErrNotFound)
 		}
-		return post(message[store.JobSummary]{"job.ended", *found[0].FinishedAt, found[0]}, err)
+		return encodeWebhook(webhookPayload[store.JobSummary]{"job.ended", *found[0].FinishedAt, found[0]}, err)
 	}
 }
 
-func post[T store.JobSummary | store.BatchProgress](m message[T], err error) (string, []byte, error) {
+func encodeWebhook[T store.JobSummary | store.BatchProgress](m webhookPayload[T], err error) (string, []byte, error) {
 	body, encodeErr := json.Marshal(m)
 	return http.MethodPost, body, errors.Join(err, encodeErr)
 }

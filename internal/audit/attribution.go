@@ -13,23 +13,23 @@ import (
 
 const maxReason = 4096
 
-// Act is who does something to the record, and why.
-type Act struct{ Actor, Reason string }
+// Attribution says who changes the audit record, and why. It is recorded permanently.
+type Attribution struct{ Actor, Reason string }
 
-// NewAct checks an Act. The actor defaults as for Actor.
-func NewAct(actor, reason string) (Act, error) {
+// NewAttribution validates the reason, and resolves the actor as ResolveActor does.
+func NewAttribution(actor, reason string) (Attribution, error) {
 	if strings.TrimSpace(reason) == "" {
-		return Act{}, errors.New("say why with --reason; it is kept for good, so name nothing that may have to be erased")
+		return Attribution{}, errors.New("say why with --reason; it is kept for good, so name nothing that may have to be erased")
 	}
 	if len(reason) > maxReason || !utf8.ValidString(reason) {
-		return Act{}, errors.New("--reason must be UTF-8 text of at most 4096 bytes")
+		return Attribution{}, errors.New("--reason must be UTF-8 text of at most 4096 bytes")
 	}
-	actor, err := Actor(actor)
-	return Act{actor, reason}, err
+	actor, err := ResolveActor(actor)
+	return Attribution{actor, reason}, err
 }
 
-// Actor returns the name that is set, or else that of the user who runs this process.
-func Actor(set string) (string, error) {
+// ResolveActor returns the given name, or if that is empty, the name of the user who runs this process.
+func ResolveActor(set string) (string, error) {
 	if set != "" {
 		return set, job.ValidateName("actor", set)
 	}

@@ -1,4 +1,4 @@
-// Package cli is what the commands share: how they start, fail and print.
+// Package cli holds what the commands share: start-up, flags, exit codes and printing.
 package cli
 
 import (
@@ -21,7 +21,7 @@ import (
 const (
 	// ExitInterrupted is the shell's code for Ctrl-C.
 	ExitInterrupted = 130
-	// failureCode annotates a command whose code for any failure is not 1.
+	// failureCode is the key of the annotation that FailsWith sets.
 	failureCode = "failure-code"
 )
 
@@ -34,7 +34,7 @@ type ExitError struct {
 func (e *ExitError) Error() string { return fmt.Sprint(e.Err) }
 func (e *ExitError) Unwrap() error { return e.Err }
 
-// FailsWith is the annotation that sets the exit code of a command's errors, those of its flags too.
+// FailsWith returns the annotation that makes a command exit with code instead of 1 on any error, including a bad flag.
 func FailsWith(code int) map[string]string { return map[string]string{failureCode: strconv.Itoa(code)} }
 
 // Main runs a command and exits. The first SIGINT or SIGTERM ends its context.
@@ -61,7 +61,7 @@ func Main(root *cobra.Command) {
 		exit = &ExitError{Code: max(code, 1), Err: err}
 	}
 	if exit.Err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), Lines(exit.Err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), EscapeLines(exit.Err.Error()))
 	}
 	os.Exit(exit.Code)
 }
@@ -69,7 +69,7 @@ func Main(root *cobra.Command) {
 // Action is the body of a command.
 type Action func(ctx context.Context, s *settings.Settings, args []string) error
 
-// Run loads the settings for an Action.
+// Run adapts an Action to cobra, and loads the settings before calling it.
 func Run(action Action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		s, err := settings.Load(command.Flags())
@@ -80,8 +80,10 @@ func Run(action Action) func(*cobra.Command, []string) error {
 	}
 }
 
-// Say writes a line for a person to standard error.
-func Say(format string, args ...any) { fmt.Fprintln(os.Stderr, Lines(fmt.Sprintf(format, args...))) }
+// Notify prints a message for the user to standard error, with control characters escaped.
+func Notify(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, EscapeLines(fmt.Sprintf(format, args...)))
+}
 
 // version is set by the Makefile; `go install` supplies the module's.
 var version string
@@ -97,7 +99,7 @@ func Version() string {
 // WithStore is Run for a command that works on the database.
 func WithStore(action func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) error) func(*cobra.Command, []string) error {
 	return Run(func(ctx context.Context, s *settings.Settings, args []string) error {
-		if err := s.NeedDatabase(); err != nil {
+		if err := s.RequireDatabase(); err != nil {
 			return err
 		}
 		db, err := store.Open(ctx, s.DatabaseURL)

@@ -11,8 +11,9 @@ import (
 	"unicode/utf8"
 )
 
-// PlainJSON escapes, in one line of JSON, the characters that JSON allows and a terminal would obey.
-func PlainJSON(line []byte) []byte {
+// EscapeJSON escapes the characters in one line of JSON that are valid there but that a terminal would interpret. The
+// JSON value stays the same.
+func EscapeJSON(line []byte) []byte {
 	out := make([]byte, 0, len(line)+1)
 	for _, r := range string(line) {
 		if unicode.IsGraphic(r) {
@@ -26,14 +27,14 @@ func PlainJSON(line []byte) []byte {
 	return out
 }
 
-// PlainWriter spells out what a terminal would obey, but for line ends and tabs. Close writes the
-// bytes of a character that was never finished.
-type PlainWriter struct {
+// EscapingWriter escapes the characters that a terminal would interpret, except newlines and tabs. A character may be
+// split across writes.
+type EscapingWriter struct {
 	Out     io.Writer
 	partial []byte
 }
 
-func (w *PlainWriter) Write(data []byte) (int, error) {
+func (w *EscapingWriter) Write(data []byte) (int, error) {
 	var out []byte
 	rest := slices.Concat(w.partial, data)
 	for utf8.FullRune(rest) {
@@ -44,7 +45,7 @@ func (w *PlainWriter) Write(data []byte) (int, error) {
 		case r == '\n' || r == '\t' || unicode.IsGraphic(r):
 			out = append(out, rest[:size]...)
 		default:
-			out = append(out, Plain(string(r))...)
+			out = append(out, Escape(string(r))...)
 		}
 		rest = rest[size:]
 	}
@@ -53,8 +54,8 @@ func (w *PlainWriter) Write(data []byte) (int, error) {
 	return len(data), err
 }
 
-// Close leaves Out open.
-func (w *PlainWriter) Close() error {
+// Close writes out, escaped, the bytes of an incomplete last character. It leaves Out open.
+func (w *EscapingWriter) Close() error {
 	_, err := io.WriteString(w.Out, strings.Trim(strconv.Quote(string(w.partial)), `"`))
 	return err
 }

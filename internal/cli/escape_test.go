@@ -9,23 +9,23 @@ import (
 	"pgregory.net/rapid"
 )
 
-func obeyed(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }
+func isControl(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }
 
-func TestPlainJSONKeepsTheValue(t *testing.T) {
+func TestEscapeJSONKeepsTheValue(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text")
 		line, _ := json.Marshal(text)
 		var back string
-		if plain := PlainJSON(line); json.Unmarshal(plain, &back) != nil || back != text || strings.ContainsFunc(string(plain), obeyed) {
+		if plain := EscapeJSON(line); json.Unmarshal(plain, &back) != nil || back != text || strings.ContainsFunc(string(plain), isControl) {
 			t.Fatalf("%q became %q", text, plain)
 		}
 	})
 }
 
-func TestPlainWriterIgnoresWhereChunksEnd(t *testing.T) {
+func TestEscapingWriterIgnoresWhereChunksEnd(t *testing.T) {
 	through := func(pieces ...string) string {
 		var out strings.Builder
-		w := &PlainWriter{Out: &out}
+		w := &EscapingWriter{Out: &out}
 		for _, piece := range pieces {
 			_, _ = w.Write([]byte(piece))
 		}
@@ -38,7 +38,7 @@ func TestPlainWriterIgnoresWhereChunksEnd(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text") + string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"))
 		cut := rapid.IntRange(0, len(text)).Draw(t, "cut")
-		if got := through(text[:cut], text[cut:]); got != through(text) || strings.ContainsFunc(got, obeyed) {
+		if got := through(text[:cut], text[cut:]); got != through(text) || strings.ContainsFunc(got, isControl) {
 			t.Fatalf("%q became %q", text, got)
 		}
 	})

@@ -46,12 +46,13 @@ func (Text) String() string { return "" }
 // Type implements pflag.Value.
 func (t Text) Type() string { return t.Kind }
 
-// Choices has the shell complete a flag's values.
+// Choices registers a flag's values for shell completion.
 func Choices(command *cobra.Command, flag string, values ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// SecretFlag adds --secret. It never fails on a value, since pflag would quote that in its message.
+// SecretFlag adds the flag --secret. It accepts any value, because pflag would quote a rejected one in its error
+// message.
 func SecretFlag(flags *pflag.FlagSet, into *map[string]string) {
 	flags.Func("secret", "a secret variable, as `NAME[=VALUE]`; NAME alone takes our own, and keeps it out of ps", func(entry string) error {
 		if !strings.Contains(entry, "=") {
@@ -65,8 +66,8 @@ func SecretFlag(flags *pflag.FlagSet, into *map[string]string) {
 	})
 }
 
-// CheckSource names what would make a file fail in a way that hides the cause. It changes nothing, since
-// the record hashes the exact bytes.
+// CheckSource rejects encodings and line endings that would make a source file fail with a confusing error. It does not
+// convert the text, because the audit record hashes the exact bytes.
 func CheckSource(path, text string, bash bool) error {
 	switch {
 	case strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff"):

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/term"
 )
 
-// Plain makes text safe to show on one line of a terminal, by spelling out what is not printable.
-func Plain(text string) string {
+// Escape makes text safe to show on one line of a terminal, by writing unprintable characters as Go escapes.
+func Escape(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if unicode.IsGraphic(r) {
@@ -28,11 +28,11 @@ func Plain(text string) string {
 	return out.String()
 }
 
-// Lines is Plain for text that may have several lines.
-func Lines(text string) string {
+// EscapeLines is like Escape, but keeps line breaks.
+func EscapeLines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i := range lines {
-		lines[i] = Plain(lines[i])
+		lines[i] = Escape(lines[i])
 	}
 	return strings.Join(lines, "\n")
 }
@@ -44,7 +44,7 @@ func JSONLines(out io.Writer) *json.Encoder {
 	return encoder
 }
 
-// Table prints aligned columns to standard output. Cells are made Plain.
+// Table prints aligned columns to standard output. It escapes every cell.
 type Table struct{ out *tabwriter.Writer }
 
 // NewTable starts a table, with a heading if any is given.
@@ -60,7 +60,7 @@ func NewTable(heading ...string) Table {
 func (t Table) Row(cells ...string) {
 	plain := make([]string, len(cells))
 	for i, cell := range cells {
-		plain[i] = Plain(cell)
+		plain[i] = Escape(cell)
 	}
 	fmt.Fprintln(t.out, strings.Join(plain, "\t"))
 }

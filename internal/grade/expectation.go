@@ -6,13 +6,14 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// expectation is what the folder of a package's own submission says of it.
+// expectation is the result that an example submission should get, as given by the name of its folder.
 type expectation struct {
 	label  string
 	legacy bool
 }
 
-// rule has a submission's tests end only in permitted ways besides AC, and one at least in a required way.
+// rule describes an expected result. Every test must end in AC or a permitted verdict, and at least one in a required
+// verdict.
 type rule struct{ permitted, required []job.Verdict }
 
 var (
@@ -27,11 +28,11 @@ var (
 		"brute_force":         {[]job.Verdict{slow, crashed}, []job.Verdict{slow, crashed}},
 		"rejected":            {anyFailure, anyFailure},
 	}
-	// The legacy format lets a worse failure come with lesser ones.
-	lesser = map[string][]job.Verdict{"time_limit_exceeded": {wrong}, "run_time_error": {wrong, slow}}
+	// The legacy format also permits these less severe failures alongside the expected one.
+	legacyPermitted = map[string][]job.Verdict{"time_limit_exceeded": {wrong}, "run_time_error": {wrong, slow}}
 )
 
-// met returns nil for a label that the format does not define.
+// met reports whether a grade meets the expectation. It returns nil for a label that the format does not define.
 func (e expectation) met(g job.Grade) *bool {
 	if e.label == "partially_accepted" {
 		return new(g.Score != nil && *g.Score > 0 && (g.MaxScore == nil || *g.Score < *g.MaxScore))
@@ -41,7 +42,7 @@ func (e expectation) met(g job.Grade) *bool {
 		return nil
 	}
 	if e.legacy {
-		r.permitted = slices.Concat(r.permitted, lesser[e.label])
+		r.permitted = slices.Concat(r.permitted, legacyPermitted[e.label])
 	}
 	found := false
 	for _, t := range g.Tests {

@@ -173,8 +173,8 @@ func describe(t *testing.T, a Assignment) (all []string) {
 	for e, err := range a.entries {
 		testenv.Must(t, err)
 		text := strings.TrimSpace(fmt.Sprint(e.Job.Runtime, " ", e.Job.FileName, " ", strings.Join(slices.Sorted(maps.Keys(e.Job.Files)), " ")))
-		if e.fault != nil {
-			text = e.fault.Error()[max(len(e.fault.Error())-24, 0):]
+		if e.skipErr != nil {
+			text = e.skipErr.Error()[max(len(e.skipErr.Error())-24, 0):]
 		}
 		all = append(all, filepath.Base(e.Name)+": "+text)
 	}

@@ -37,7 +37,7 @@ func OpenHarness(name string, l Languages, j job.Job) (*Harness, error) {
 	return &Harness{name: baseName(name), languages: l, Job: j}, j.Validate()
 }
 
-// Assign lays the harness over some submissions.
+// Assign makes a job for each submission. The harness's files replace the submission's files of the same name.
 func (h *Harness) Assign(submissions []Submission) Assignment {
 	shared := job.Job{Limits: h.Job.Limits, Checker: h.Job.Checker}
 	return assign(h.name, shared, h.languages, submissions, func(_ Submission, files map[string]string, e *Entry) error {

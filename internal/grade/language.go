@@ -22,7 +22,7 @@ var (
 // Languages chooses runtimes for source files.
 type Languages struct {
 	Runtimes map[string]executor.Runtime
-	// Preferred takes the files of its language from any other runtime.
+	// Preferred is the runtime to use for its language's files, when several runtimes could run them.
 	Preferred string
 }
 
@@ -38,7 +38,7 @@ func namedMain(name string) bool {
 	return slices.Contains([]string{"main", "__main__", "index"}, strings.ToLower(stem(name)))
 }
 
-// runtimeOf returns "" for a file that is no source.
+// runtimeOf returns the runtime for a file, or "" if it is not a source file.
 func (l Languages) runtimeOf(name string) string {
 	if path.Ext(name) == ".C" {
 		name += "pp" // As problem packages and compilers have it.
@@ -50,8 +50,8 @@ func (l Languages) runtimeOf(name string) string {
 	return executor.RuntimeFor(l.Runtimes, name)
 }
 
-// sources returns the one runtime of some files, and those that are its sources. A shell script beside
-// them is taken for a helper.
+// sources returns the single runtime that a set of files is written for, and its source files. Shell scripts beside
+// another language are treated as helpers.
 func (l Languages) sources(names []string) (runtime string, sources []string, err error) {
 	byRuntime := map[string][]string{}
 	for _, name := range names {
@@ -66,16 +66,16 @@ func (l Languages) sources(names []string) (runtime string, sources []string, er
 	case len(names) == 0:
 		return "", nil, errors.New("it holds no files")
 	case len(found) == 0:
-		return "", nil, fmt.Errorf("no runtime is known for %s", some(names))
+		return "", nil, fmt.Errorf("no runtime is known for %s", listSome(names))
 	case len(found) > 1:
-		return "", nil, fmt.Errorf("it mixes the languages %s", some(found))
+		return "", nil, fmt.Errorf("it mixes the languages %s", listSome(found))
 	default:
 		return found[0], byRuntime[found[0]], nil
 	}
 }
 
-// some lists the first few of many names.
-func some(names []string) string {
+// listSome lists the first few of many names.
+func listSome(names []string) string {
 	const few = 3
 	if len(names) > few {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
@@ -83,19 +83,19 @@ func some(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// read returns a tree's contents, with its sources mended.
-func (l Languages) read(t tree) (map[string]string, error) {
+// read returns the contents of a tree's files, with the text of source files normalised.
+func (l Languages) read(t fileTree) (map[string]string, error) {
 	files, err := t.contents()
 	for name, content := range files {
 		if l.runtimeOf(name) != "" || isHeader(name) {
-			files[name] = mend(content)
+			files[name] = normaliseText(content)
 		}
 	}
 	return files, err
 }
 
-// used reports whether another file imports or includes this one.
-func used(name string, files map[string]string) bool {
+// isImported reports whether another file imports or includes this one.
+func isImported(name string, files map[string]string) bool {
 	before, own := `\b(import|from|require|include|source)\b[^\n;]*`, stem(name)
 	if extension(name) == ".java" {
 		before = "" // It needs no import.
@@ -111,12 +111,13 @@ func used(name string, files map[string]string) bool {
 	return false
 }
 
-// entryPoint narrows the sources down by one sign after another.
+// entryPoint picks the source file to run. It prefers a file named main, then one with a main function, then one that
+// no other file imports.
 func entryPoint(sources []string, files map[string]string) (string, error) {
 	for _, likely := range []func(string) bool{
 		namedMain,
 		func(name string) bool { return hasMain.MatchString(files[name]) },
-		func(name string) bool { return !used(name, files) },
+		func(name string) bool { return !isImported(name, files) },
 	} {
 		if len(sources) == 1 {
 			break
@@ -126,7 +127,7 @@ func entryPoint(sources []string, files map[string]string) (string, error) {
 		}
 	}
 	if len(sources) > 1 {
-		return "", fmt.Errorf("any of %s could be the program; name one of them main", some(sources))
+		return "", fmt.Errorf("any of %s could be the program; name one of them main", listSome(sources))
 	}
 	return sources[0], nil
 }
@@ -163,8 +164,8 @@ func (l Languages) program(files map[string]string) (j job.Job, err error) {
 	return j, nil
 }
 
-// codeHash is the hash of a lone source, as in its job's result, or else that of all the sources' hashes.
-// File names do not count.
+// codeHash identifies a submission's code, ignoring file names. For a single source it equals the hash in the job's
+// result; for several it is a hash of their hashes.
 func (l Languages) codeHash(files map[string]string) string {
 	var sources, others []string
 	for name, content := range files {

@@ -36,8 +36,8 @@ type metadata struct {
 	Rest map[string]yaml.Node `yaml:",inline"`
 }
 
-// descriptive keys of problem.yaml have no bearing on a verdict.
-var descriptive = []string{
+// descriptiveKeys are the keys of problem.yaml that do not affect a verdict.
+var descriptiveKeys = []string{
 	"name", "uuid", "version", "author", "credits", "source", "source_url", "license", "rights_owner", "embargo_until", "keywords",
 	"allow_file_writing", "time_safety_margin",
 }
@@ -68,7 +68,7 @@ func (p *Problem) readPackage(name string, flags []string) error {
 		return unsupported(path.Join(name, "static_validator"), "a static validator")
 	}
 	for _, key := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(m.Rest)), maps.Keys(m.Limits.Rest)))) {
-		if !slices.Contains(descriptive, key) {
+		if !slices.Contains(descriptiveKeys, key) {
 			p.note("%s: %s is not supported, and has no effect", where, key)
 		}
 	}
@@ -93,7 +93,7 @@ func (p *Problem) readPackage(name string, flags []string) error {
 	if err := p.readTests(data, ".ans"); err != nil {
 		return err
 	}
-	p.readOwn(name)
+	p.readExampleSubmissions(name)
 	return p.readGroups(data, slices.Contains(kinds, "scoring") || slices.Contains(kinds, "score"))
 }
 
@@ -135,12 +135,12 @@ func (p *Problem) readValidator(name string, m metadata, flags []string) (err er
 	return err
 }
 
-func (p *Problem) readOwn(name string) {
+func (p *Problem) readExampleSubmissions(name string) {
 	own := p.files.under("submissions")
 	labels := own.children()
 	for _, label := range slices.Sorted(maps.Keys(labels)) {
 		if !own.has(label) {
-			p.Own = append(p.Own, split(path.Join(name, "submissions", label), labels[label], label)...)
+			p.Examples = append(p.Examples, splitSubmissions(path.Join(name, "submissions", label), labels[label], label)...)
 		}
 	}
 	if f := own["submissions.yaml"]; f.open != nil {

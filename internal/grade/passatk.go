@@ -2,7 +2,7 @@ package grade
 
 import "github.com/sandtrail/sandtrail/job"
 
-// Tally counts a task's samples. Those that were skipped or are JE do not count.
+// Tally counts a task's samples. Skipped samples and judge errors are not counted.
 type Tally struct {
 	Task            string
 	Samples, Passed int
@@ -37,7 +37,7 @@ func (t *Tallies) PassAt(k int) (chance float64, known bool) {
 		if tally.Samples < k {
 			return 0, false
 		}
-		// The chance that each of k draws, without putting back, is a failure.
+		// The chance that k samples, drawn without replacement, all fail.
 		none := 1.0
 		for drawn := range k {
 			none *= float64(max(tally.Samples-tally.Passed-drawn, 0)) / float64(tally.Samples-drawn)

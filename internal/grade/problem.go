@@ -14,7 +14,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// DefaultTimeLimit holds where a problem gives none and has no accepted submission to infer one from.
+// DefaultTimeLimit applies if a problem gives no limit and has no accepted submission to infer one from.
 const DefaultTimeLimit = job.Duration(2 * time.Second)
 
 // Problem is a package, or a folder of inputs and answers.
@@ -22,22 +22,22 @@ type Problem struct {
 	Name string
 	// Job has the tests, the checker and the limits. Its CPU limit is zero unless the problem gives one.
 	Job job.Job
-	// Own is the package's submissions, each with its label.
-	Own []Submission
-	// Notes tell what was mended, and what of the format has no effect here.
+	// Examples holds the submissions that come with the package, each labelled with its expected result.
+	Examples []Submission
+	// Notes tell the user which files were normalised, and which parts of the package have no effect.
 	Notes []string
 
 	languages Languages
-	files     tree
+	files     fileTree
 	legacy    bool
 	// The inferred time limit is the slowest accepted time × multiplier, rounded up to resolution seconds.
 	multiplier, resolution float64
 	codeLimit              job.Size
-	// mended names the files of test data that were.
-	mended []string
+	// normalised names the test data files whose text was changed on reading.
+	normalised []string
 }
 
-// baseName is how a path is known in labels.
+// baseName returns the last element of a path, as valid UTF-8 for use in a label.
 func baseName(name string) string {
 	absolute, _ := filepath.Abs(name)
 	return strings.ToValidUTF8(filepath.Base(absolute), "\uFFFD")
@@ -67,9 +67,9 @@ func OpenProblem(name string, l Languages, flags []string) (*Problem, error) {
 	} else if len(p.Job.Tests) == 0 {
 		return nil, fmt.Errorf("%s has no tests: files NAME.in, each with NAME.ans, which a package keeps in data/secret", name)
 	}
-	p.endAnswers()
-	if len(p.mended) > 0 {
-		p.note("read as UTF-8 text with LF line ends: %s", some(p.mended))
+	p.addFinalNewlines()
+	if len(p.normalised) > 0 {
+		p.note("read as UTF-8 text with LF line ends: %s", listSome(p.normalised))
 	}
 	probe := p.Job
 	probe.Cmd = ":"
@@ -83,9 +83,9 @@ func (p *Problem) note(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
-// readTests pairs each input with its answer, which has the first of some extensions that is there.
-func (p *Problem) readTests(data tree, extensions ...string) error {
-	byName := tree{}
+// readTests pairs each .in file with its answer file, trying the extensions in order.
+func (p *Problem) readTests(data fileTree, extensions ...string) error {
+	byName := fileTree{}
 	var names []string
 	for name, f := range data {
 		base := strings.TrimSuffix(name, path.Ext(name))
@@ -105,9 +105,9 @@ func (p *Problem) readTests(data tree, extensions ...string) error {
 			return "", fmt.Errorf("with %s the test data passes the limit of %v in %d tests", f.name, job.MaxTestData, job.MaxTests)
 		}
 		content, err := f.read(job.MaxTestData)
-		text := mend(content)
+		text := normaliseText(content)
 		if text != content {
-			p.mended = append(p.mended, f.name)
+			p.normalised = append(p.normalised, f.name)
 		}
 		return text, err
 	}
@@ -135,13 +135,14 @@ func (p *Problem) readTests(data tree, extensions ...string) error {
 	return nil
 }
 
-// endAnswers gives an answer its last newline where that counts, since editors differ on it.
-func (p *Problem) endAnswers() {
+// addFinalNewlines adds a missing final newline to the answers whose white space is compared, because editors differ in
+// whether they write one.
+func (p *Problem) addFinalNewlines() {
 	for i, t := range p.Job.Tests {
 		checker, _ := p.Job.Checker.With(t.CheckerArgs)
 		if checker.Program == nil && checker.SpaceChangeSensitive && t.Expected != "" && !strings.HasSuffix(t.Expected, "\n") {
 			p.Job.Tests[i].Expected += "\n"
-			p.mended = append(p.mended, "the answer to "+t.Name)
+			p.normalised = append(p.normalised, "the answer to "+t.Name)
 		}
 	}
 }
@@ -155,7 +156,7 @@ func (p *Problem) readTimeLimit() error {
 	if err != nil {
 		return err
 	}
-	if err := (*Seconds)(&p.Job.Limits.CPU).UnmarshalText([]byte(mend(text))); err != nil {
+	if err := (*Seconds)(&p.Job.Limits.CPU).UnmarshalText([]byte(normaliseText(text))); err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
 	return nil
@@ -175,10 +176,10 @@ func (s *Seconds) UnmarshalText(text []byte) error {
 
 // Accepted returns the submissions from which a time limit is inferred.
 func (p *Problem) Accepted() []Submission {
-	return slices.DeleteFunc(slices.Clone(p.Own), func(s Submission) bool { return s.label != "accepted" })
+	return slices.DeleteFunc(slices.Clone(p.Examples), func(s Submission) bool { return s.label != "accepted" })
 }
 
-// TimeLimitFor takes the CPU time of the slowest test of the accepted submissions.
+// TimeLimitFor derives the time limit from the CPU time of the accepted submissions' slowest test.
 func (p *Problem) TimeLimitFor(slowest time.Duration) job.Duration {
 	steps := max(math.Ceil(slowest.Seconds()*p.multiplier/p.resolution-1e-9), 1)
 	return job.Duration(math.Round(steps * p.resolution * float64(time.Second)))
@@ -189,7 +190,7 @@ var languageCodes = map[string]string{
 	".c": "c", ".cpp": "cpp", ".java": "java", ".py": "python3", ".js": "javascript", ".ts": "typescript", ".sh": "bash",
 }
 
-// Assign sets some submissions the problem.
+// Assign makes a job for each submission, with the problem's tests and included files.
 func (p *Problem) Assign(submissions []Submission) Assignment {
 	return assign(p.Name, p.Job, p.languages, submissions, func(s Submission, files map[string]string, e *Entry) (err error) {
 		var size job.Size

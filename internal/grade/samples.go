@@ -1,31 +1,20 @@
 package grade
 
 import (
-	"bufio"
-	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"iter"
 	"os"
-	"strings"
 	"time"
 
-	"golang.org/x/text/transform"
-
-	"github.com/sandtrail/sandtrail/internal/lib/longline"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 // SampleTimeLimit is the CPU time that a sample has unless told otherwise.
 const SampleTimeLimit = job.Duration(3 * time.Second)
 
-const longestLine = 16 * job.MiB
-
-// driver runs a sample and then its tests. Only when those return does it print the word that it was given,
-// so a sample that exits early has not passed. The sample's own output goes nowhere.
+// driver is the Python program that runs a sample and then its tests. It prints the word from its standard input only
+// after the tests return, so a sample that exits early does not pass. The sample's own output is discarded.
 const driver = `import os, sys
 def grade(sample, tests):
     word, out = sys.stdin.read(), os.dup(1)
@@ -106,7 +95,8 @@ func OpenTasks(name string) (*Tasks, error) {
 // Len is the number of tasks.
 func (t *Tasks) Len() int { return len(t.byID) }
 
-// Assign reads the samples of some files each time that its entries are ranged over.
+// Assign makes a job for each sample in the files. The files are read again on each pass over the entries, so the
+// samples need not fit in memory.
 func (t *Tasks) Assign(files []string, runtime string, limits job.Limits) Assignment {
 	return Assignment{Problem: baseName(t.name), Shared: job.Job{Limits: limits}, scope: files, entries: func(yield func(Entry, error) bool) {
 		for _, name := range files {
@@ -117,7 +107,7 @@ func (t *Tasks) Assign(files []string, runtime string, limits job.Limits) Assign
 					err = fmt.Errorf("%s: the file must be JSON Lines, with one sample's object on each line", l.place)
 				}
 				if first = false; err == nil {
-					e.fault = t.fill(&e, l.text, runtime)
+					e.skipErr = t.fill(&e, l.text, runtime)
 				}
 				if !yield(e, err) || err != nil {
 					return
@@ -151,52 +141,4 @@ func (t *Tasks) fill(e *Entry, line []byte, runtime string) error {
 	word := "the_tests_to_pass_" + e.codeHash[:12]
 	e.Job = job.Job{Runtime: runtime, Code: code, Tests: []job.Test{{Name: e.task, Stdin: word, Expected: word}}}
 	return nil
-}
-
-// line is valid until the next is read.
-type line struct {
-	place string
-	text  []byte
-}
-
-// lines yields a file's lines that are not blank. An error ends the sequence.
-func lines(name string) iter.Seq2[line, error] {
-	return func(yield func(line, error) bool) {
-		number := 0
-		err := readText(name, func(in io.Reader) error {
-			scanner := longline.NewScanner(in, longestLine)
-			for scanner.Scan() {
-				number++
-				if text := bytes.TrimSpace(scanner.Bytes()); len(text) > 0 && !yield(line{fmt.Sprintf("%s:%d", name, number), text}, nil) {
-					return nil
-				}
-			}
-			return scanner.Err()
-		})
-		if errors.Is(err, bufio.ErrTooLong) {
-			err = fmt.Errorf("line %d is longer than the limit of %v", number+1, longestLine)
-		}
-		if err != nil {
-			yield(line{}, fmt.Errorf("%s: %w", name, cause(err)))
-		}
-	}
-}
-
-func readText(name string, read func(io.Reader) error) error {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it must be a regular file of JSON Lines")
-	}
-	f, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	buffered := bufio.NewReader(f)
-	var in io.Reader = buffered
-	if start, _ := buffered.Peek(2); strings.HasPrefix(string(start), "\x1f\x8b") {
-		if in, err = gzip.NewReader(buffered); err != nil {
-			return err
-		}
-	}
-	return read(transform.NewReader(in, byteOrderMark()))
 }

@@ -17,36 +17,37 @@ import (
 type Submission struct {
 	// Name is its path, which may lead into an archive.
 	Name string
-	// label is the folder of a package's submissions in which it lies.
-	label string
-	files tree
-	fault error
+	// label is the name of an example submission's folder, such as "accepted".
+	label   string
+	files   fileTree
+	skipErr error
 }
 
-// Collect finds the submissions at some paths. An archive, or a folder that is the only path, holds many
-// unless it looks like one program. Files that users name are taken to belong to one.
-func (l Languages) Collect(paths []string, users map[string]string) ([]Submission, error) {
+// Collect finds the submissions at the given paths. An archive, or a folder that is the only path, is split into one
+// submission for each entry, unless it looks like a single program. importers are a harness's files: if they import a
+// top-level source, its folder is a single program.
+func (l Languages) Collect(paths []string, importers map[string]string) ([]Submission, error) {
 	var all []Submission
 	for _, name := range paths {
 		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 			return nil, errors.New(name + ": there is no such file or folder")
-		} else if isClutter(filepath.Base(name)) {
+		} else if isIgnored(filepath.Base(name)) {
 			continue
 		}
 		t, single, err := openTree(name, false)
 		if name = filepath.Clean(name); err != nil && len(paths) == 1 {
 			return nil, err
-		} else if err != nil || single || !isArchive(name) && len(paths) > 1 || l.oneProgram(t, users) {
-			all = append(all, Submission{Name: name, files: t, fault: err})
+		} else if err != nil || single || !isArchive(name) && len(paths) > 1 || l.looksLikeOneProgram(t, importers) {
+			all = append(all, Submission{Name: name, files: t, skipErr: err})
 		} else {
-			all = append(all, split(name, t, "")...)
+			all = append(all, splitSubmissions(name, t, "")...)
 		}
 	}
 	return all, nil
 }
 
-// split takes each file or folder at the top for a submission.
-func split(name string, t tree, label string) (all []Submission) {
+// splitSubmissions treats each top-level file or folder as one submission.
+func splitSubmissions(name string, t fileTree, label string) (all []Submission) {
 	children := t.children()
 	for _, child := range slices.Sorted(maps.Keys(children)) {
 		all = append(all, Submission{Name: path.Join(name, child), label: label, files: children[child]})
@@ -54,44 +55,45 @@ func split(name string, t tree, label string) (all []Submission) {
 	return all
 }
 
-// oneProgram tells a person's files from a class's. In doubt it says no, since a row too many is seen and a
-// missing one is not.
-func (l Languages) oneProgram(t tree, users map[string]string) bool {
-	const mostSources = 50
+// looksLikeOneProgram guesses whether a tree is one student's program or a whole class's submissions. In doubt it
+// returns false, because a teacher will notice an extra row but not a missing one.
+func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) bool {
+	const maxSources = 50
 	names := t.paths()
 	runtime, sources, err := l.sources(names)
 	top := slices.DeleteFunc(slices.Clone(sources), func(name string) bool { return strings.Contains(name, "/") })
 	switch {
 	case len(t.children()) == 0 || len(top) == 0 && len(t.under("src")) > 0:
 		return true
-	case err != nil || len(top) == 0 || len(sources) > mostSources || slices.ContainsFunc(names, isArchive):
+	case err != nil || len(top) == 0 || len(sources) > maxSources || slices.ContainsFunc(names, isArchive):
 		return false
-	case slices.ContainsFunc(top, func(name string) bool { return used(name, users) }):
+	case slices.ContainsFunc(top, func(name string) bool { return isImported(name, importers) }):
 		return true
 	case len(sources) == 1:
 		return len(t) == 1 || namedMain(top[0]) || slices.ContainsFunc(names, isHeader)
 	}
 	files, err := l.read(t)
-	mains, loose := 0, 0
+	mains, unimported := 0, 0
 	for _, name := range sources {
 		if hasMain.MatchString(files[name]) {
 			mains++
 		}
-		if !used(name, files) {
-			loose++
+		if !isImported(name, files) {
+			unimported++
 		}
 	}
 	if len(l.Runtimes[runtime].Compile) > 0 {
-		return err == nil && mains <= 1 && (loose <= 1 || slices.ContainsFunc(top, namedMain))
+		return err == nil && mains <= 1 && (unimported <= 1 || slices.ContainsFunc(top, namedMain))
 	}
-	return err == nil && loose <= 1
+	return err == nil && unimported <= 1
 }
 
-// read returns a submission's files. One that is only an archive, as course systems keep uploads, is unpacked.
+// read returns a submission's files. A submission that consists of one archive is unpacked, since course systems store
+// uploads that way.
 func (s Submission) read(l Languages) (map[string]string, error) {
 	t := s.files
-	if s.fault != nil {
-		return nil, s.fault
+	if s.skipErr != nil {
+		return nil, s.skipErr
 	}
 	if names := t.paths(); len(names) == 1 && isArchive(names[0]) {
 		packed, err := t[names[0]].read(job.MaxInput)

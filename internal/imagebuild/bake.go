@@ -25,7 +25,7 @@ COPY host-ca.pem script.sh /build/
 RUN %s
 `
 
-// Bake is an image to make from a runtime's.
+// Bake describes an image to build on top of a runtime's image.
 type Bake struct {
 	Tag     string
 	Runtime executor.Runtime

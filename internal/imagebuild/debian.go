@@ -15,9 +15,9 @@ const (
 	pullTimeout  = 3 * time.Minute
 )
 
-// debian returns the name of a Debian image on the engine: the official one if it can be had, or else
+// ensureDebian returns the name of a Debian image on the engine: the official one if it can be had, or else
 // one made from Debian's packages, for hosts that reach a package mirror but no image registry.
-func (b Builder) debian(ctx context.Context, official string) (string, error) {
+func (b Builder) ensureDebian(ctx context.Context, official string) (string, error) {
 	for _, name := range []string{official, bootstrapped} {
 		if _, err := b.Engine.Resolve(ctx, name); err == nil {
 			return name, nil

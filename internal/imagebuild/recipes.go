@@ -53,9 +53,9 @@ func RecipeOf(image string) (string, bool) {
 	return name, ours && slices.Contains(Names(), name)
 }
 
-// Ensure builds the named recipe, and those beneath it, unless their hashes are unchanged.
+// Ensure builds the named recipe and the recipes that it is based on, unless their hashes are unchanged.
 func (b Builder) Ensure(ctx context.Context, name string) error {
-	dockerfile, base, hash, err := read(name)
+	dockerfile, base, hash, err := readRecipe(name)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (b Builder) Ensure(ctx context.Context, name string) error {
 	if parent, ours := strings.CutPrefix(base, prefix); ours {
 		err = b.Ensure(ctx, parent)
 	} else {
-		base, err = b.debian(ctx, base)
+		base, err = b.ensureDebian(ctx, base)
 	}
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (b Builder) Ensure(ctx context.Context, name string) error {
 
 // Current reports whether the engine has the image of the recipe as it is now.
 func (b Builder) Current(ctx context.Context, name string) (bool, error) {
-	_, _, hash, err := read(name)
+	_, _, hash, err := readRecipe(name)
 	if err != nil {
 		return false, err
 	}
@@ -98,15 +98,16 @@ func (b Builder) build(ctx context.Context, tag, base string, files map[string][
 	return nil
 }
 
-// read returns a recipe, its base, and a hash that covers the recipes beneath it too.
-func read(name string) (dockerfile []byte, base, hash string, err error) {
+// readRecipe returns a recipe's Dockerfile, its base image, and a hash that also covers the recipes that it is based
+// on.
+func readRecipe(name string) (dockerfile []byte, base, hash string, err error) {
 	dockerfile, err = fs.ReadFile(images.Recipes, name+"/Dockerfile")
 	if err != nil {
 		return nil, "", "", fmt.Errorf("there is no recipe %q; there are %s", name, strings.Join(Names(), ", "))
 	}
 	base = string(baseArgument.FindSubmatch(dockerfile)[1])
 	if parent, ours := strings.CutPrefix(base, prefix); ours {
-		if _, _, hash, err = read(parent); err != nil {
+		if _, _, hash, err = readRecipe(parent); err != nil {
 			return nil, "", "", err
 		}
 	}

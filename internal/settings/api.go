@@ -9,7 +9,7 @@ import (
 
 // API holds the settings of `worker api`. Its limits hold for each replica.
 type API struct {
-	// Listen is empty for the usual address, which is on loopback.
+	// Listen is empty for the default address, which is on loopback.
 	Listen  string `json:"listen"`
 	TLSCert string `json:"tls_cert"`
 	TLSKey  string `json:"tls_key"`

@@ -43,7 +43,7 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 		}
 	})
 	named, _ := flags.GetString("config")
-	file := cmp.Or(named, os.Getenv(prefix+"CONFIG"), usualFile())
+	file := cmp.Or(named, os.Getenv(prefix+"CONFIG"), defaultConfigFile())
 	if file != "" {
 		v.SetConfigFile(file)
 		v.SetConfigType("yaml")
@@ -51,7 +51,8 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 			return nil, fmt.Errorf("read %s: %w", file, err)
 		}
 	}
-	// The command with --dir makes a stack, and must not inherit another's choices.
+	// Only `worker dev` has the flag --dir. It starts its own stack, so it must not inherit the settings of a running
+	// one.
 	if !v.IsSet("database_url") && !v.IsSet("api_url") && flags.Lookup("dir") == nil {
 		dev, _ := ReadEnvFile(filepath.Join(DevDir(), "env"))
 		for variable, value := range dev {
@@ -92,7 +93,8 @@ func collectKeys(t reflect.Type, path string, keys map[string]string) {
 	}
 }
 
-// scalarsAsText has a bare number refused where a unit is needed, instead of taken for bytes or nanoseconds.
+// scalarsAsText passes numbers to UnmarshalText as text, so that a size or duration without a unit is rejected instead
+// of read as bytes or nanoseconds.
 func scalarsAsText(_, to reflect.Type, value any) (any, error) {
 	if reflect.PointerTo(to).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
 		return fmt.Sprint(value), nil
@@ -100,7 +102,7 @@ func scalarsAsText(_, to reflect.Type, value any) (any, error) {
 	return value, nil
 }
 
-func usualFile() string {
+func defaultConfigFile() string {
 	own, _ := os.UserConfigDir()
 	for _, dir := range []string{own, "/etc"} {
 		file := filepath.Join(dir, "sandtrail", "config.yaml")

@@ -112,7 +112,7 @@ func (s *Settings) checkNetwork() error {
 // Guard returns a guard that holds no credentials.
 func (s *Settings) Guard() (*netguard.Guard, error) { return s.guard(nil) }
 
-// JobGuard is Guard with the credentials, which it reads from their files.
+// JobGuard is like Guard, but also loads the credentials that jobs may use.
 func (s *Settings) JobGuard() (*netguard.Guard, error) {
 	credentials := map[string]netguard.Credential{}
 	for name, c := range s.Credentials {

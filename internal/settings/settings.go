@@ -136,20 +136,20 @@ func (s *Settings) mergeRuntimes() error {
 	return nil
 }
 
-// NeedDatabase says how to name the database, if nothing has.
-func (s *Settings) NeedDatabase() error {
+// RequireDatabase returns an error that says what to set, if no database is configured.
+func (s *Settings) RequireDatabase() error {
 	if s.DatabaseURL == "" {
 		return errors.New("no fleet is known: start `worker dev`, or set SANDTRAIL_DATABASE_URL and SANDTRAIL_REDIS_URL")
 	}
 	return nil
 }
 
-// NeedFleet is NeedDatabase for a command that needs Redis too.
-func (s *Settings) NeedFleet() error {
+// RequireFleet is like RequireDatabase, for a command that needs Redis too.
+func (s *Settings) RequireFleet() error {
 	if s.DatabaseURL != "" && s.RedisURL == "" {
 		return errors.New("SANDTRAIL_DATABASE_URL is set but SANDTRAIL_REDIS_URL is not")
 	}
-	return s.NeedDatabase()
+	return s.RequireDatabase()
 }
 
 // Logger writes to standard error.

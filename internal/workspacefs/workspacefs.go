@@ -1,5 +1,5 @@
-// Package workspacefs lists, reads and writes a workspace's files. Each errand is a job: it waits its turn,
-// is on the record, and has secrets masked.
+// Package workspacefs lists, reads and writes a workspace's files. Each operation runs as a job, so it queues behind
+// the workspace's other jobs, appears in the audit record, and has secrets masked.
 package workspacefs
 
 import (
@@ -16,14 +16,15 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// The ways in which an errand's own job can let it down.
+// ErrNoFile says that a file cannot be read from the workspace, and ErrFailed that the operation's job did not succeed.
 var (
 	ErrNoFile = errors.New("no such file")
 	ErrFailed = errors.New("the workspace could not do it")
 )
 
-// listing prints each file's size and path, sorted and ended by a NUL, and one more than can be shown.
-var listing = fmt.Sprintf(`find . -path './.sandtrail*' -prune -o -type f -printf '%%s %%P\0' | sort -z -k2 | head -z -n %d`, job.MaxFiles+1)
+// listCommand prints each file's size and path, sorted and NUL-terminated. It prints one entry past the limit, so that
+// truncation can be detected.
+var listCommand = fmt.Sprintf(`find . -path './.sandtrail*' -prune -o -type f -printf '%%s %%P\0' | sort -z -k2 | head -z -n %d`, job.MaxFiles+1)
 
 var globSyntax = regexp.MustCompile(`[*?\[\]{}\\]`)
 
@@ -33,13 +34,14 @@ type File struct {
 	Size int64  `json:"size"`
 }
 
-// Listing is a workspace's files by path, as far as Truncated says.
+// Listing is a workspace's files in order of path. Truncated is true if there are more.
 type Listing struct {
 	Files     []File `json:"files"`
 	Truncated bool   `json:"truncated"`
 }
 
-// Exists is client.ErrNoWorkspace for a workspace that a job would open anew.
+// Exists returns client.ErrNoWorkspace if the workspace does not exist. Reads check this first, because their job would
+// otherwise create it.
 func Exists(ctx context.Context, c *client.Client, workspace string) error {
 	all, err := c.Workspaces(ctx)
 	if err == nil && !slices.ContainsFunc(all, func(w job.Workspace) bool { return w.Name == workspace }) {
@@ -53,7 +55,7 @@ func List(ctx context.Context, c *client.Client, workspace string) (Listing, err
 	if err := Exists(ctx, c, workspace); err != nil {
 		return Listing{}, err
 	}
-	r, err := run(ctx, c, job.Job{Cmd: listing, Workspace: workspace})
+	r, err := run(ctx, c, job.Job{Cmd: listCommand, Workspace: workspace})
 	if r.Truncated {
 		r.Stdout = r.Stdout[:512<<10-4] // Only the head, whose last entry may be cut.
 	}
@@ -87,9 +89,9 @@ func Read(ctx context.Context, c *client.Client, workspace, path string) ([]byte
 	return nil, fmt.Errorf("%w: %s", ErrNoFile, clean)
 }
 
-// BeginWrite submits the job that puts one file in a workspace, for Finish. If that opens the workspace,
-// runtime decides its image.
-func BeginWrite(ctx context.Context, c *client.Client, workspace, runtime, path, content string) (job.ID, error) {
+// SubmitWrite submits the job that writes one file; pass its id to Wait. If the job creates the workspace, runtime
+// decides the image.
+func SubmitWrite(ctx context.Context, c *client.Client, workspace, runtime, path, content string) (job.ID, error) {
 	clean, err := cleanPath(path)
 	if err != nil {
 		return job.ID{}, err
@@ -112,22 +114,23 @@ func run(ctx context.Context, c *client.Client, j job.Job) (job.Result, error) {
 	if err != nil {
 		return job.Result{}, err
 	}
-	return Finish(ctx, c, id)
+	return Wait(ctx, c, id)
 }
 
-// Finish waits for an errand. It cancels it if ctx ends first, so that a write does not land after its sender has given up.
-func Finish(ctx context.Context, c *client.Client, id job.ID) (job.Result, error) {
+// Wait returns the result of an operation's job. If the wait fails it cancels the job, so that a write does not happen
+// after its sender has given up.
+func Wait(ctx context.Context, c *client.Client, id job.ID) (job.Result, error) {
 	r, err := c.Wait(ctx, id)
 	if err != nil {
-		Abandon(ctx, c, id)
+		CancelDetached(ctx, c, id)
 	} else if r.Status != job.Succeeded {
 		err = fmt.Errorf("%w: %s: %s", ErrFailed, r.Status, r.Message)
 	}
 	return r, err
 }
 
-// Abandon tries to cancel a job for which nobody waits any more. ctx may have ended.
-func Abandon(ctx context.Context, c *client.Client, id job.ID) {
+// CancelDetached tries to cancel a job that nobody waits for any more. It works even if ctx has ended.
+func CancelDetached(ctx context.Context, c *client.Client, id job.ID) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	_, _ = c.Cancel(ctx, job.Filter{IDs: []job.ID{id}})

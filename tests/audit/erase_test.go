@@ -125,9 +125,9 @@ func TestPurge(t *testing.T) {
 func TestAnyHistoryVerifies(t *testing.T) {
 	t.Parallel()
 	r := newRecord(t)
-	ctx, db, act := t.Context(), r.db, audit.Act{Actor: "officer", Reason: "test"}
+	ctx, db, act := t.Context(), r.db, audit.Attribution{Actor: "officer", Reason: "test"}
 	random := rand.New(rand.NewPCG(1, 2))
-	trust, err := ledger.LoadTrust(ledger.PublicFile(r.key))
+	trust, err := ledger.LoadTrustedKeys(ledger.PublicFile(r.key))
 	testenv.Must(t, err)
 	newJob := func() job.ID { return r.finish(r.submit(job.Job{Cmd: fmt.Sprint("echo ", random.IntN(4))}), "output") }
 	ids := []job.ID{newJob()}

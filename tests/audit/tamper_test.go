@@ -102,7 +102,7 @@ func TestEveryColumnIsCovered(t *testing.T) {
 	id := r.everyState()
 	r.OK("audit", "hold", id.String(), "--reason", "case")
 	r.seal()
-	trust, err := ledger.LoadTrust(ledger.PublicFile(r.key))
+	trust, err := ledger.LoadTrustedKeys(ledger.PublicFile(r.key))
 	testenv.Must(t, err)
 	changes := map[string]string{
 		"text": "coalesce(%s, '') || 'x'", "bytea": `coalesce(%s, '') || '\x20'::bytea`, "jsonb": `%s || '{"x": "y"}'`,

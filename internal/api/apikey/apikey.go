@@ -1,4 +1,4 @@
-// Package apikey makes, finds and revokes the keys of the HTTP API. Only their hashes are stored.
+// Package apikey defines the tokens and scopes of the HTTP API's keys. Only a token's hash is stored.
 package apikey
 
 import (
@@ -14,7 +14,8 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// A token is the prefix, which holds the format's version, the key's id, an underscore and a secret.
+// A token consists of the prefix, the key's id, an underscore and a random secret. The prefix carries the format's
+// version.
 const (
 	prefix   = "sandtrail1_"
 	idLength = 10
@@ -31,16 +32,16 @@ const (
 	Admin  Scope = "admin"
 )
 
-// Scopes is all of them.
+// Scopes lists every scope.
 var Scopes = []Scope{Submit, Read, Audit, Admin}
 
-// Digest is what is stored of a token. Tokens are random, so a slow hash would add nothing.
+// Digest is the stored hash of a token. Tokens are random, so a slow password hash would add nothing.
 type Digest [sha256.Size]byte
 
 // DigestOf hashes a token.
 func DigestOf(token string) Digest { return sha256.Sum256([]byte(token)) }
 
-// Create stores a key with the Tenant, Actor, Scopes and ExpiresAt of wanted. Its token cannot be had again.
+// Create stores a new key with the Tenant, Actor, Scopes and ExpiresAt of wanted. The token is returned only here.
 func Create(ctx context.Context, db *store.Store, wanted store.APIKey) (key store.APIKey, token string, err error) {
 	if err := validate(wanted); err != nil {
 		return key, "", err
@@ -69,7 +70,7 @@ func validate(k store.APIKey) error {
 	return job.ValidateName("actor", k.Actor)
 }
 
-// Revoke takes a key's id, or its whole token. It is final.
+// Revoke permanently revokes the key that name identifies, either by its id or by its whole token.
 func Revoke(ctx context.Context, db *store.Store, name string) (store.APIKey, error) {
 	id, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(name)), prefix), "_")
 	return db.RevokeAPIKey(ctx, id)

@@ -6,14 +6,15 @@ import "slices"
 // MaxBatch is the most submissions in one request.
 const MaxBatch = 1000
 
-// Language is one of Judge0's ids. Its version is that of the runtime's image, whatever the id meant there.
+// Language maps one of Judge0's language ids to a runtime. The version is whatever the runtime's image has, even if the
+// id names another in Judge0.
 type Language struct {
 	ID      int    `json:"id"`
 	Name    string `json:"name"`
 	runtime string
 }
 
-// Languages is all that are served, by id.
+// Languages lists the supported languages in order of id.
 var Languages = []Language{
 	{46, "Bash", "bash"},
 	{48, "C (GCC)", "c"}, {49, "C (GCC)", "c"}, {50, "C (GCC)", "c"},
@@ -28,7 +29,7 @@ var Languages = []Language{
 	{109, "Python (3)", "python"},
 }
 
-// FindLanguage reports whether an id is served.
+// FindLanguage returns the language with an id, and whether it is supported.
 func FindLanguage(id int) (Language, bool) {
 	at := slices.IndexFunc(Languages, func(l Language) bool { return l.ID == id })
 	return Languages[max(at, 0)], at >= 0
@@ -37,7 +38,7 @@ func FindLanguage(id int) (Language, bool) {
 // Runtime names the runtime that runs the language.
 func (l Language) Runtime() string { return l.runtime }
 
-// Status is where a submission stands.
+// Status is a submission's status as Judge0 reports it.
 type Status struct {
 	ID          int    `json:"id"`
 	Description string `json:"description"`

@@ -43,10 +43,10 @@ func (f *Fields) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Faults maps fields to what is wrong with them.
-type Faults map[string][]string
+// FieldErrors maps fields to what is wrong with them.
+type FieldErrors map[string][]string
 
-// Request is what is kept of a submission beside its job, which the program must not see.
+// Request holds the fields of a submission that are stored beside its job, out of the program's sight.
 type Request struct {
 	Version  int `json:"v"`
 	Language int `json:"language_id"`
@@ -57,23 +57,23 @@ type Request struct {
 	Callback  string `json:"callback_url"`
 }
 
-// reader takes fields one by one, so that those left over can be refused.
-type reader struct {
+// fieldReader removes each field as it reads it, so that any left over can be rejected as unknown.
+type fieldReader struct {
 	fields Fields
-	faults Faults
+	errs   FieldErrors
 }
 
-func (r reader) fault(name, format string, args ...any) {
-	r.faults[name] = append(r.faults[name], fmt.Sprintf(format, args...))
+func (r fieldReader) addError(name, format string, args ...any) {
+	r.errs[name] = append(r.errs[name], fmt.Sprintf(format, args...))
 }
 
-func (r reader) text(name string) string {
+func (r fieldReader) text(name string) string {
 	defer delete(r.fields, name)
 	return r.fields[name]
 }
 
-// content is nil for a field that is absent.
-func (r reader) content(name string, encoded bool) []byte {
+// content returns a text field, decoded from base64 if encoded is true. It returns nil if the field is absent.
+func (r fieldReader) content(name string, encoded bool) []byte {
 	if _, given := r.fields[name]; !given {
 		return nil
 	} else if !encoded {
@@ -81,34 +81,34 @@ func (r reader) content(name string, encoded bool) []byte {
 	}
 	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(r.text(name)), ""), "="))
 	if err != nil {
-		r.fault(name, "is not base64")
+		r.addError(name, "is not base64")
 	}
 	return content
 }
 
-func number[T int64 | float64](r reader, name string, into *T, least T) {
+func number[T int64 | float64](r fieldReader, name string, into *T, minimum T) {
 	text := strings.TrimSpace(r.text(name))
 	switch value, err := strconv.ParseFloat(text, 64); {
 	case text == "":
 	case err != nil || math.IsNaN(value):
-		r.fault(name, "is not a number")
-	case value < float64(least) || value > math.MaxInt32:
-		r.fault(name, "must be from %v to %d", least, math.MaxInt32)
+		r.addError(name, "is not a number")
+	case value < float64(minimum) || value > math.MaxInt32:
+		r.addError(name, "must be from %v to %d", minimum, math.MaxInt32)
 	default:
 		*into = T(value)
 	}
 }
 
-func (r reader) flag(name string) bool {
+func (r fieldReader) flag(name string) bool {
 	text := r.text(name)
 	set, err := strconv.ParseBool(text)
 	if err != nil && text != "" {
-		r.fault(name, "is neither true nor false")
+		r.addError(name, "is neither true nor false")
 	}
 	return set
 }
 
-func (r reader) options() Options {
+func (r fieldReader) options() Options {
 	o := Defaults
 	number(r, "cpu_time_limit", &o.CPUTimeLimit, 0.001)
 	number(r, "cpu_extra_time", &o.CPUExtraTime, 0)
@@ -132,15 +132,16 @@ func (r reader) options() Options {
 		"enable_per_process_and_thread_memory_limit": {r.flag("enable_per_process_and_thread_memory_limit"), together},
 	} {
 		if refusal.asked {
-			r.fault(name, "is not supported: %s", refusal.reason)
+			r.addError(name, "is not supported: %s", refusal.reason)
 		}
 	}
 	return o
 }
 
-// Translate returns a submission's job, or else its faults. encoded says that its texts are base64.
-func Translate(fields Fields, encoded bool, runtimes map[string]executor.Runtime) (job.Job, Request, Faults) {
-	r := reader{maps.Clone(fields), Faults{}}
+// Translate converts a submission to a job, or returns what is wrong with its fields. encoded says that its texts are
+// base64.
+func Translate(fields Fields, encoded bool, runtimes map[string]executor.Runtime) (job.Job, Request, FieldErrors) {
+	r := fieldReader{maps.Clone(fields), FieldErrors{}}
 	q := Request{
 		Version: requestVersion, Options: r.options(), Expected: r.content("expected_output", encoded), Zip: r.content("additional_files", true),
 		Arguments: r.text("command_line_arguments"), Callback: strings.TrimSpace(r.text("callback_url")),
@@ -153,39 +154,39 @@ func Translate(fields Fields, encoded bool, runtimes map[string]executor.Runtime
 			Processes: int(q.Processes), Output: job.Size(q.MaxFileSize) * job.KiB,
 		},
 	}
-	if strings.TrimSpace(j.Code) == "" && r.faults["source_code"] == nil {
-		r.fault("source_code", "can't be blank")
+	if strings.TrimSpace(j.Code) == "" && r.errs["source_code"] == nil {
+		r.addError("source_code", "can't be blank")
 	}
 	id := strings.TrimSpace(r.text("language_id"))
 	q.Language, _ = strconv.Atoi(id)
 	language, served := FindLanguage(q.Language)
 	if j.Runtime = language.runtime; id == "" {
-		r.fault("language_id", "can't be blank")
+		r.addError("language_id", "can't be blank")
 	} else if !served {
-		r.fault("language_id", "language with id %.20s doesn't exist", id)
+		r.addError("language_id", "language with id %.20s doesn't exist", id)
 	}
 	var err error
 	if j.Args, err = shellquote.Split(q.Arguments); err != nil {
-		r.fault("command_line_arguments", "%v", err)
+		r.addError("command_line_arguments", "%v", err)
 	}
 	if q.Redirect {
 		r.redirect(&j, runtimes[j.Runtime])
 	}
 	for name := range r.fields {
-		r.fault(name, "is not supported: Judge0 has no such field of a submission")
+		r.addError(name, "is not supported: Judge0 has no such field of a submission")
 	}
-	if len(r.faults) > 0 {
-		return j, q, r.faults
+	if len(r.errs) > 0 {
+		return j, q, r.errs
 	}
 	checked := j
 	checked.Webhook = q.Callback
 	if bad, ok := errors.AsType[*job.FieldError](checked.Validate()); ok {
-		return j, q, Faults{theirName(bad.Field): {bad.Reason}}
+		return j, q, FieldErrors{judge0FieldName(bad.Field): {bad.Reason}}
 	}
 	return j, q, nil
 }
 
-func theirName(field string) string {
+func judge0FieldName(field string) string {
 	ours := []string{"limits.cpu", "limits.wall", "limits.memory", "limits.processes", "limits.output", "args", "files", "webhook", ""}
 	theirs := []string{
 		"cpu_time_limit", "wall_time_limit", "memory_limit", "max_processes_and_or_threads", "max_file_size",
@@ -194,44 +195,45 @@ func theirName(field string) string {
 	return theirs[slices.IndexFunc(ours, func(prefix string) bool { return strings.HasPrefix(field, prefix) })]
 }
 
-// redirect has a shell start the program, since only one pipe for both streams keeps their exact order.
-func (r reader) redirect(j *job.Job, runtime executor.Runtime) {
+// redirect merges stderr into stdout by starting the program from a shell, because only a shared pipe keeps the exact
+// order of the two streams.
+func (r fieldReader) redirect(j *job.Job, runtime executor.Runtime) {
 	if len(runtime.Compile) > 0 {
-		r.fault("redirect_stderr_to_stdout", "is not supported for a compiled language")
+		r.addError("redirect_stderr_to_stdout", "is not supported for a compiled language")
 		return
 	}
 	words := make([]string, len(runtime.Run))
 	for i, word := range runtime.Run {
-		words[i] = strings.ReplaceAll(word, "{file}", "/sandbox/"+redirected+runtime.FileName)
+		words[i] = strings.ReplaceAll(word, "{file}", "/sandbox/"+redirectedPrefix+runtime.FileName)
 	}
-	j.Files[redirected+runtime.FileName] = j.Code
+	j.Files[redirectedPrefix+runtime.FileName] = j.Code
 	j.Code, j.Cmd = "", "exec "+shellquote.Join(words...)+` "$@" 2>&1`
 }
 
-// redirected starts the name of the source of a program that a shell starts.
-const redirected = "judge0-"
+// redirectedPrefix begins the source file's name when redirect has turned the job into a shell command.
+const redirectedPrefix = "judge0-"
 
-// unzip never takes in more than a job may hold, whatever the archive claims.
-func (r reader) unzip(content []byte) map[string]string {
-	files, room := map[string]string{}, int64(job.MaxInput)
+// unzip extracts additional_files. It never reads more than a job may hold, whatever sizes the archive claims.
+func (r fieldReader) unzip(content []byte) map[string]string {
+	files, bytesLeft := map[string]string{}, int64(job.MaxInput)
 	if len(content) == 0 {
 		return files
 	}
 	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
 	if err != nil {
-		r.fault("additional_files", "is not a zip archive")
+		r.addError("additional_files", "is not a zip archive")
 		return files
 	}
 	for _, entry := range archive.File {
 		if entry.Mode().IsDir() {
 			continue
 		}
-		text, err := extract(entry, room)
-		if room -= int64(len(text)); err == nil && len(files) == job.MaxFiles {
+		text, err := extract(entry, bytesLeft)
+		if bytesLeft -= int64(len(text)); err == nil && len(files) == job.MaxFiles {
 			err = fmt.Errorf("is past the limit of %d files", job.MaxFiles)
 		}
 		if err != nil {
-			r.fault("additional_files", "%.200q %v", entry.Name, err)
+			r.addError("additional_files", "%.200q %v", entry.Name, err)
 			break
 		}
 		files[strings.ReplaceAll(entry.Name, `\`, "/")] = text
@@ -239,10 +241,10 @@ func (r reader) unzip(content []byte) map[string]string {
 	return files
 }
 
-func extract(entry *zip.File, room int64) (string, error) {
+func extract(entry *zip.File, bytesLeft int64) (string, error) {
 	if !entry.Mode().IsRegular() {
 		return "", errors.New("is not a regular file")
-	} else if entry.UncompressedSize64 > uint64(room) {
+	} else if entry.UncompressedSize64 > uint64(bytesLeft) {
 		return "", fmt.Errorf("is past the limit of %v", job.MaxInput)
 	}
 	var text strings.Builder

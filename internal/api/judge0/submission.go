@@ -19,11 +19,11 @@ import (
 // ErrNotText says that a field can be shown only as base64.
 var ErrNotText = errors.New("some attributes for this submission cannot be converted to UTF-8, use base64_encoded=true query parameter")
 
-// Submission is all that there is to show of one.
+// Submission holds everything needed to show one submission to a client.
 type Submission struct {
 	Request Request
 	Result  job.Result
-	// Stdout and Stderr are whole and exact.
+	// Stdout and Stderr hold the complete output, byte for byte.
 	Stdout, Stderr string
 	// Job is needed only for the fields that NeedsJob names.
 	Job job.Job
@@ -35,12 +35,12 @@ type View map[string]any
 // content is a field that is null if empty, and base64 on request.
 type content string
 
-// DefaultFields is what a client gets that names none.
+// DefaultFields is what a client gets if it does not ask for particular fields.
 var DefaultFields = []string{"token", "time", "memory", "stdout", "stderr", "compile_output", "message", "status"}
 
-// ParseFields reads the parameter fields.
+// ParseFields parses the query parameter "fields".
 func ParseFields(list string) ([]string, error) {
-	all := Submission{}.all()
+	all := Submission{}.allFields()
 	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
 	unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, known := all[name]; return known })
 	switch {
@@ -59,9 +59,9 @@ func NeedsJob(fields []string) bool {
 	return slices.Contains(fields, "source_code") || slices.Contains(fields, "stdin")
 }
 
-// View takes fields from ParseFields.
+// View returns the given fields, which must come from ParseFields. With encoded, texts are base64.
 func (s Submission) View(fields []string, encoded bool) (View, error) {
-	all, view := s.all(), View{}
+	all, view := s.allFields(), View{}
 	for _, name := range fields {
 		switch text, isContent := all[name].(content); {
 		case !isContent:
@@ -87,7 +87,7 @@ func orNull[T comparable](value T) *T {
 	return &value
 }
 
-func (s Submission) all() View {
+func (s Submission) allFields() View {
 	q, r, status, source := s.Request, s.Result, s.status(), s.Job.Code
 	for name, text := range s.Job.Files {
 		if q.Redirect && strings.Contains(s.Job.Cmd, "/sandbox/"+name+" ") {
@@ -132,7 +132,7 @@ var (
 
 func (s Submission) status() int {
 	switch r := s.Result; {
-	case r.Status == job.Succeeded && s.Request.Expected != nil && trimmed(string(s.Request.Expected)) != trimmed(s.Stdout):
+	case r.Status == job.Succeeded && s.Request.Expected != nil && trimTrailingSpace(string(s.Request.Expected)) != trimTrailingSpace(s.Stdout):
 		return wrongAnswer
 	case r.Status == job.Succeeded:
 		return accepted
@@ -146,8 +146,8 @@ func (s Submission) status() int {
 	return internalError
 }
 
-// trimmed drops the white space at the end of each line and of the whole.
-func trimmed(text string) string {
+// trimTrailingSpace drops the white space at the end of each line and of the whole.
+func trimTrailingSpace(text string) string {
 	const space = " \t\n\v\f\r\x00"
 	var out strings.Builder
 	for line := range strings.Lines(text) {

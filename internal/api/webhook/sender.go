@@ -1,5 +1,6 @@
-// Package webhook tells URLs that jobs and batches have ended, as Standard Webhooks. All of its state is
-// in Postgres, so senders can be many and can die. A webhook arrives at least once, always with one id.
+// Package webhook notifies URLs that jobs and batches have ended, following the Standard Webhooks specification. All
+// state is in Postgres, so any number of senders can run, and any can crash. A webhook may arrive more than once, but
+// always with the same id.
 package webhook
 
 import (
@@ -22,11 +23,11 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// A receiver has answerTime to answer. A try that is not settled within the lease is made again.
-	answerTime = 10 * time.Second
-	lease      = 30 * time.Second
-	// One tenant's slow receivers can take only a part of the tries that are under way at once.
-	atOnce, atOncePerTenant = 32, 8
+	// A receiver has responseTimeout to answer. A try whose outcome is not recorded within the lease is repeated.
+	responseTimeout = 10 * time.Second
+	lease           = 30 * time.Second
+	// The limit for each tenant keeps one tenant's slow receivers from delaying everyone's webhooks.
+	maxInFlight, maxInFlightPerTenant = 32, 8
 )
 
 // Dial makes a connection, or returns a *netguard.Denial.
@@ -36,9 +37,9 @@ type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 type Sender struct {
 	Store *store.Store
 	Dial  Dial
-	// Compose returns a webhook's method and JSON body.
-	Compose func(context.Context, store.WebhookClaim) (method string, body []byte, err error)
-	// Retries is the pauses between tries.
+	// BuildPayload returns a webhook's method and JSON body.
+	BuildPayload func(context.Context, store.WebhookClaim) (method string, body []byte, err error)
+	// Retries lists the delay before each further try. The webhook fails when they are used up.
 	Retries []job.Duration
 	Logger  *slog.Logger
 }
@@ -46,50 +47,52 @@ type Sender struct {
 // Run sends until ctx ends, and then lets the tries under way finish.
 func (s Sender) Run(ctx context.Context) {
 	client := &http.Client{
-		Transport: &http.Transport{DialContext: s.Dial, MaxIdleConns: atOnce, MaxIdleConnsPerHost: atOncePerTenant, IdleConnTimeout: time.Minute},
-		Timeout:   answerTime, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{DialContext: s.Dial, MaxIdleConns: maxInFlight, MaxIdleConnsPerHost: maxInFlightPerTenant, IdleConnTimeout: time.Minute},
+		Timeout:   responseTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	defer client.CloseIdleConnections()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
-	tasks.Go(func() { s.ripen(ctx) })
+	tasks.Go(func() { s.markDue(ctx) })
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
-	under, total, ended := map[string]int{}, 0, make(chan string, atOnce)
-	// Looking past a tenant's backlog is slow, so once that has found nothing it waits for the next poll.
-	for lookPast := true; ; {
+	inFlight, total, ended := map[string]int{}, 0, make(chan string, maxInFlight)
+	// Skipping a busy tenant's backlog is a slow query. Once it has found nothing, it is not repeated before the next
+	// poll.
+	for maySkipBusy := true; ; {
 		busy := []string{}
-		for tenant, count := range under {
-			if count >= atOncePerTenant {
+		for tenant, count := range inFlight {
+			if count >= maxInFlightPerTenant {
 				busy = append(busy, tenant)
 			}
 		}
-		if total < atOnce && (lookPast || len(busy) == 0) {
+		if total < maxInFlight && (maySkipBusy || len(busy) == 0) {
 			if hook, err := s.Store.ClaimWebhook(ctx, lease, busy); err == nil {
-				under[hook.Tenant], total = under[hook.Tenant]+1, total+1
+				inFlight[hook.Tenant], total = inFlight[hook.Tenant]+1, total+1
 				tasks.Go(func() {
-					s.try(context.WithoutCancel(ctx), client, hook)
+					s.deliver(context.WithoutCancel(ctx), client, hook)
 					ended <- hook.Tenant
 				})
 				continue
 			}
-			lookPast = false
+			maySkipBusy = false
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-poll.C:
-			lookPast = true
+			maySkipBusy = true
 		case tenant := <-ended:
-			if total, under[tenant] = total-1, under[tenant]-1; under[tenant] == 0 {
-				delete(under, tenant)
+			if total, inFlight[tenant] = total-1, inFlight[tenant]-1; inFlight[tenant] == 0 {
+				delete(inFlight, tenant)
 			}
 		}
 	}
 }
 
-// ripen takes time in proportion to the webhooks that wait, so it looks less often when they are many.
-func (s Sender) ripen(ctx context.Context) {
+// markDue repeatedly marks as due the webhooks whose jobs have ended. That query slows down as more are waiting, so the
+// interval grows with its duration.
+func (s Sender) markDue(ctx context.Context) {
 	for failing := false; ; {
 		began := time.Now()
 		err := s.Store.MarkWebhooksDue(ctx)
@@ -105,7 +108,7 @@ func (s Sender) ripen(ctx context.Context) {
 	}
 }
 
-func (s Sender) try(ctx context.Context, client *http.Client, hook store.WebhookClaim) {
+func (s Sender) deliver(ctx context.Context, client *http.Client, hook store.WebhookClaim) {
 	ctx, cancel := context.WithTimeout(ctx, lease)
 	defer cancel()
 	outcome, final := s.send(ctx, client, hook)
@@ -125,7 +128,7 @@ func (s Sender) try(ctx context.Context, client *http.Client, hook store.Webhook
 	}
 }
 
-// send also reports whether another try would be in vain.
+// send makes one try. final is true if retrying cannot help.
 func (s Sender) send(ctx context.Context, client *http.Client, hook store.WebhookClaim) (outcome store.WebhookOutcome, final bool) {
 	request, err := s.request(ctx, hook)
 	if err != nil {
@@ -143,7 +146,7 @@ func (s Sender) send(ctx context.Context, client *http.Client, hook store.Webhoo
 }
 
 func (s Sender) request(ctx context.Context, hook store.WebhookClaim) (*http.Request, error) {
-	method, body, err := s.Compose(ctx, hook)
+	method, body, err := s.BuildPayload(ctx, hook)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// Secret returns what a receiver needs to verify a tenant's webhooks. The first call makes it.
+// Secret returns the secret with which a receiver verifies a tenant's webhooks. The first call generates it.
 func Secret(ctx context.Context, db *store.Store, tenant string) (string, error) {
 	all, err := db.WebhookSecrets(ctx, tenant)
 	if err != nil {

@@ -17,24 +17,25 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// Erase erases the jobs that match and all their reruns. After an error it returns those it has dealt with.
-func Erase(ctx context.Context, db *store.Store, f query.Filter, act audit.Act, dryRun bool) ([]Removal, error) {
+// Erase erases the jobs that match and all of their reruns. After an error, it returns the jobs that it had already
+// processed.
+func Erase(ctx context.Context, db *store.Store, f query.Filter, by audit.Attribution, dryRun bool) ([]Removal, error) {
 	if err := checkFilter(ctx, db, f); err != nil {
 		return nil, err
 	}
 	// A job named by its id may have been purged, and still have reruns.
-	seeds := "SELECT job_id FROM audit.jobs WHERE " + f.Where()
+	selectMatching := "SELECT job_id FROM audit.jobs WHERE " + f.Where()
 	if f.OnlyIDs() {
-		seeds = "SELECT unnest(@ids::uuid[])"
+		selectMatching = "SELECT unnest(@ids::uuid[])"
 	}
 	rows, _ := db.DB().Query(ctx, `
-		WITH RECURSIVE chosen(id) AS (`+seeds+` UNION SELECT j.job_id FROM audit.jobs j JOIN chosen ON j.rerun_of = chosen.id)
+		WITH RECURSIVE chosen(id) AS (`+selectMatching+` UNION SELECT j.job_id FROM audit.jobs j JOIN chosen ON j.rerun_of = chosen.id)
 		SELECT job_id, tenant, rerun_of, CASE WHEN erased_at IS NOT NULL THEN 'already_erased' WHEN held THEN 'held'
 			WHEN finished_at IS NULL THEN 'unfinished' ELSE 'erased' END
 		FROM audit.jobs JOIN chosen ON id = job_id ORDER BY job_id`, f.Args())
 	plan, err := pgx.CollectRows(rows, scanRemoval)
 	if err == nil {
-		err = findKept(ctx, db, plan)
+		err = findSharedFiles(ctx, db, plan)
 	}
 	if err != nil {
 		return nil, err
@@ -42,8 +43,8 @@ func Erase(ctx context.Context, db *store.Store, f query.Filter, act audit.Act, 
 		return plan, nil
 	}
 	var done []Removal
-	for part := range slices.Chunk(plan, actJobs) {
-		removed, err := remove(ctx, db, Erased, part, act)
+	for part := range slices.Chunk(plan, jobsPerTransaction) {
+		removed, err := remove(ctx, db, Erased, part, by)
 		if done = append(done, removed...); err != nil {
 			return done, err
 		}
@@ -66,16 +67,16 @@ func checkFilter(ctx context.Context, db *store.Store, f query.Filter) error {
 	return err
 }
 
-func findKept(ctx context.Context, db *store.Store, plan []Removal) error {
-	going := map[job.ID]*Removal{}
+func findSharedFiles(ctx context.Context, db *store.Store, plan []Removal) error {
+	erasing := map[job.ID]*Removal{}
 	for i, r := range plan {
-		if r.Fate == Erased {
-			going[r.Job] = &plan[i]
+		if r.Outcome == Erased {
+			erasing[r.Job] = &plan[i]
 		}
 	}
 	var (
 		id   job.ID
-		kept Kept
+		kept SharedFile
 	)
 	rows, _ := db.DB().Query(ctx, `
 		WITH going AS MATERIALIZED (SELECT unnest($1::uuid[]) AS job_id),
@@ -84,9 +85,9 @@ func findKept(ctx context.Context, db *store.Store, plan []Removal) error {
 			SELECT DISTINCT ON (j.tenant, f.sha256) j.tenant, f.sha256, f.job_id FROM audit.files f JOIN audit.jobs j USING (job_id)
 			WHERE f.sha256 IN (SELECT sha256 FROM own) AND NOT EXISTS (SELECT FROM going WHERE going.job_id = f.job_id))
 		SELECT DISTINCT own.job_id, own.role, others.job_id FROM own JOIN others USING (tenant, sha256) ORDER BY 1, 2, 3`,
-		slices.Collect(maps.Keys(going)))
+		slices.Collect(maps.Keys(erasing)))
 	_, err := pgx.ForEachRow(rows, []any{&id, &kept.Role, &kept.By}, func() error {
-		going[id].Kept = append(going[id].Kept, kept)
+		erasing[id].Kept = append(erasing[id].Kept, kept)
 		return nil
 	})
 	return err

@@ -12,9 +12,9 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// Hold places or releases a hold on the jobs that match now. It returns how many those are, and the
-// ones for which it was a change.
-func Hold(ctx context.Context, db *store.Store, f query.Filter, held bool, act audit.Act) (matched int, changed []job.ID, err error) {
+// Hold places or releases a hold on the jobs that match now. It returns how many matched, and the ids of those whose
+// state changed.
+func Hold(ctx context.Context, db *store.Store, f query.Filter, held bool, by audit.Attribution) (matched int, changed []job.ID, err error) {
 	if err := checkFilter(ctx, db, f); err != nil {
 		return 0, nil, err
 	}
@@ -23,8 +23,8 @@ func Hold(ctx context.Context, db *store.Store, f query.Filter, held bool, act a
 	if err != nil {
 		return 0, nil, err
 	}
-	for part := range slices.Chunk(ids, actJobs) {
-		rows, _ := db.DB().Query(ctx, "SELECT * FROM sandtrail.hold($1, $2, $3, $4)", part, held, act.Actor, act.Reason)
+	for part := range slices.Chunk(ids, jobsPerTransaction) {
+		rows, _ := db.DB().Query(ctx, "SELECT * FROM sandtrail.hold($1, $2, $3, $4)", part, held, by.Actor, by.Reason)
 		some, err := pgx.CollectRows(rows, pgx.RowTo[job.ID])
 		if err != nil {
 			return len(ids), changed, err

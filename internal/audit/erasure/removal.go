@@ -13,33 +13,33 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// actJobs bounds one transaction, for which the tenant's new jobs have to wait.
-const actJobs = 200
+// jobsPerTransaction keeps transactions short, because each one blocks the tenant's new submissions.
+const jobsPerTransaction = 200
 
-// Fate is what came of erasing or purging a job, or would in a dry run.
-type Fate string
+// Outcome says what happened to a job that was to be erased or purged, or in a dry run, what would happen.
+type Outcome string
 
-// The fates.
+// The outcomes. Held and Unfinished jobs are left as they are.
 const (
-	Erased        Fate = "erased"
-	Purged        Fate = "purged"
-	AlreadyErased Fate = "already_erased"
-	Held          Fate = "held"
-	Unfinished    Fate = "unfinished"
+	Erased        Outcome = "erased"
+	Purged        Outcome = "purged"
+	AlreadyErased Outcome = "already_erased"
+	Held          Outcome = "held"
+	Unfinished    Outcome = "unfinished"
 )
 
-// Removal is the fate of one job.
+// Removal reports the outcome for one job.
 type Removal struct {
-	Job     job.ID `json:"job_id"`
-	Tenant  string `json:"tenant"`
-	RerunOf job.ID `json:"rerun_of,omitzero"`
-	Fate    Fate   `json:"fate"`
-	// Kept is the job's files whose content stays, since another job has the same.
-	Kept []Kept `json:"kept,omitempty"`
+	Job     job.ID  `json:"job_id"`
+	Tenant  string  `json:"tenant"`
+	RerunOf job.ID  `json:"rerun_of,omitzero"`
+	Outcome Outcome `json:"fate"`
+	// Kept lists the job's files whose content remains because another job has the same content.
+	Kept []SharedFile `json:"kept,omitempty"`
 }
 
-// Kept is a content that an erasure left. By is one of the jobs that still refer to it.
-type Kept struct {
+// SharedFile is a file whose content an erasure could not delete. By is one of the jobs that still refer to it.
+type SharedFile struct {
 	Role store.FileRole `json:"role"`
 	By   job.ID         `json:"by_job"`
 }
@@ -49,13 +49,14 @@ func scanRemoval(row pgx.CollectableRow) (Removal, error) {
 		r        Removal
 		original pgtype.UUID
 	)
-	err := row.Scan(&r.Job, &r.Tenant, &original, &r.Fate)
+	err := row.Scan(&r.Job, &r.Tenant, &original, &r.Outcome)
 	r.RerunOf = original.Bytes
 	return r, err
 }
 
-// remove carries out a part of a plan. The database decides each fate anew, under its locks.
-func remove(ctx context.Context, db *store.Store, wanted Fate, plan []Removal, act audit.Act) (done []Removal, err error) {
+// remove erases or purges the planned jobs, in one transaction for each tenant. The database decides each outcome again
+// under its locks, so it may differ from the plan.
+func remove(ctx context.Context, db *store.Store, wanted Outcome, plan []Removal, by audit.Attribution) (done []Removal, err error) {
 	planned, byTenant := map[job.ID]Removal{}, map[string][]job.ID{}
 	for _, r := range plan {
 		planned[r.Job], byTenant[r.Tenant] = r, append(byTenant[r.Tenant], r.Job)
@@ -63,11 +64,11 @@ func remove(ctx context.Context, db *store.Store, wanted Fate, plan []Removal, a
 	for _, tenant := range slices.Sorted(maps.Keys(byTenant)) {
 		var part []Removal
 		err := pgx.BeginTxFunc(ctx, db.DB(), pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-			rows, _ := tx.Query(ctx, "SELECT * FROM sandtrail.remove($1, $2, $3, $4, $5)", wanted, tenant, byTenant[tenant], act.Actor, act.Reason)
+			rows, _ := tx.Query(ctx, "SELECT * FROM sandtrail.remove($1, $2, $3, $4, $5)", wanted, tenant, byTenant[tenant], by.Actor, by.Reason)
 			var now Removal
-			_, err := pgx.ForEachRow(rows, []any{&now.Job, &now.Fate}, func() error {
+			_, err := pgx.ForEachRow(rows, []any{&now.Job, &now.Outcome}, func() error {
 				r := planned[now.Job]
-				if r.Fate = now.Fate; r.Fate != wanted {
+				if r.Outcome = now.Outcome; r.Outcome != wanted {
 					r.Kept = nil
 				}
 				part = append(part, r)

@@ -28,7 +28,7 @@ const (
 
 var errUnknownKey = errors.New("it is not signed by a trusted key")
 
-// Head names a log and the state of its tree.
+// Head identifies a log, and gives the size and root hash of its Merkle tree.
 type Head struct {
 	Origin string    `json:"origin"`
 	Size   int64     `json:"size"`
@@ -48,7 +48,7 @@ type Checkpoint struct {
 	keyHash      uint32
 }
 
-// log is the number of the checkpoint's log, from 1.
+// log returns the number of the checkpoint's log. It starts at 1 and grows with each restart.
 func (c Checkpoint) log() int { return len(c.Abandoned) + 1 }
 
 func origin(fleet job.ID, log int) string { return fmt.Sprintf("sandtrail/v1/%s/%d", fleet, log) }
@@ -67,8 +67,8 @@ func (c *Checkpoint) sign(signer note.Signer) error {
 	return err
 }
 
-// open checks a note's signature. With errUnknownKey it still returns what the note claims.
-func (t Trust) open(signed, source string) (Checkpoint, error) {
+// open parses a signed note and checks its signature. With errUnknownKey it still returns what the note claims.
+func (t TrustedKeys) open(signed, source string) (Checkpoint, error) {
 	c := Checkpoint{note: strings.TrimSpace(signed) + "\n", source: source}
 	n, err := note.Open([]byte(c.note), t)
 	if unverified, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
@@ -110,9 +110,9 @@ func parseHead(fields []string) (Head, error) {
 	return Head{}, errors.New("it does not give an origin, a size and a hash")
 }
 
-// ReadCheckpoints opens a checkpoint's file, or all those of a folder that a sealer writes to. In a
-// folder it passes over old ones whose key is no longer trusted.
-func (t Trust) ReadCheckpoints(path string) ([]Checkpoint, error) {
+// ReadCheckpoints reads one checkpoint file, or all of those in a sealer's folder. In a folder it skips old checkpoints
+// whose key is no longer trusted.
+func (t TrustedKeys) ReadCheckpoints(path string) ([]Checkpoint, error) {
 	entries, err := os.ReadDir(path)
 	if err != nil {
 		c, err := t.readCheckpoint(path)
@@ -133,16 +133,17 @@ func (t Trust) ReadCheckpoints(path string) ([]Checkpoint, error) {
 	return all, nil
 }
 
-func (t Trust) readCheckpoint(file string) (Checkpoint, error) {
-	text, err := readText(file)
+func (t TrustedKeys) readCheckpoint(file string) (Checkpoint, error) {
+	text, err := readTextFile(file)
 	if err != nil {
 		return Checkpoint{}, fmt.Errorf("read a checkpoint: %w", err)
 	}
 	return t.open(text, file)
 }
 
-// keep writes a checkpoint to a folder as the latest, and for good if it is its log's first of the hour.
-func keep(folder string, c Checkpoint) error {
+// writeCheckpoint replaces the folder's latest checkpoint. The first checkpoint of each hour is also kept in a file of
+// its own.
+func writeCheckpoint(folder string, c Checkpoint) error {
 	hourly := filepath.Join(folder, fmt.Sprintf("log%d-%s%s", c.log(), time.Now().UTC().Format("2006-01-02T15"), extension))
 	if _, err := os.Stat(hourly); errors.Is(err, fs.ErrNotExist) {
 		if err := maybe.WriteFile(hourly, []byte(c.note), 0o644); err != nil {

@@ -1,13 +1,11 @@
 package ledger
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -41,44 +39,14 @@ const (
 	Restarted Kind = "restarted"
 )
 
-// act reports whether an operator did this. Who and why then outlast erasure.
-func (k Kind) act() bool {
+// byOperator reports whether this kind of event records an operator's action. Its actor and reason are kept even after
+// an erasure.
+func (k Kind) byOperator() bool {
 	return k == Erased || k == Held || k == Released || k == Purged || k == Exported || k == Restarted
 }
 
-// value is a column as Postgres prints it; the zero value is NULL. Events are printed by Postgres
-// too, so a number or an object in one is already the text that its column should have.
-type value struct {
-	text string
-	set  bool
-}
-
-func text(s string) value { return value{s, true} }
-
-func boolean(b bool) value { return text(strconv.FormatBool(b)[:1]) }
-
-func timestamp(t time.Time) value { return text(t.UTC().Format("2006-01-02 15:04:05.999999-07")) }
-
-func (v *value) UnmarshalJSON(data []byte) error {
-	switch v.set = true; {
-	case data[0] != '"':
-		v.text = string(data)
-	case bytes.IndexByte(data, '\\') < 0:
-		v.text = string(data[1 : len(data)-1])
-	default:
-		return json.Unmarshal(data, &v.text)
-	}
-	return nil
-}
-
-func (v value) String() string {
-	if !v.set {
-		return "null"
-	}
-	return fmt.Sprintf("%.200q", v.text)
-}
-
-// event is a leaf's body, and what it commits to.
+// event is one entry of the log. Its body is hashed into the tree, and holds a salted hash (Commitment) of its private
+// part. The private part can therefore be erased without changing the tree.
 type event struct {
 	Version    int       `json:"v"`
 	Kind       Kind      `json:"kind"`
@@ -112,15 +80,15 @@ type event struct {
 		Memory value `json:"memory_bytes"`
 	} `json:"usage"`
 
-	// id is the event's row. open says that private is present; it is zero once erased.
-	id      value
-	open    bool
-	private private
-	// row is set on a stand-in for one of the several rows that an event holds.
+	// id is the event's row id. hasPrivate is false, and private is zero, once the private part has been erased.
+	id         value
+	hasPrivate bool
+	private    private
+	// row is set only on the synthetic events that multiRowView makes, one for each row of a real event.
 	row []value
 }
 
-// private is what a caller or a program supplied.
+// private is the erasable part of an event: everything that a caller or a program supplied.
 type private struct {
 	Actor        value       `json:"actor"`
 	DatabaseRole value       `json:"database_role"`
@@ -140,26 +108,27 @@ type private struct {
 	Packages    []store.Package    `json:"packages"`
 }
 
-// saltSize is fixed, or bytes could be moved between the salt and what it hides.
+// saltSize is fixed, because otherwise bytes could be moved between the salt and the private part without changing the
+// hash.
 const saltSize = 16
 
-// parseEvent reads a body, and its private part if that is there and is what the body commits to.
-// With a non-nil event, an error is about the private part.
-func parseEvent(body, salt, hidden []byte) (*event, error) {
+// parseEvent parses an event's body and, if present, its private part, which must match the body's commitment. If it
+// returns both an event and an error, the error concerns only the private part.
+func parseEvent(body, salt, privatePart []byte) (*event, error) {
 	e := new(event)
 	if err := json.Unmarshal(body, e); e.Version > eventVersion {
 		return nil, errNewerEvent
 	} else if err != nil {
 		return nil, fmt.Errorf("it cannot be read: %w", err)
 	}
-	if len(salt)+len(hidden) == 0 {
+	if len(salt)+len(privatePart) == 0 {
 		return e, nil
 	}
-	e.open = true
-	if len(salt) != saltSize || hexSum(salt, hidden) != e.Commitment {
+	e.hasPrivate = true
+	if len(salt) != saltSize || hexSum(salt, privatePart) != e.Commitment {
 		return e, errors.New("its private part is not what it commits to")
 	}
-	return e, json.Unmarshal(hidden, &e.private)
+	return e, json.Unmarshal(privatePart, &e.private)
 }
 
 func hexSum(parts ...[]byte) string {

@@ -22,58 +22,12 @@ const (
 	privatePrefix = "PRIVATE+KEY+"
 )
 
-// Trust is the public keys whose checkpoints count. It never comes from the database.
-type Trust []note.Verifier
-
-// LoadTrust takes a public key, or the name of a file with one a line.
-func LoadTrust(keyOrFile string) (Trust, error) {
-	if key, err := note.NewVerifier(strings.TrimSpace(keyOrFile)); err == nil {
-		return Trust{key}, nil
-	}
-	if strings.Contains(keyOrFile, privatePrefix) {
-		return nil, errors.New("the public key is a private one; give the one that `worker keys ledger show` prints")
-	}
-	text, err := readText(keyOrFile)
-	if err != nil {
-		return nil, fmt.Errorf("the public key is neither a key nor a file of keys: %w", err)
-	}
-	return parseTrust(keyOrFile, strings.Fields(text))
-}
-
-func parseTrust(file string, keys []string) (Trust, error) {
-	var trust Trust
-	for i, text := range keys {
-		if strings.HasPrefix(text, privatePrefix) {
-			return nil, fmt.Errorf("%s holds a private key; give its public one, which `worker keys ledger show` prints", file)
-		}
-		key, err := note.NewVerifier(text)
-		if err != nil {
-			return nil, fmt.Errorf("%s: entry %d is not a public key", file, i+1)
-		}
-		trust = append(trust, key)
-	}
-	if len(trust) == 0 {
-		return nil, fmt.Errorf("%s holds no public key", file)
-	}
-	return trust, nil
-}
-
-// Verifier implements note.Verifiers. Unlike note.VerifierList, it does not mind a key given twice.
-func (t Trust) Verifier(name string, hash uint32) (note.Verifier, error) {
-	for _, key := range t {
-		if key.Name() == name && key.KeyHash() == hash {
-			return key, nil
-		}
-	}
-	return nil, &note.UnknownVerifierError{Name: name, KeyHash: hash}
-}
-
 // Key is a key file: the private key, its public key, then the public keys of those it replaced.
 type Key struct {
 	// Public is newest first.
 	Public []string
 	signer note.Signer
-	trust  Trust
+	trust  TrustedKeys
 }
 
 // LoadKey reads a key file.
@@ -81,7 +35,7 @@ func LoadKey(file string) (*Key, error) {
 	if strings.Contains(file, privatePrefix) {
 		return nil, errors.New("ledger.key must name a file, not hold the key itself")
 	}
-	text, err := readText(file)
+	text, err := readTextFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("read the ledger's key (`worker keys ledger create` makes one): %w", err)
 	}
@@ -90,7 +44,7 @@ func LoadKey(file string) (*Key, error) {
 	if k.signer, err = note.NewSigner(strings.TrimSpace(private)); err != nil {
 		return nil, fmt.Errorf("%s does not begin with a private ledger key", file)
 	}
-	if k.trust, err = parseTrust(file, k.Public); err != nil {
+	if k.trust, err = parseTrustedKeys(file, k.Public); err != nil {
 		return nil, err
 	}
 	if k.trust[0].KeyHash() != k.signer.KeyHash() {
@@ -135,8 +89,9 @@ func writeKey(file string, retired []string) (string, error) {
 	return public, maybe.WriteFile(file, []byte(private+"\n"+all), 0o600)
 }
 
-// readText undoes what mail and editors do to a file that is carried to an auditor.
-func readText(file string) (string, error) {
+// readTextFile reads a file and undoes byte order marks, UTF-16 and CRLF, which mail programs and editors may add on
+// its way to an auditor.
+func readTextFile(file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return "", err

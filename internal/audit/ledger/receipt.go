@@ -15,8 +15,8 @@ import (
 
 const (
 	receiptFormat = "sandtrail receipt 1"
-	// sealPatience is how long a receipt waits for the sealer.
-	sealPatience = 10 * time.Second
+	// sealWaitTimeout is how long a receipt waits for the sealer.
+	sealWaitTimeout = 10 * time.Second
 )
 
 // ErrUnsealed says that a receipt cannot be made yet, because no checkpoint covers the job's events.
@@ -40,7 +40,7 @@ type receiptEvent struct {
 	Proof   tlog.RecordProof `json:"proof" db:"-"`
 }
 
-// content is all that the events of a job commit to by hash.
+// content holds the data that a job's events refer to by hash.
 type content struct {
 	Spec   string            `json:"spec,omitempty"`
 	Detail string            `json:"detail,omitempty"`
@@ -49,9 +49,10 @@ type content struct {
 	Output []job.Event       `json:"output"`
 }
 
-// MakeReceipt waits a little for the job's events to be sealed. The job must have ended.
+// MakeReceipt builds the receipt of a job that has ended. If its events are not sealed within sealWaitTimeout, the
+// error is ErrUnsealed.
 func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bool) (*Receipt, error) {
-	for deadline := time.Now().Add(sealPatience); ; time.Sleep(sealInterval / 5) {
+	for deadline := time.Now().Add(sealWaitTimeout); ; time.Sleep(sealInterval / 5) {
 		r := &Receipt{Format: receiptFormat, Job: id}
 		err := pgx.BeginTxFunc(ctx, db.DB(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly},
 			func(tx pgx.Tx) error { return r.fill(ctx, tx, withContent) })
@@ -64,11 +65,11 @@ func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bo
 }
 
 func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err error) {
-	var exists, ended, forgotten bool
+	var exists, ended, contentRemoved bool
 	if err := tx.QueryRow(ctx, `
 		SELECT count(*) > 0, count(*) FILTER (WHERE kind IN ('ended', 'rejected')) > 0, count(*) FILTER (WHERE kind IN ('erased', 'purged')) > 0,
 			coalesce((`+selectNewest+`), '')
-		FROM audit.events WHERE job_id = $1`, r.Job).Scan(&exists, &ended, &forgotten, &r.Checkpoint); err != nil {
+		FROM audit.events WHERE job_id = $1`, r.Job).Scan(&exists, &ended, &contentRemoved, &r.Checkpoint); err != nil {
 		return err
 	}
 	switch {
@@ -80,7 +81,7 @@ func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err er
 		return ErrUnsealed
 	}
 	// Whoever checks the receipt decides which keys to trust.
-	checkpoint, err := Trust{}.open(r.Checkpoint, "the database")
+	checkpoint, err := TrustedKeys{}.open(r.Checkpoint, "the database")
 	if !errors.Is(err, errUnknownKey) {
 		return err
 	}
@@ -102,7 +103,7 @@ func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err er
 			return err
 		}
 	}
-	if withContent && !forgotten {
+	if withContent && !contentRemoved {
 		if r.Content, err = readContent(ctx, tx, r.Job); err != nil {
 			return fmt.Errorf("read its content, which --no-content leaves out: %w", err)
 		}

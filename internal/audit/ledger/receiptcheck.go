@@ -14,8 +14,8 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// Proven is what a receipt that holds says of its job.
-type Proven struct {
+// VerifiedJob is what a valid receipt proves about its job.
+type VerifiedJob struct {
 	Job         job.ID     `json:"job_id"`
 	Tenant      string     `json:"tenant"`
 	Actor       string     `json:"actor,omitempty"`
@@ -35,7 +35,7 @@ type Proven struct {
 
 // ReadReceipt reads a receipt's file. It does not check it.
 func ReadReceipt(file string) (*Receipt, error) {
-	text, err := readText(file)
+	text, err := readTextFile(file)
 	if err != nil {
 		return nil, err
 	}
@@ -53,64 +53,64 @@ func ReadReceipt(file string) (*Receipt, error) {
 	return r, nil
 }
 
-// Check returns what the receipt proves, or why it does not hold.
-func (r *Receipt) Check(trust Trust) (Proven, error) {
+// Check verifies the receipt against the trusted keys, and returns what it proves.
+func (r *Receipt) Check(trust TrustedKeys) (VerifiedJob, error) {
 	checkpoint, err := trust.open(r.Checkpoint, "the receipt")
 	if err != nil {
-		return Proven{}, err
+		return VerifiedJob{}, err
 	}
 	return r.check(checkpoint)
 }
 
-func (r *Receipt) check(checkpoint Checkpoint) (Proven, error) {
-	s := &story{id: r.Job}
+func (r *Receipt) check(checkpoint Checkpoint) (VerifiedJob, error) {
+	h := &jobHistory{id: r.Job}
 	for i, leaf := range r.Events {
 		if i > 0 && leaf.Index <= r.Events[i-1].Index {
-			return Proven{}, errors.New("its events are not in the log's order")
+			return VerifiedJob{}, errors.New("its events are not in the log's order")
 		}
 		if tlog.CheckRecord(leaf.Proof, checkpoint.Size, checkpoint.Hash, leaf.Index, tlog.RecordHash([]byte(leaf.Body))) != nil {
-			return Proven{}, fmt.Errorf("its event at log index %d is not the one that was sealed", leaf.Index)
+			return VerifiedJob{}, fmt.Errorf("its event at log index %d is not the one that was sealed", leaf.Index)
 		}
 		e, err := parseEvent([]byte(leaf.Body), leaf.Salt, []byte(leaf.Private))
 		if err == nil && e.Job != r.Job {
 			err = fmt.Errorf("it belongs to job %s", e.Job)
 		}
 		if err == nil {
-			err = s.add(e)
+			err = h.add(e)
 		}
 		if err != nil {
-			return Proven{}, fmt.Errorf("the event at log index %d: %w", leaf.Index, err)
+			return VerifiedJob{}, fmt.Errorf("the event at log index %d: %w", leaf.Index, err)
 		}
 	}
-	if s.final == nil {
-		return Proven{}, errors.New("the event of its end is missing")
+	if h.final == nil {
+		return VerifiedJob{}, errors.New("the event of its end is missing")
 	}
-	err := s.checkPrivate()
+	err := h.checkPrivate()
 	if err == nil && r.Content != nil {
-		err = r.Content.check(s)
+		err = r.Content.check(h)
 	}
 	if err != nil {
-		return Proven{}, err
+		return VerifiedJob{}, err
 	}
-	ran := s.last().started
-	return Proven{
-		Job: r.Job, Tenant: s.submitted.Tenant.text, Actor: s.submitted.private.Actor.text, CodeSHA256: s.codeHash().text,
-		Status: job.Status(s.final.Status.text), ExitCode: s.final.ExitCode.text, Host: ran.Host.text, ImageDigest: ran.ImageDigest.text,
-		SubmittedAt: s.submitted.Time, FinishedAt: s.final.Time, Events: len(r.Events),
-		Content: r.Content != nil && !s.forgotten(), Erased: s.forgotten(), Checkpoint: checkpoint,
+	ran := h.lastAttempt().started
+	return VerifiedJob{
+		Job: r.Job, Tenant: h.submitted.Tenant.text, Actor: h.submitted.private.Actor.text, CodeSHA256: h.codeHash().text,
+		Status: job.Status(h.final.Status.text), ExitCode: h.final.ExitCode.text, Host: ran.Host.text, ImageDigest: ran.ImageDigest.text,
+		SubmittedAt: h.submitted.Time, FinishedAt: h.final.Time, Events: len(r.Events),
+		Content: r.Content != nil && !h.contentRemoved(), Erased: h.contentRemoved(), Checkpoint: checkpoint,
 	}, nil
 }
 
-func (c *content) check(s *story) error {
+func (c *content) check(h *jobHistory) error {
 	matches := func(data string, hash value) bool {
 		return (data == "" && !hash.set) || hexSum([]byte(data)) == hash.text
 	}
-	if !matches(c.Spec, s.submitted.private.SpecSHA256) || !matches(c.Detail, s.final.private.DetailSHA256) {
+	if !matches(c.Spec, h.submitted.private.SpecSHA256) || !matches(c.Detail, h.final.private.DetailSHA256) {
 		return errors.New("the job or its result is not the one that was recorded")
 	}
 	named := map[string]bool{}
 	for _, f := range c.Files {
-		// NUL parts the fields of the digest, so with one a name could swallow another file.
+		// The digest separates its fields with NUL, so a name that held one could hide another file.
 		if strings.Contains(string(f.Role)+f.Path, "\x00") {
 			return errors.New("the name of one of its files holds a NUL")
 		}
@@ -124,9 +124,9 @@ func (c *content) check(s *story) error {
 			return fmt.Errorf("the content %s is no file of the job", hash)
 		}
 	}
-	output := s.newOutputCheck(store.Trail{})
+	output := h.newOutputCheck(store.Trail{})
 	for _, chunk := range c.Output {
 		output.add(chunk)
 	}
-	return cmp.Or(s.checkFiles(c.Files), output.finish())
+	return cmp.Or(h.checkFiles(c.Files), output.finish())
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Restart is an operator's word that a backup was restored on purpose.
+// Restart is an operator's statement that a backup was restored on purpose.
 type Restart struct {
 	Actor, Reason string
 	// Checkpoint, if set, is a file or folder to consider besides the sealer's own.
@@ -22,25 +22,25 @@ type Restart struct {
 	done  bool
 }
 
-// Restart starts a new log from the leaves that the database has, and returns the checkpoint that it
-// abandons. It refuses while the log is in order.
+// Restart starts a new log from the leaves that the database has, and returns the checkpoint that it abandons. It fails
+// if the log still extends every known checkpoint.
 func (s *Sealer) Restart(ctx context.Context, r Restart) (Head, error) {
 	key, err := LoadKey(s.keyFile)
 	if err == nil && r.Checkpoint != "" {
 		r.given, err = key.trust.ReadCheckpoints(r.Checkpoint)
 	}
 	for err == nil && !r.done {
-		if _, err = s.pass(ctx, key, &r); err == nil && !r.done {
+		if _, err = s.sealOnce(ctx, key, &r); err == nil && !r.done {
 			time.Sleep(sealInterval / 10) // Another sealer has the lock.
 		}
 	}
 	if err != nil {
 		return Head{}, err
 	}
-	return s.last.Abandoned[len(s.last.Abandoned)-1], s.keep()
+	return s.last.Abandoned[len(s.last.Abandoned)-1], s.saveCheckpoint()
 }
 
-// abandon records the restart, and returns what the new log's checkpoints will name.
+// abandon records the restart as an event, and returns the abandoned heads that the new log's checkpoints must list.
 func (r *Restart) abandon(ctx context.Context, tx pgx.Tx, tree *storedTree, fleet job.ID, known []Checkpoint) ([]Head, error) {
 	known = newestLog(slices.Concat(known, r.given))
 	for _, old := range known {

@@ -32,9 +32,9 @@ type Sealer struct {
 	db *pgxpool.Pool
 	// keyFile is read at each pass, so that a rotation needs no restart.
 	keyFile, folder string
-	// last is the newest checkpoint that the log was seen to extend, and kept the note last written to folder.
-	last Checkpoint
-	kept string
+	// last is the newest checkpoint that the log was seen to extend. savedNote is the note last written to folder.
+	last      Checkpoint
+	savedNote string
 }
 
 // NewSealer checks the key, and makes the folder for checkpoints if one is named.
@@ -50,17 +50,18 @@ func NewSealer(db *store.Store, keyFile, folder string) (*Sealer, error) {
 	return &Sealer{db: db.DB(), keyFile: keyFile, folder: folder}, nil
 }
 
-// Start makes one pass, then goes on in the background. stop seals what is left.
+// Start seals once, then keeps sealing in the background. stop seals what is left and waits for that.
 func (s *Sealer) Start(ctx context.Context, logger *slog.Logger) (stop func()) {
-	// A pass is never interrupted: its lock could outlast it, and turn the last pass away.
+	// Sealing is never cancelled midway, because its lock could linger on the server and make the final pass skip its
+	// work.
 	ctx = context.WithoutCancel(ctx)
-	var trouble string
-	tell := func(more bool, err error) time.Duration {
-		if err != nil && err.Error() != trouble {
-			trouble = err.Error()
+	var lastError string
+	afterPass := func(more bool, err error) time.Duration {
+		if err != nil && err.Error() != lastError {
+			lastError = err.Error()
 			logger.Error("the ledger is not being sealed", "error", err)
-		} else if err == nil && trouble != "" {
-			trouble = ""
+		} else if err == nil && lastError != "" {
+			lastError = ""
 			logger.Info("the ledger is being sealed again")
 		}
 		if more {
@@ -68,18 +69,18 @@ func (s *Sealer) Start(ctx context.Context, logger *slog.Logger) (stop func()) {
 		}
 		return sealInterval
 	}
-	pause := tell(s.step(ctx))
+	pause := afterPass(s.sealIfNeeded(ctx))
 	stopping, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(done)
 		for {
 			select {
 			case <-time.After(pause):
-				pause = tell(s.step(ctx))
+				pause = afterPass(s.sealIfNeeded(ctx))
 			case <-stopping:
 				ctx, cancel := context.WithTimeout(ctx, sealTimeout)
 				defer cancel()
-				tell(false, s.Seal(ctx))
+				afterPass(false, s.Seal(ctx))
 				return
 			}
 		}
@@ -87,17 +88,17 @@ func (s *Sealer) Start(ctx context.Context, logger *slog.Logger) (stop func()) {
 	return func() { close(stopping); <-done }
 }
 
-// Seal seals all that is pending, unless another sealer is at it.
+// Seal seals all pending events, unless another sealer holds the lock.
 func (s *Sealer) Seal(ctx context.Context) (err error) {
 	for more := true; more; {
-		more, err = s.step(ctx)
+		more, err = s.sealIfNeeded(ctx)
 	}
 	return err
 }
 
-// step makes a pass unless there is nothing to do. It can have more to do even after an error, since a
-// folder that cannot be written does not stop the sealing.
-func (s *Sealer) step(ctx context.Context) (more bool, err error) {
+// sealIfNeeded calls sealOnce if there are new events or the key has changed. more can be true together with an error,
+// because a folder that cannot be written does not stop the sealing.
+func (s *Sealer) sealIfNeeded(ctx context.Context) (more bool, err error) {
 	key, err := LoadKey(s.keyFile)
 	if err != nil {
 		return false, err
@@ -108,20 +109,20 @@ func (s *Sealer) step(ctx context.Context) (more bool, err error) {
 	err = s.db.QueryRow(ctx, `SELECT (SELECT min(event_id) FROM sandtrail.unsealed) IS NULL
 		AND (`+selectSize+`) = $1 AND coalesce((`+selectNewest+`) = $2, false)`, s.last.Size, s.last.note).Scan(&idle)
 	if err == nil && (!idle || s.last.keyHash != key.signer.KeyHash()) {
-		more, err = s.pass(ctx, key, nil)
+		more, err = s.sealOnce(ctx, key, nil)
 	}
 	if err != nil {
 		return false, err
 	}
-	return more, s.keep()
+	return more, s.saveCheckpoint()
 }
 
-func (s *Sealer) keep() error {
-	if s.folder != "" && s.kept != s.last.note {
-		if err := keep(s.folder, s.last); err != nil {
+func (s *Sealer) saveCheckpoint() error {
+	if s.folder != "" && s.savedNote != s.last.note {
+		if err := writeCheckpoint(s.folder, s.last); err != nil {
 			return fmt.Errorf("write the checkpoint to %s: %w", s.folder, err)
 		}
 	}
-	s.kept = s.last.note
+	s.savedNote = s.last.note
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,7 +19,7 @@ var errDamaged = errors.New("the log lacks some of its hashes")
 // storedTree reads the log's hashes from the database, and remembers them.
 type storedTree struct {
 	size int64
-	// rows holds the column hashes, by log index.
+	// rows caches the column sandtrail.leaves.hashes by log index.
 	rows  map[int64][]byte
 	fetch func(indexes []int64) (pgx.Rows, error)
 }
@@ -67,7 +66,7 @@ func (t *storedTree) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 	return hashes, nil
 }
 
-// add appends a leaf in memory, and returns its column hashes.
+// add appends a leaf in memory, and returns the value for its hashes column.
 func (t *storedTree) add(body []byte) ([]byte, error) {
 	hashes, err := tlog.StoredHashes(t.size, body, t)
 	if err != nil {
@@ -93,34 +92,4 @@ func joinHashes(hashes []tlog.Hash) []byte {
 		joined = append(joined, hash[:]...)
 	}
 	return joined
-}
-
-// frontier is a tree being rebuilt from its leaves. It keeps the newest hash of each level, which is
-// all that tlog asks for to append a leaf or to give the root.
-type frontier struct {
-	size   int64
-	levels [bits.UintSize]tlog.Hash
-}
-
-// ReadHashes implements tlog.HashReader.
-func (f *frontier) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
-	hashes := make([]tlog.Hash, len(indexes))
-	for i, index := range indexes {
-		level, _ := tlog.SplitStoredHashIndex(index)
-		hashes[i] = f.levels[level]
-	}
-	return hashes, nil
-}
-
-// add appends a leaf, and returns what its column hashes should be.
-func (f *frontier) add(leaf tlog.Hash) []byte {
-	hashes, _ := tlog.StoredHashesForRecordHash(f.size, leaf, f) // Only the reader could fail.
-	copy(f.levels[:], hashes)
-	f.size++
-	return joinHashes(hashes)
-}
-
-func (f *frontier) root() tlog.Hash {
-	root, _ := tlog.TreeHash(f.size, f)
-	return root
 }

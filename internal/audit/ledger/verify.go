@@ -16,7 +16,7 @@ import (
 // maxProblems bounds a report. Further problems are only counted.
 const maxProblems = 1000
 
-// Problem is one way in which the record is not whole.
+// Problem is one inconsistency that Verify found.
 type Problem struct {
 	// Job is zero for a problem of the log as a whole.
 	Job  job.ID `json:"job_id,omitzero"`
@@ -32,7 +32,7 @@ func (p Problem) String() string {
 
 // Report is what Verify found.
 type Report struct {
-	// Checkpoint is the newest that a trusted key has signed. Its Abandoned are the record's breaks.
+	// Checkpoint is the newest one signed by a trusted key. Its Abandoned field lists the log's restarts.
 	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
 	// Outside counts the checkpoints from outside the database. With none, a rollback cannot be seen.
 	Outside int   `json:"outside_checkpoints"`
@@ -49,16 +49,16 @@ type Report struct {
 type verifier struct {
 	Report
 	tx    pgx.Tx
-	trust Trust
-	// The log is read once by index from the tables, and once by job from the view. Each reading adds
-	// up the events under a secret seed, which shows that both saw the same without remembering any.
-	seed           maphash.Seed
-	byIndex, byJob uint64
+	trust TrustedKeys
+	// The log is read twice: by index from the tables, and by job from the view. Each reading sums the events' hashes
+	// under a secret seed. Equal sums show that both saw the same events, without keeping any in memory.
+	seed                 maphash.Seed
+	sumByIndex, sumByJob uint64
 }
 
 // Verify checks the log against its checkpoints, and the audit views against the log. The outside
 // checkpoints must have been read before the call. If it fails, the report has what it found until then.
-func Verify(ctx context.Context, db *store.Store, trust Trust, outside []Checkpoint) (Report, error) {
+func Verify(ctx context.Context, db *store.Store, trust TrustedKeys, outside []Checkpoint) (Report, error) {
 	tx, err := db.DB().BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
 	if err != nil {
 		return Report{}, err
@@ -84,7 +84,7 @@ func (v *verifier) run(ctx context.Context, outside []Checkpoint) error {
 	if err := v.checkJobs(ctx); err != nil {
 		return err
 	}
-	if v.byIndex != v.byJob {
+	if v.sumByIndex != v.sumByJob {
 		v.problem(job.ID{}, "audit.events does not show the events that the log holds")
 	}
 	if err := v.checkFleet(ctx); err != nil {
@@ -102,18 +102,18 @@ func (v *verifier) problem(id job.ID, format string, args ...any) {
 	}
 }
 
-func (v *verifier) note(id job.ID, err error) {
+func (v *verifier) problemIf(id job.ID, err error) {
 	if err != nil {
 		v.problem(id, "%v", err)
 	}
 }
 
-func (v *verifier) weigh(index int64, body []byte) uint64 {
+func (v *verifier) fingerprint(index int64, body []byte) uint64 {
 	return maphash.Comparable(v.seed, [2]uint64{uint64(index), maphash.Bytes(v.seed, body)})
 }
 
-// each streams a query's rows. It plans the query anew, for the size that the tables have now.
-func (v *verifier) each(ctx context.Context, sql string, args, into []any, row func() error) error {
+// forEachRow streams a query's rows. It uses no cached plan, so the plan suits the tables' present size.
+func (v *verifier) forEachRow(ctx context.Context, sql string, args, into []any, row func() error) error {
 	rows, _ := v.tx.Query(ctx, sql, append([]any{pgx.QueryExecModeCacheDescribe}, args...)...)
 	_, err := pgx.ForEachRow(rows, into, row)
 	return err

@@ -11,8 +11,9 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// checkStored checks what results and reruns are made from, though no view shows it; and then the output.
-func (p *page) checkStored(ctx context.Context) error {
+// checkStored checks the stored job and result, which no view shows but results and reruns are built from. It then
+// checks the output.
+func (p *jobRange) checkStored(ctx context.Context) error {
 	var (
 		id                 job.ID
 		spec, detail, live pgtype.DriverBytes
@@ -25,24 +26,24 @@ func (p *page) checkStored(ctx context.Context) error {
 		return text(hexSum(data))
 	}
 	trails := map[job.ID]store.Trail{}
-	err := p.each(ctx, `
+	err := p.forEachRow(ctx, `
 		SELECT job_id, j.spec, convert_to(r.detail, 'UTF8'), coalesce(r.output_bytes, 0), convert_to(l.trail::text, 'UTF8')
 		FROM (SELECT id AS job_id, spec FROM sandtrail.jobs) AS j
 		LEFT JOIN sandtrail.results r USING (job_id) LEFT JOIN sandtrail.live l USING (job_id)`+p.where, p.args,
 		[]any{&id, &spec, &detail, &outputBytes, &live}, func() error {
-			s := p.stories[id]
-			if s == nil || s.submitted == nil {
+			h := p.histories[id]
+			if h == nil || h.submitted == nil {
 				return nil // The row is reported as one of audit.jobs.
 			}
-			if digest(spec) != s.submitted.private.SpecSHA256 {
+			if digest(spec) != h.submitted.private.SpecSHA256 {
 				p.problem(id, "the stored job is not the one that was submitted")
 			}
-			if digest(detail) != s.end().private.DetailSHA256 || outputBytes != s.end().private.Trail.Bytes {
+			if digest(detail) != h.end().private.DetailSHA256 || outputBytes != h.end().private.Trail.Bytes {
 				p.problem(id, "the stored result is not the one that its end records")
 			}
 			if live != nil {
 				var trail store.Trail
-				p.note(id, json.Unmarshal(live, &trail))
+				p.problemIf(id, json.Unmarshal(live, &trail))
 				trails[id] = trail
 			}
 			return nil
@@ -53,7 +54,7 @@ func (p *page) checkStored(ctx context.Context) error {
 	return p.checkOutput(ctx, trails)
 }
 
-func (p *page) checkOutput(ctx context.Context, live map[job.ID]store.Trail) error {
+func (p *jobRange) checkOutput(ctx context.Context, live map[job.ID]store.Trail) error {
 	var (
 		id    job.ID
 		chunk job.Event
@@ -62,11 +63,11 @@ func (p *page) checkOutput(ctx context.Context, live map[job.ID]store.Trail) err
 	checks := map[job.ID]*outputCheck{}
 	checkOf := func(id job.ID) *outputCheck {
 		if checks[id] == nil {
-			checks[id] = p.story(id).newOutputCheck(live[id])
+			checks[id] = p.historyOf(id).newOutputCheck(live[id])
 		}
 		return checks[id]
 	}
-	err := p.each(ctx, "SELECT job_id, seq, written_at, attempt, phase, stream, data FROM audit.output_chunks"+p.where+" ORDER BY job_id, seq",
+	err := p.forEachRow(ctx, "SELECT job_id, seq, written_at, attempt, phase, stream, data FROM audit.output_chunks"+p.where+" ORDER BY job_id, seq",
 		p.args, []any{&id, &chunk.Seq, &chunk.Time, &chunk.Attempt, &chunk.Phase, &chunk.Stream, &data}, func() error {
 			chunk.Data = data
 			checkOf(id).add(chunk)
@@ -75,14 +76,14 @@ func (p *page) checkOutput(ctx context.Context, live map[job.ID]store.Trail) err
 	if err != nil {
 		return fmt.Errorf("read audit.output_chunks: %w", err)
 	}
-	for _, s := range p.order {
-		p.note(s.id, checkOf(s.id).finish())
+	for _, h := range p.order {
+		p.problemIf(h.id, checkOf(h.id).finish())
 	}
 	return nil
 }
 
-// checkFiles holds one job's files at a time.
-func (p *page) checkFiles(ctx context.Context) error {
+// checkFiles checks audit.files against the events, with only one job's files in memory at a time.
+func (p *jobRange) checkFiles(ctx context.Context) error {
 	var (
 		id, current job.ID
 		file        store.File
@@ -92,11 +93,11 @@ func (p *page) checkFiles(ctx context.Context) error {
 	checked := map[job.ID]bool{}
 	flush := func() {
 		if len(files) > 0 {
-			p.note(current, p.story(current).checkFiles(files))
+			p.problemIf(current, p.historyOf(current).checkFiles(files))
 			checked[current], files = true, files[:0]
 		}
 	}
-	err := p.each(ctx, `
+	err := p.forEachRow(ctx, `
 		SELECT job_id, role, path, sha256, size, EXISTS (
 			SELECT FROM audit.contents c WHERE c.sha256 = f.sha256 AND c.tenant = (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id))
 		FROM audit.files f`+p.where+" ORDER BY job_id", p.args,
@@ -113,15 +114,15 @@ func (p *page) checkFiles(ctx context.Context) error {
 		return fmt.Errorf("read audit.files: %w", err)
 	}
 	flush()
-	for _, s := range p.order {
-		if !checked[s.id] {
-			p.note(s.id, s.checkFiles(nil))
+	for _, h := range p.order {
+		if !checked[h.id] {
+			p.problemIf(h.id, h.checkFiles(nil))
 		}
 	}
 	return nil
 }
 
-// checkFleet checks what belongs to no one job.
+// checkFleet checks the data that does not belong to a single job.
 func (v *verifier) checkFleet(ctx context.Context) error {
 	if err := v.checkContents(ctx); err != nil {
 		return fmt.Errorf("read audit.contents: %w", err)
@@ -131,7 +132,7 @@ func (v *verifier) checkFleet(ctx context.Context) error {
 		return err
 	}
 	var found string
-	return v.each(ctx, `
+	return v.forEachRow(ctx, `
 		SELECT format('audit.code does not agree with audit.jobs about the code %s', code_sha256) FROM (
 			SELECT code_sha256, tenant, first_seen, last_seen, runs, 1 AS side FROM audit.code
 			UNION ALL
@@ -155,7 +156,7 @@ func (v *verifier) checkContents(ctx context.Context) error {
 		data  pgtype.DriverBytes
 		owner pgtype.UUID
 	)
-	return v.each(ctx, `
+	return v.forEachRow(ctx, `
 		SELECT sha256, data, (
 			SELECT job_id FROM sandtrail.files f
 			WHERE f.sha256 = c.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1)

@@ -14,34 +14,35 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// eventsPage is about how many events are in memory at once.
-const eventsPage = 3000
+// eventsPerRange is about how many events are in memory at once.
+const eventsPerRange = 3000
 
-// page is the jobs whose ids lie in a range, as their events tell them.
-type page struct {
+// jobRange holds the histories of the jobs whose ids lie in one range. Jobs are verified range by range to limit
+// memory.
+type jobRange struct {
 	*verifier
-	// where selects the range, from args.
-	where   string
-	args    []any
-	stories map[job.ID]*story
-	order   []*story
+	// where is the SQL clause that selects the range, and args are its parameters.
+	where     string
+	args      []any
+	histories map[job.ID]*jobHistory
+	order     []*jobHistory
 }
 
-// checkJobs goes through ranges that cover every id, so a row of a job without events is met too.
+// checkJobs checks ranges that together cover every possible id, so it also finds rows of jobs that have no events.
 func (v *verifier) checkJobs(ctx context.Context) error {
 	// Exports and restarts belong to no job, and can be many; so they are checked without being kept.
-	loose := &page{verifier: v, where: " WHERE job_id IS NULL"}
-	if err := loose.readEvents(ctx); err != nil {
+	jobless := &jobRange{verifier: v, where: " WHERE job_id IS NULL"}
+	if err := jobless.readEvents(ctx); err != nil {
 		return err
 	}
 	where := " WHERE job_id >= $1 AND job_id <= $2"
 	for after := uuid.Nil; after != uuid.Max; where = " WHERE job_id > $1 AND job_id <= $2" {
 		last := uuid.Max
-		err := v.tx.QueryRow(ctx, "SELECT job_id FROM sandtrail.events WHERE job_id > $1 ORDER BY job_id OFFSET $2 LIMIT 1", after, eventsPage).Scan(&last)
+		err := v.tx.QueryRow(ctx, "SELECT job_id FROM sandtrail.events WHERE job_id > $1 ORDER BY job_id OFFSET $2 LIMIT 1", after, eventsPerRange).Scan(&last)
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return err
 		}
-		p := &page{verifier: v, where: where, args: []any{after, last}, stories: map[job.ID]*story{}}
+		p := &jobRange{verifier: v, where: where, args: []any{after, last}, histories: map[job.ID]*jobHistory{}}
 		for _, check := range []func(context.Context) error{p.readEvents, p.checkViews, p.checkStored, p.checkFiles} {
 			if err := check(ctx); err != nil {
 				return err
@@ -52,28 +53,28 @@ func (v *verifier) checkJobs(ctx context.Context) error {
 	return nil
 }
 
-// readEvents checks audit.events against the bodies, and tells each job's story.
-func (p *page) readEvents(ctx context.Context) error {
+// readEvents checks the columns of audit.events against the events' bodies, and builds each job's history.
+func (p *jobRange) readEvents(ctx context.Context) error {
 	var (
-		index              pgtype.Int8
-		owner              pgtype.UUID
-		id                 int64
-		shown              [6]pgtype.Text
-		body, salt, hidden pgtype.DriverBytes
-		marked             bool
+		index                   pgtype.Int8
+		owner                   pgtype.UUID
+		id                      int64
+		shown                   [6]pgtype.Text
+		body, salt, privatePart pgtype.DriverBytes
+		marked                  bool
 	)
 	names := [...]string{"kind", "attempt", "type", "actor", "reason", "occurred_at"}
-	err := p.each(ctx, `
+	err := p.forEachRow(ctx, `
 		SELECT log_index, job_id, event_id, kind, attempt::text, type, actor, reason, occurred_at::text, body, salt, private,
 			CASE WHEN log_index IS NULL THEN EXISTS (SELECT FROM sandtrail.unsealed u WHERE u.event_id = e.event_id) ELSE true END
 		FROM audit.events e`+p.where+" ORDER BY job_id, log_index, event_id", p.args,
-		[]any{&index, &owner, &id, &shown[0], &shown[1], &shown[2], &shown[3], &shown[4], &shown[5], &body, &salt, &hidden, &marked},
+		[]any{&index, &owner, &id, &shown[0], &shown[1], &shown[2], &shown[3], &shown[4], &shown[5], &body, &salt, &privatePart, &marked},
 		func() error {
 			p.Events++
 			if index.Valid {
-				p.byJob += p.weigh(index.Int64, body)
+				p.sumByJob += p.fingerprint(index.Int64, body)
 			}
-			e, err := parseEvent(body, salt, hidden)
+			e, err := parseEvent(body, salt, privatePart)
 			if errors.Is(err, errNewerEvent) {
 				return fmt.Errorf("event %d: %w", id, err)
 			} else if err != nil {
@@ -99,30 +100,30 @@ func (p *page) readEvents(ctx context.Context) error {
 			case e.Job != owner.Bytes || e.Job.IsZero() == owner.Valid:
 				p.problem(e.Job, "audit.events shows its event %d under another job", id)
 			case owner.Valid:
-				p.note(e.Job, p.story(e.Job).add(e))
-			case !e.open:
+				p.problemIf(e.Job, p.historyOf(e.Job).add(e))
+			case !e.hasPrivate:
 				p.problem(e.Job, "the private part of the %s event %d is gone", e.Kind, id)
 			}
 			return nil
 		})
-	for _, s := range p.order {
+	for _, h := range p.order {
 		p.Jobs++
-		p.note(s.id, s.checkPrivate())
+		p.problemIf(h.id, h.checkPrivate())
 	}
 	return err
 }
 
-// story returns an empty story for a job that has no events.
-func (p *page) story(id job.ID) *story {
-	s := p.stories[id]
-	if s == nil {
-		s = &story{id: id}
-		p.stories[id], p.order = s, append(p.order, s)
+// historyOf returns a job's history, which is empty if the job has no events.
+func (p *jobRange) historyOf(id job.ID) *jobHistory {
+	h := p.histories[id]
+	if h == nil {
+		h = &jobHistory{id: id}
+		p.histories[id], p.order = h, append(p.order, h)
 	}
 	return s
 }
 
-func (p *page) checkViews(ctx context.Context) error {
+func (p *jobRange) checkViews(ctx context.Context) error {
 	for _, v := range views {
 		if err := p.checkView(ctx, v); err != nil {
 			return fmt.Errorf("read %s: %w", v.name, err)
@@ -131,22 +132,22 @@ func (p *page) checkViews(ctx context.Context) error {
 	return nil
 }
 
-func (p *page) checkView(ctx context.Context, v view) error {
+func (p *jobRange) checkView(ctx context.Context, v view) error {
 	type rowKey struct {
 		id  job.ID
 		key [3]value
 	}
-	keyOf := func(s *story, e *event) rowKey {
-		key := rowKey{id: s.id}
+	keyOf := func(h *jobHistory, e *event) rowKey {
+		key := rowKey{id: h.id}
 		for i, name := range v.key {
-			key.key[i] = v.columns[name](s, e)
+			key.key[i] = v.columns[name](h, e)
 		}
 		return key
 	}
-	due := map[rowKey]*event{}
-	for _, s := range p.order {
-		for _, e := range v.rows(s) {
-			due[keyOf(s, e)] = e
+	expected := map[rowKey]*event{}
+	for _, h := range p.order {
+		for _, e := range v.rows(h) {
+			expected[keyOf(h, e)] = e
 		}
 	}
 	// This mode has every column sent as text.
@@ -176,27 +177,27 @@ func (p *page) checkView(ctx context.Context, v view) error {
 		for i, name := range v.key {
 			key.key[i] = cell(slices.Index(names, name))
 		}
-		e := due[key]
+		e := expected[key]
 		if e == nil {
 			p.problem(key.id, "%s shows a row for it that no event records", v.name)
 			continue
 		}
-		delete(due, key)
-		s := p.stories[key.id]
+		delete(expected, key)
+		h := p.histories[key.id]
 		for i, name := range names {
-			if want := v.columns[name](s, e); want.set != (cells[i] != nil) || want.text != string(cells[i]) {
+			if want := v.columns[name](h, e); want.set != (cells[i] != nil) || want.text != string(cells[i]) {
 				p.problem(key.id, "%s shows %s %v, but the ledger has %v", v.name, name, cell(i), want)
 			}
 		}
 	}
-	if rows.Err() != nil || len(due) == 0 {
+	if rows.Err() != nil || len(expected) == 0 {
 		return rows.Err()
 	}
-	for _, s := range p.order {
-		for _, e := range v.rows(s) {
-			if due[keyOf(s, e)] != nil {
-				delete(due, keyOf(s, e))
-				p.problem(s.id, "%s lacks the row of its %s event", v.name, e.Kind)
+	for _, h := range p.order {
+		for _, e := range v.rows(h) {
+			if expected[keyOf(h, e)] != nil {
+				delete(expected, keyOf(h, e))
+				p.problem(h.id, "%s lacks the row of its %s event", v.name, e.Kind)
 			}
 		}
 	}

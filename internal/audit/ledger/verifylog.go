@@ -15,17 +15,18 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-const leavesPage = 20_000
+const leavesPerPage = 20_000
 
-// logCheck rebuilds the tree from its first leaf, and meets each checkpoint on the way.
+// logCheck rebuilds the tree from its first leaf, and compares it with each checkpoint as it reaches that size.
 type logCheck struct {
 	*verifier
 	tree frontier
-	// due is in order of size.
-	due []Checkpoint
-	// agreed is the size of the last checkpoint that matched. After one has not, the rest cannot.
-	agreed int64
-	broken bool
+	// pending holds the checkpoints not compared yet, in order of size.
+	pending []Checkpoint
+	// matchedSize is the size of the last checkpoint that matched. It is -1 after a mismatch, so that only the first is
+	// reported.
+	matchedSize int64
+	broken      bool
 }
 
 func (v *verifier) checkLog(ctx context.Context, outside []Checkpoint) error {
@@ -36,23 +37,23 @@ func (v *verifier) checkLog(ctx context.Context, outside []Checkpoint) error {
 	if err := v.tx.QueryRow(ctx, "SELECT ("+selectSize+"), coalesce(("+selectNewest+"), '')").Scan(&size, &stored); err != nil {
 		return err
 	}
-	c := &logCheck{verifier: v, due: v.chooseCheckpoints(stored, outside)}
+	c := &logCheck{verifier: v, pending: v.chooseCheckpoints(stored, outside)}
 	for after, last := int64(-1), int64(0); ; after = last {
-		// Pages follow the leaves that exist, so a wild index costs nothing.
+		// Pages follow the leaves that exist, so a tampered, very large index does not cause a long scan.
 		if err := v.tx.QueryRow(ctx, `SELECT coalesce(max(log_index), $1) FROM (
-			SELECT log_index FROM sandtrail.leaves WHERE log_index > $1 ORDER BY 1 LIMIT $2) AS page`, after, leavesPage).Scan(&last); err != nil {
+			SELECT log_index FROM sandtrail.leaves WHERE log_index > $1 ORDER BY 1 LIMIT $2) AS page`, after, leavesPerPage).Scan(&last); err != nil {
 			return err
 		}
 		if last == after {
 			break
 		}
-		if err := c.page(ctx, after, last); err != nil {
+		if err := c.checkLeaves(ctx, after, last); err != nil {
 			return err
 		}
 	}
-	c.meet()
-	if len(c.due) > 0 {
-		if newest := c.due[len(c.due)-1]; newest.Size > size {
+	c.compareCheckpoints()
+	if len(c.pending) > 0 {
+		if newest := c.pending[len(c.pending)-1]; newest.Size > size {
 			v.problem(job.ID{}, "the log has %d events, but the checkpoint in %s was signed for %d: the newest events were deleted, "+
 				"or an older backup was restored", size, newest.source, newest.Size)
 		}
@@ -68,7 +69,7 @@ func (v *verifier) chooseCheckpoints(stored string, outside []Checkpoint) []Chec
 		if c, err := v.trust.open(stored, "the database"); err == nil {
 			own, all = c, append(all, c)
 		} else {
-			v.note(job.ID{}, err)
+			v.problemIf(job.ID{}, err)
 		}
 	}
 	if all = newestLog(all); len(all) == 0 {
@@ -88,24 +89,24 @@ func (v *verifier) chooseCheckpoints(stored string, outside []Checkpoint) []Chec
 	return all
 }
 
-func (c *logCheck) page(ctx context.Context, after, last int64) error {
+func (c *logCheck) checkLeaves(ctx context.Context, after, last int64) error {
 	var (
 		id   int64
 		note string
 	)
-	if err := c.each(ctx, "SELECT id, note FROM sandtrail.checkpoints WHERE log = $1 AND size > $2 AND size <= $3",
+	if err := c.forEachRow(ctx, "SELECT id, note FROM sandtrail.checkpoints WHERE log = $1 AND size > $2 AND size <= $3",
 		[]any{c.Checkpoint.log(), after + 1, last + 1}, []any{&id, &note}, func() error {
 			// The newest checkpoint vouches for all of the log, so an older one's key may have been retired.
 			if old, err := c.trust.open(note, fmt.Sprint("row ", id, " of the database")); err == nil || errors.Is(err, errUnknownKey) {
-				c.due = append(c.due, old)
+				c.pending = append(c.pending, old)
 			} else {
-				c.note(job.ID{}, err)
+				c.problemIf(job.ID{}, err)
 			}
 			return nil
 		}); err != nil {
 		return err
 	}
-	slices.SortStableFunc(c.due, func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
+	slices.SortStableFunc(c.pending, func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
 
 	var (
 		index        int64
@@ -116,15 +117,16 @@ func (c *logCheck) page(ctx context.Context, after, last int64) error {
 		SELECT l.log_index, l.job_id, l.hashes, e.body FROM sandtrail.leaves l LEFT JOIN sandtrail.events e ON e.id = l.event_id
 		WHERE l.log_index > $1 AND l.log_index <= $2 ORDER BY l.log_index`, after, last)
 	_, err := pgx.ForEachRow(rows, []any{&index, &hint, &hashes, &body}, func() error {
-		c.meet()
-		c.leaf(index, hint.Bytes, hashes, body)
+		c.compareCheckpoints()
+		c.checkLeaf(index, hint.Bytes, hashes, body)
 		return nil
 	})
 	return err
 }
 
-// leaf builds on the stored hash and not on the event's, so that one changed event is one problem.
-func (c *logCheck) leaf(index int64, hint job.ID, hashes, body []byte) {
+// checkLeaf checks one leaf. It extends the tree with the stored hash instead of the event's, so that one changed event
+// is reported as one problem.
+func (c *logCheck) checkLeaf(index int64, hint job.ID, hashes, body []byte) {
 	if index != c.tree.size {
 		c.problem(job.ID{}, "the log lacks its leaves %d to %d", c.tree.size, index-1)
 		c.tree.size, c.broken = min(index, maxLogSize), true
@@ -133,7 +135,7 @@ func (c *logCheck) leaf(index int64, hint job.ID, hashes, body []byte) {
 	copy(leaf[:], hashes)
 	if body == nil {
 		c.problem(hint, "its event at log index %d has been deleted", index)
-	} else if c.byIndex += c.weigh(index, body); tlog.RecordHash(body) != leaf {
+	} else if c.sumByIndex += c.fingerprint(index, body); tlog.RecordHash(body) != leaf {
 		c.problem(hint, "its event at log index %d is not the one that was sealed", index)
 	}
 	if !bytes.Equal(c.tree.add(leaf), hashes) && !c.broken {
@@ -142,15 +144,15 @@ func (c *logCheck) leaf(index int64, hint job.ID, hashes, body []byte) {
 	}
 }
 
-// meet compares the tree with the checkpoints of its present size.
-func (c *logCheck) meet() {
-	for ; len(c.due) > 0 && c.due[0].Size <= c.tree.size; c.due = c.due[1:] {
-		if next := c.due[0]; next.Size == c.tree.size && next.Hash == c.tree.root() {
-			c.agreed = next.Size
-		} else if c.agreed >= 0 {
+// compareCheckpoints compares the tree with the checkpoints of its present size.
+func (c *logCheck) compareCheckpoints() {
+	for ; len(c.pending) > 0 && c.pending[0].Size <= c.tree.size; c.pending = c.pending[1:] {
+		if next := c.pending[0]; next.Size == c.tree.size && next.Hash == c.tree.root() {
+			c.matchedSize = next.Size
+		} else if c.matchedSize >= 0 {
 			c.problem(job.ID{}, "the log does not match the checkpoint in %s (%s): it was rewritten, or an older backup was restored; "+
-				"its first %d events do match one", next.source, next.Head, c.agreed)
-			c.agreed = -1
+				"its first %d events do match one", next.source, next.Head, c.matchedSize)
+			c.matchedSize = -1
 		}
 	}
 }

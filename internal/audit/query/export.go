@@ -20,7 +20,7 @@ type View string
 // Events is the one view whose export can be resumed.
 const Events View = "events"
 
-// Views is all that can be exported. None holds content.
+// Views lists the views that can be exported. None of them holds code, input or output.
 var Views = []View{"jobs", "executions", Events, "security_events", "network_log", "packages", "files"}
 
 // CursorVersion is the format of a Cursor.
@@ -34,13 +34,13 @@ type Cursor struct {
 	Leaf []byte `json:"leaf"`
 }
 
-// Export says what to write.
+// Export describes one export of a view.
 type Export struct {
 	View   View
 	Filter Filter
 	CSV    bool
 	Actor  string
-	// After is for Events. A LogIndex of -1 is the log's beginning.
+	// After is where an export of Events resumes. A LogIndex of -1 starts at the beginning of the log.
 	After Cursor
 }
 
@@ -57,7 +57,7 @@ func (e Export) Run(ctx context.Context, db *store.Store, out io.Writer) (Cursor
 		return Cursor{}, fmt.Errorf("record the export: %w", err)
 	}
 	next := Cursor{Version: CursorVersion, LogIndex: -1}
-	err := read(ctx, db, func(tx pgx.Tx) error {
+	err := inSnapshot(ctx, db, func(tx pgx.Tx) error {
 		var resumable bool
 		if err := tx.QueryRow(ctx, `
 			SELECT coalesce(max(log_index), -1), (SELECT substr(hashes, 1, 32) FROM sandtrail.leaves ORDER BY log_index DESC LIMIT 1),
@@ -87,7 +87,7 @@ func (e Export) Run(ctx context.Context, db *store.Store, out io.Writer) (Cursor
 
 func (e Export) query() string {
 	f, where := e.Filter, "true"
-	// Events are selected by their own time and kind, and by all else through their job.
+	// The time and event filters apply to the event itself. All other filters apply to its job.
 	if e.View == Events || e.View == "security_events" {
 		if !f.Since.IsZero() {
 			where += " AND occurred_at >= @since"

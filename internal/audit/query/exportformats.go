@@ -15,8 +15,9 @@ import (
 	"github.com/sandtrail/sandtrail/internal/cli"
 )
 
-// cell returns a value as both formats show it, and whether it is a JSON value as it stands.
-func cell(field pgconn.FieldDescription, raw []byte) (text string, literal bool) {
+// formatCell returns a column's text for CSV and JSON. literal is true if the text is already a JSON value and needs no
+// quotes.
+func formatCell(field pgconn.FieldDescription, raw []byte) (text string, literal bool) {
 	switch text = string(raw); field.DataTypeOID {
 	case pgtype.TimestamptzOID:
 		return strings.TrimSuffix(strings.Replace(text, " ", "T", 1), "+00") + "Z", false
@@ -38,14 +39,14 @@ func writeCSV(rows pgx.Rows, out io.Writer) error {
 	err := w.Write(record)
 	for err == nil && rows.Next() {
 		for i, raw := range rows.RawValues() {
-			switch text, literal := cell(fields[i], raw); {
+			switch text, literal := formatCell(fields[i], raw); {
 			case raw == nil:
 				record[i] = ""
 			case literal:
 				// Within JSON a semicolon can only be in a string, where it can be escaped.
-				record[i] = strings.ReplaceAll(string(cli.PlainJSON([]byte(text))), ";", `\u003b`)
+				record[i] = strings.ReplaceAll(string(cli.EscapeJSON([]byte(text))), ";", `\u003b`)
 			default:
-				record[i] = cli.Cell(text)
+				record[i] = cli.EscapeCell(text)
 			}
 		}
 		err = w.Write(record)
@@ -61,7 +62,7 @@ func writeJSON(rows pgx.Rows, out io.Writer) error {
 		line = append(line[:0], '{')
 		for i, raw := range rows.RawValues() {
 			line = fmt.Appendf(line, "%q:", fields[i].Name)
-			switch text, literal := cell(fields[i], raw); {
+			switch text, literal := formatCell(fields[i], raw); {
 			case raw == nil:
 				line = append(line, "null,"...)
 			case literal:
@@ -72,7 +73,7 @@ func writeJSON(rows pgx.Rows, out io.Writer) error {
 			}
 		}
 		line[len(line)-1] = '}'
-		if _, err := out.Write(append(cli.PlainJSON(line), '\n')); err != nil {
+		if _, err := out.Write(append(cli.EscapeJSON(line), '\n')); err != nil {
 			return err
 		}
 	}

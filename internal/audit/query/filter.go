@@ -16,7 +16,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Statuses is all that a job can have.
+// Statuses lists every status that a job can have.
 var Statuses = []job.Status{
 	job.Queued, job.Running, job.Succeeded, job.Failed, job.TimedOut, job.OutOfMemory, job.OutputLimit,
 	job.CompileFailed, job.SetupFailed, job.Cancelled, job.Rejected, job.Error,
@@ -100,7 +100,8 @@ func (f Filter) conditions() []condition {
 		{f.Hash != "", "hash", "job_id IN (SELECT job_id FROM audit.files WHERE sha256 BETWEEN @hash AND @hash_end)"},
 		{f.Event != "", "event", `job_id IN (SELECT job_id FROM audit.events WHERE kind = @event
 			UNION ALL SELECT job_id FROM audit.events WHERE kind = 'security' AND type = @event)`},
-		// A slash sorts just after a dot.
+		// Reversed, a suffix becomes a prefix, which an index can find. The slash ends the range because it sorts just
+		// after a dot.
 		{strings.HasPrefix(f.Destination, "*."), "destination", `job_id IN (SELECT job_id FROM audit.network_log
 			WHERE reverse(destination) > reverse(substr(@destination, 2)) AND reverse(destination) < reverse(substr(@destination, 3)) || '/')`},
 		{f.Destination != "" && f.Destination[0] != '*', "destination", `job_id IN (SELECT job_id FROM audit.network_log

@@ -35,16 +35,16 @@ type Job struct {
 	Held         bool              `json:"held"`
 }
 
-// ListQuery is the query of List, for a look at its plan.
+// ListQuery returns the query that List runs, so that the benchmark can check its plan.
 func ListQuery(f Filter, limit int) (string, pgx.NamedArgs) {
 	args := f.Args()
 	args["limit"] = limit
 	return "SELECT row_to_json(j) FROM audit.jobs j WHERE " + f.Where() + " ORDER BY submitted_at DESC, job_id DESC LIMIT nullif(@limit::bigint, 0)", args
 }
 
-// List passes the jobs that match to each, newest first. A limit of 0 is none.
+// List calls each for the jobs that match, newest first. A limit of 0 means no limit.
 func List(ctx context.Context, db *store.Store, f Filter, limit int, each func(Job) error) error {
-	return read(ctx, db, func(tx pgx.Tx) error {
+	return inSnapshot(ctx, db, func(tx pgx.Tx) error {
 		var j Job
 		sql, args := ListQuery(f, limit)
 		rows, _ := tx.Query(ctx, sql, args)
@@ -61,8 +61,9 @@ func (j *Job) inUTC() {
 	j.SubmittedAt, j.FinishedAt, j.ErasedAt = j.SubmittedAt.UTC(), j.FinishedAt.UTC(), j.ErasedAt.UTC()
 }
 
-// Page returns jobs that match, newest first. If before is set, it goes on after that job.
-func Page(ctx context.Context, db *store.Store, f Filter, before job.ID, limit int) ([]Job, error) {
+// JobsPage returns up to limit jobs that match, newest first. If before is set, only older jobs than that one are
+// returned.
+func JobsPage(ctx context.Context, db *store.Store, f Filter, before job.ID, limit int) ([]Job, error) {
 	sql, args := "SELECT row_to_json(j) FROM audit.jobs j WHERE "+f.Where(), f.Args()
 	if args["before"], args["limit"] = before, limit; !before.IsZero() {
 		sql += " AND job_id < @before"

@@ -29,7 +29,7 @@ func Output(ctx context.Context, db *store.Store, id job.ID, attempt int) iter.S
 	}
 }
 
-// Result returns the result of a job whose content is still there, and else says where it went.
+// Result returns a job's result. If the job has been erased or purged, the error says so.
 func Result(ctx context.Context, db *store.Store, id job.ID) (result job.Result, err error) {
 	for result, err = range db.Results(ctx, "", []job.ID{id}, false) {
 		break

@@ -9,7 +9,7 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// SecurityEvent is a row of audit.security_events, with whose job it was.
+// SecurityEvent is a row of audit.security_events, with the tenant and actor of its job.
 type SecurityEvent struct {
 	ID         int64                      `json:"event_id"`
 	Job        job.ID                     `json:"job_id"`
@@ -21,8 +21,9 @@ type SecurityEvent struct {
 	OccurredAt time.Time                  `json:"occurred_at"`
 }
 
-// SecurityPage is Page for the security events of the jobs that match, of one type unless that is empty.
-func SecurityPage(ctx context.Context, db *store.Store, f Filter, kind string, before int64, limit int) ([]SecurityEvent, error) {
+// SecurityEventsPage is like JobsPage, for the security events of the jobs that match. If kind is set, only events of
+// that type are returned.
+func SecurityEventsPage(ctx context.Context, db *store.Store, f Filter, kind string, before int64, limit int) ([]SecurityEvent, error) {
 	args := f.Args()
 	args["type"], args["before"], args["limit"] = kind, before, limit
 	events, err := collect[SecurityEvent](ctx, db, `SELECT row_to_json(e) FROM (

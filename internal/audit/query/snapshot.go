@@ -8,8 +8,8 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// read gives do one snapshot, in which times are printed in UTC.
-func read(ctx context.Context, db *store.Store, do func(pgx.Tx) error) error {
+// inSnapshot runs do in a read-only transaction that sees one snapshot and prints times in UTC.
+func inSnapshot(ctx context.Context, db *store.Store, do func(pgx.Tx) error) error {
 	return pgx.BeginTxFunc(ctx, db.DB(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO'; SET LOCAL jit = off"); err != nil {
 			return err
@@ -18,9 +18,9 @@ func read(ctx context.Context, db *store.Store, do func(pgx.Tx) error) error {
 	})
 }
 
-// collect plans each query for its own arguments, since filters differ widely in what they leave.
+// collect runs a query without a cached plan, because the best plan depends heavily on the filter's values.
 func collect[T any](ctx context.Context, db *store.Store, sql string, args pgx.NamedArgs) (all []T, err error) {
-	err = read(ctx, db, func(tx pgx.Tx) error {
+	err = inSnapshot(ctx, db, func(tx pgx.Tx) error {
 		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeDescribeExec, args)
 		all, err = pgx.CollectRows(rows, pgx.RowTo[T])
 		return err

@@ -30,10 +30,10 @@ type Timeline struct {
 	Events []Event      `json:"events"`
 }
 
-// Show returns a job's timeline.
-func Show(ctx context.Context, db *store.Store, id job.ID) (Timeline, error) {
+// JobTimeline returns a job's timeline.
+func JobTimeline(ctx context.Context, db *store.Store, id job.ID) (Timeline, error) {
 	var t Timeline
-	err := read(ctx, db, func(tx pgx.Tx) error {
+	err := inSnapshot(ctx, db, func(tx pgx.Tx) error {
 		return tx.QueryRow(ctx, `SELECT
 			(SELECT row_to_json(j) FROM audit.jobs j WHERE job_id = $1),
 			(SELECT coalesce(json_agg(f ORDER BY role, path), '[]') FROM audit.files f WHERE job_id = $1),

@@ -18,8 +18,8 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// shownBytes is how much of a line is shown on each side of its first difference.
-const shownBytes = 60
+// contextBytes is how much of a line is shown on each side of its first difference.
+const contextBytes = 60
 
 // Difference is one way in which a rerun's outcome is not the original's.
 type Difference struct {
@@ -28,8 +28,9 @@ type Difference struct {
 	Rerun    string `json:"rerun"`
 }
 
-// aspects is what is compared of two results, besides their output and files. Times and usage always differ.
-var aspects = []struct {
+// comparedFields lists what is compared in two results, besides output and files. Times and usage are left out because
+// they always differ.
+var comparedFields = []struct {
 	name string
 	of   func(job.Result) string
 }{
@@ -56,7 +57,7 @@ var aspects = []struct {
 
 func compare(ctx context.Context, db *store.Store, original, rerun job.Result) ([]Difference, error) {
 	differences := []Difference{}
-	for _, aspect := range aspects {
+	for _, aspect := range comparedFields {
 		if a, b := aspect.of(original), aspect.of(rerun); a != b {
 			differences = append(differences, Difference{aspect.name, a, b})
 		}
@@ -89,7 +90,7 @@ func verdictOf(r job.Result, test int) string {
 	return fmt.Sprint(r.Tests[test].Name, " ", r.Tests[test].Verdict)
 }
 
-// openStream reads all of a stream, where a result may hold only its two ends.
+// openStream reads a whole stream from the store, because a result holds only the head and tail of a long one.
 func openStream(ctx context.Context, db *store.Store, r job.Result, stream job.Stream) io.ReadCloser {
 	reader, writer := io.Pipe()
 	go func() {
@@ -107,7 +108,7 @@ func openStream(ctx context.Context, db *store.Store, r job.Result, stream job.S
 	return reader
 }
 
-// firstDifference returns nothing for equal streams, and else the place where they part.
+// firstDifference returns the first line at which two streams differ, or nothing if they are equal.
 func firstDifference(name string, a, b *bufio.Reader) ([]Difference, error) {
 	var before []byte
 	for line := 1; ; {
@@ -119,15 +120,15 @@ func firstDifference(name string, a, b *bufio.Reader) ([]Difference, error) {
 			}
 		}
 		if string(x) != string(y) {
-			start := string(before[max(len(before)-shownBytes, 0):])
+			start := string(before[max(len(before)-contextBytes, 0):])
 			return []Difference{{fmt.Sprintf("%s, line %d", name, line), start + restOfLine(a), start + restOfLine(b)}}, nil
 		} else if len(x) == 0 {
 			return nil, nil
 		}
 		if before = append(before, x[0]); x[0] == '\n' {
 			line, before = line+1, before[:0]
-		} else if len(before) > 2*shownBytes {
-			before = append(before[:0], before[shownBytes:]...)
+		} else if len(before) > 2*contextBytes {
+			before = append(before[:0], before[contextBytes:]...)
 		}
 		_, _ = a.Discard(1)
 		_, _ = b.Discard(1)
@@ -135,6 +136,6 @@ func firstDifference(name string, a, b *bufio.Reader) ([]Difference, error) {
 }
 
 func restOfLine(r *bufio.Reader) string {
-	rest, _ := r.Peek(shownBytes)
+	rest, _ := r.Peek(contextBytes)
 	return strings.SplitAfter(string(rest), "\n")[0]
 }

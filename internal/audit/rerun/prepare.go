@@ -10,8 +10,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// refuseResult says why a job that came to this cannot be run again, if it cannot.
-func refuseResult(original job.Result) error {
+// checkRerunnable returns an error if the original has not ended or never started.
+func checkRerunnable(original job.Result) error {
 	switch {
 	case !original.Status.Ended():
 		return fmt.Errorf("it is still %s", original.Status)
@@ -21,8 +21,9 @@ func refuseResult(original job.Result) error {
 	return nil
 }
 
-// prepare turns a stored job into the one to submit, or says what it lacks for that.
-func prepare(stored job.Job, secrets map[string]string) (job.Job, error) {
+// prepareRerun turns a stored job into one that can be submitted again. It fails if the job ran in a workspace or a
+// secret is missing.
+func prepareRerun(stored job.Job, secrets map[string]string) (job.Job, error) {
 	if stored.Workspace != "" {
 		return stored, errors.New("it ran in a workspace, whose files and processes are not on the record")
 	}

@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	rerunPoll     = 100 * time.Millisecond
+	pollInterval  = 100 * time.Millisecond
 	cancelTimeout = 5 * time.Second
-	// selectAble finds the workers that take jobs just now.
-	selectAble = "SELECT id, host FROM sandtrail.workers WHERE slots > 0 AND pause IS NULL AND lease_until > now()"
+	// selectAvailableWorkers finds the workers that are accepting jobs now.
+	selectAvailableWorkers = "SELECT id, host FROM sandtrail.workers WHERE slots > 0 AND pause IS NULL AND lease_until > now()"
 )
 
 var errNoWorker = errors.New("no worker is taking jobs")
 
-// Comparison is what came of running a job again.
+// Comparison reports how a rerun differs from the original job.
 type Comparison struct {
 	Original    job.ID       `json:"original"`
 	Rerun       job.ID       `json:"rerun"`
@@ -43,7 +43,7 @@ func Run(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor 
 	if c.Rerun, err = submitAgain(ctx, db, q, original, actor, secrets); err != nil {
 		return c, fmt.Errorf("job %s cannot be run again: %w", id, err)
 	}
-	again, err := await(ctx, db, c.Rerun)
+	again, err := waitForRerun(ctx, db, c.Rerun)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 		defer cancel()
@@ -60,20 +60,20 @@ func Run(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor 
 }
 
 func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original job.Result, actor string, secrets map[string]string) (job.ID, error) {
-	if err := refuseResult(original); err != nil {
+	if err := checkRerunnable(original); err != nil {
 		return job.ID{}, err
 	}
 	j, tenant, err := db.Stored(ctx, original.ID)
 	if err == nil {
-		j, err = prepare(j, secrets)
+		j, err = prepareRerun(j, secrets)
 	}
 	if err != nil {
 		return job.ID{}, err
 	}
-	var able bool
-	if err := db.DB().QueryRow(ctx, "SELECT EXISTS ("+selectAble+")").Scan(&able); err != nil {
+	var available bool
+	if err := db.DB().QueryRow(ctx, "SELECT EXISTS ("+selectAvailableWorkers+")").Scan(&available); err != nil {
 		return job.ID{}, err
-	} else if !able {
+	} else if !available {
 		return job.ID{}, errNoWorker
 	}
 	accepted, err := db.Submit(ctx, store.Origin{Tenant: tenant, Actor: actor}, func(yield func(store.Submission, error) bool) {
@@ -86,9 +86,10 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 	return accepted[0].ID, nil
 }
 
-// await gives up once every worker has passed the job over, since it would then wait for ever.
-func await(ctx context.Context, db *store.Store, id job.ID) (job.Result, error) {
-	for ; ; time.Sleep(rerunPoll) {
+// waitForRerun waits for a job's result. It fails once every available worker has declined the job, which would
+// otherwise wait forever.
+func waitForRerun(ctx context.Context, db *store.Store, id job.ID) (job.Result, error) {
+	for ; ; time.Sleep(pollInterval) {
 		var (
 			live, stuck bool
 			reasons     []string
@@ -96,7 +97,7 @@ func await(ctx context.Context, db *store.Store, id job.ID) (job.Result, error) 
 		err := db.DB().QueryRow(ctx, `
 			SELECT count(l.job_id) > 0, coalesce(bool_and(l.worker IS NULL AND (w.id IS NULL OR o.worker IS NOT NULL)), false),
 				array_agg(DISTINCT 'the worker on ' || w.host || ' says that ' || o.reason) FILTER (WHERE o.reason IS NOT NULL)
-			FROM sandtrail.live l LEFT JOIN (`+selectAble+`) AS w ON true
+			FROM sandtrail.live l LEFT JOIN (`+selectAvailableWorkers+`) AS w ON true
 			LEFT JOIN sandtrail.offers o ON o.worker = w.id AND o.class = l.class AND o.answer = 'pass'
 			WHERE l.job_id = $1`, id).Scan(&live, &stuck, &reasons)
 		switch {

@@ -18,7 +18,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// The server is handed its data folder open, so its user needs no right to the folders above it.
+// The server inherits its data folder as an open file descriptor, so its user needs no access to the folders above it.
 const inheritedDir = "/proc/self/fd/3"
 
 // Postgres is a private cluster.
@@ -54,7 +54,7 @@ func (p Postgres) Start(ctx context.Context) (*Process, error) {
 	for _, option := range append([]string{"shared_buffers=256MB", "max_wal_size=2GB", "jit=off"}, p.Options...) {
 		args = append(args, "-c", option)
 	}
-	command, err := asOwner(exec.Command(filepath.Join(bin, "postgres"), args...), p.Dir) //nolint:noctx // Process.Stop ends it.
+	command, err := runAsDataOwner(exec.Command(filepath.Join(bin, "postgres"), args...), p.Dir) //nolint:noctx // Process.Stop ends it.
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (p Postgres) Start(ctx context.Context) (*Process, error) {
 	})
 }
 
-// create builds the cluster beside its place, so that an interrupted try leaves none half made.
+// create runs initdb in a temporary folder and then renames it, so that an interruption leaves no half-made cluster.
 func (p Postgres) create(ctx context.Context) error {
 	if entries, _ := os.ReadDir(p.Dir); len(entries) > 0 {
 		return fmt.Errorf("%s holds files but no Postgres cluster; move it away or choose another folder", p.Dir)
@@ -77,14 +77,14 @@ func (p Postgres) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	draft, err := os.MkdirTemp(filepath.Dir(p.Dir), "initdb-")
+	staging, err := os.MkdirTemp(filepath.Dir(p.Dir), "initdb-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(draft)
-	command, err := asOwner(exec.CommandContext(ctx, filepath.Join(bin, "initdb"),
+	defer os.RemoveAll(staging)
+	command, err := runAsDataOwner(exec.CommandContext(ctx, filepath.Join(bin, "initdb"),
 		"--pgdata", inheritedDir, "--username", "sandtrail", "--encoding", "UTF8", "--locale", "C", "--auth", "scram-sha-256",
-		"--pwfile", "/proc/self/fd/4"), draft)
+		"--pwfile", "/proc/self/fd/4"), staging)
 	if err != nil {
 		return err
 	}
@@ -102,11 +102,12 @@ func (p Postgres) create(ctx context.Context) error {
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("run initdb: %w\n%s", err, output)
 	}
-	return syscall.Rename(draft, p.Dir) // Unlike os.Rename, this replaces an empty folder.
+	return syscall.Rename(staging, p.Dir) // Unlike os.Rename, this replaces an empty folder.
 }
 
-// asOwner passes dir to a command, which runs as an unprivileged user if we are root: Postgres insists.
-func asOwner(command *exec.Cmd, dir string) (*exec.Cmd, error) {
+// runAsDataOwner passes dir to a command as inheritedDir. Postgres refuses to run as root, so under root the command
+// runs as an unprivileged user, who is given dir.
+func runAsDataOwner(command *exec.Cmd, dir string) (*exec.Cmd, error) {
 	command.Dir, command.Env = "/", []string{"PATH=" + os.Getenv("PATH")}
 	if os.Geteuid() == 0 {
 		account, err := user.Lookup("postgres")

@@ -72,7 +72,7 @@ func launch(ctx context.Context, name, log string, command *exec.Cmd, quit sysca
 // Exited is closed once the server has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
-// Failure words an end that nobody asked for.
+// Failure describes an unexpected exit, with the end of the server's log.
 func (p *Process) Failure() error {
 	text, _ := os.ReadFile(p.log)
 	return fmt.Errorf("%s stopped; %s ends:\n%s", p.name, p.log, text[max(len(text)-1000, 0):])

@@ -17,7 +17,7 @@ import (
 
 const stateVersion = 1
 
-// state is what a folder must remember besides its data. Ports are kept so that URLs usually stay good.
+// state is saved in the stack's folder. It includes the ports, so that the URLs usually stay the same across restarts.
 type state struct {
 	Version          int    `json:"v"`
 	PostgresPort     int    `json:"postgres_port"`
@@ -71,7 +71,7 @@ func (s *Stack) acquire() error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	// A file of that name is ours to replace only in a folder that is already a stack.
+	// The env file may be replaced only in a folder that already holds a stack; elsewhere it is the user's own file.
 	if _, err := os.Stat(filepath.Join(s.Dir, stateFile)); err != nil {
 		if _, err := os.Lstat(s.EnvFile()); err == nil {
 			return fmt.Errorf("%s exists and is not Sandtrail's; choose another --dir", s.EnvFile())

@@ -24,15 +24,15 @@ var (
 	numeric = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]*)$`)
 )
 
-// Normalise returns a host's name in lower-case ASCII with no last dot, or says why it is not one.
+// Normalise returns a host name in lower-case ASCII without a trailing dot, or an error if it is not a valid name.
 func Normalise(name string) (string, error) {
-	const longest = 253
-	if len(name) > 4*longest {
+	const maxNameLength = 253
+	if len(name) > 4*maxNameLength {
 		return "", errors.New("is too long for a host's name")
 	}
 	ascii, err := toASCII.ToASCII(name)
 	switch ascii = strings.TrimSuffix(ascii, "."); {
-	case err != nil || len(ascii) > longest || !hostName.MatchString(ascii):
+	case err != nil || len(ascii) > maxNameLength || !hostName.MatchString(ascii):
 		return "", errors.New("is not a host's name")
 	case numeric.MatchString(ascii):
 		return "", errors.New("is an address, and only names can be reached")
@@ -40,7 +40,8 @@ func Normalise(name string) (string, error) {
 	return ascii, nil
 }
 
-// rule is a name, a suffix with its leading dot, or a range. With no ports it covers all.
+// rule is one entry of a list: a name, a suffix with its leading dot, or a range of addresses. If ports is nil, it
+// covers every port.
 type rule struct {
 	text, name string
 	ports      []uint16
@@ -64,12 +65,12 @@ func ParseAllow(entries []string) (List, error) { return parse(entries, webPorts
 // ParseDeny reads names, *.suffixes, addresses and CIDRs. One without a port means all.
 func ParseDeny(entries []string) (List, error) { return parse(entries, nil) }
 
-func parse(entries []string, usualPorts []uint16) (List, error) {
+func parse(entries []string, defaultPorts []uint16) (List, error) {
 	var list List
 	for i, entry := range entries {
-		r := rule{text: strings.TrimSpace(entry), ports: usualPorts}
+		r := rule{text: strings.TrimSpace(entry), ports: defaultPorts}
 		var err error
-		if r.addresses, err = ParseRange(r.text); err == nil && usualPorts != nil {
+		if r.addresses, err = ParseRange(r.text); err == nil && defaultPorts != nil {
 			err = errors.New("is an address, and only names can be allowed")
 		} else if err != nil {
 			err = r.parseName()

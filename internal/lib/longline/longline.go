@@ -11,9 +11,9 @@ import (
 
 // NewScanner returns a scanner of lines whose time is linear in their length. bufio's own searches a line
 // from its start after every read, which takes minutes for 100 MiB from a reader of small pieces.
-func NewScanner(in io.Reader, longest job.Size) *bufio.Scanner {
+func NewScanner(in io.Reader, maxLineSize job.Size) *bufio.Scanner {
 	scanner, searched := bufio.NewScanner(in), 0
-	scanner.Buffer(nil, int(longest))
+	scanner.Buffer(nil, int(maxLineSize))
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
 			searched = len(data)

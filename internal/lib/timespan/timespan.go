@@ -22,7 +22,7 @@ var (
 	zoneLayouts  = []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC"}
 )
 
-// ParseAge returns the time that lies an age such as "7d" or "6 months" before now.
+// ParseAge parses an age such as "7d" or "6 months", and returns the time that long before now.
 func ParseAge(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), " ago")
 	if match := agePattern.FindStringSubmatch(text); match != nil {
@@ -53,7 +53,7 @@ func ParseAge(text string, now time.Time) (time.Time, error) {
 	return now.Add(-age), nil
 }
 
-// Parse reads a date, a time or an age. With no zone it is UTC, as all that the record shows is.
+// Parse reads a date, a time or an age. Without a zone it means UTC, like all times in the audit record.
 func Parse(typed string, now time.Time) (Span, error) {
 	text := strings.Join(strings.Fields(strings.ReplaceAll(strings.ToUpper(typed), ",", " ")), " ")
 	today := now.UTC().Truncate(24 * time.Hour)

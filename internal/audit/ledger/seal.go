@@ -14,9 +14,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// pass commits one batch of leaves, and only then signs: a signature over leaves that were rolled back
-// would fork the log. If restart is set, it first abandons the log.
-func (s *Sealer) pass(ctx context.Context, key *Key, restart *Restart) (more bool, err error) {
+// sealOnce appends one batch of events to the log and signs a checkpoint. It signs only after the commit, because a
+// signature over leaves that were rolled back would fork the log. If restart is set, it first abandons the current log.
+func (s *Sealer) sealOnce(ctx context.Context, key *Key, restart *Restart) (more bool, err error) {
 	tx, err := s.db.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	if err != nil {
 		return false, err
@@ -33,7 +33,7 @@ func (s *Sealer) pass(ctx context.Context, key *Key, restart *Restart) (more boo
 	if err := tx.QueryRow(ctx, "SELECT id, coalesce(("+selectNewest+"), '') FROM sandtrail.fleet").Scan(&fleet, &stored); err != nil {
 		return false, err
 	}
-	known, err := s.known(key, stored)
+	known, err := s.knownCheckpoints(key, stored)
 	if err != nil {
 		return false, err
 	}
@@ -73,9 +73,9 @@ func (s *Sealer) pass(ctx context.Context, key *Key, restart *Restart) (more boo
 	return more, nil
 }
 
-// known returns the checkpoints that the next one must extend, newest first: those of the newest log
-// in the database, the folder and memory.
-func (s *Sealer) known(key *Key, stored string) ([]Checkpoint, error) {
+// knownCheckpoints returns the checkpoints that the next one must extend, newest first. They come from the database,
+// the folder and memory; those of abandoned logs are left out.
+func (s *Sealer) knownCheckpoints(key *Key, stored string) ([]Checkpoint, error) {
 	var known []Checkpoint
 	if s.last.note != "" {
 		known = append(known, s.last)
@@ -105,7 +105,7 @@ func newestLog(all []Checkpoint) []Checkpoint {
 	return all
 }
 
-// head returns the tree's state, if it extends all of known.
+// head returns the tree's size and root hash. The error is ErrDiverged unless the tree extends every known checkpoint.
 func (t *storedTree) head(origin string, known []Checkpoint) (Head, error) {
 	root, err := tlog.TreeHash(t.size, t)
 	if err != nil {
@@ -122,7 +122,8 @@ func (t *storedTree) head(origin string, known []Checkpoint) (Head, error) {
 	return Head{origin, t.size, root}, nil
 }
 
-// appendPending goes by marks and not by a cursor over ids, which would skip an event that commits late.
+// appendPending adds a batch of unsealed events to the tree. It finds them in the table unsealed, because a cursor over
+// event ids would skip an event that commits late.
 func appendPending(ctx context.Context, tx pgx.Tx, tree *storedTree) (more bool, err error) {
 	type pending struct {
 		ID   int64

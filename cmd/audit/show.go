@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -19,74 +16,11 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-func listCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "list",
-		Short: "List the jobs that match, newest first",
-		Example: `  audit list --since 7d --status failed,timed_out
-  audit list --hash "$(sha256sum suspect.py | cut -c-64)" --json`,
-		Args: cobra.NoArgs,
-	}
-	filter := addFilters(command)
-	limit := command.Flags().Uint32("limit", 100, "most jobs to list; 0 for all")
-	asJSON := command.Flags().Bool("json", false, "print JSON, one job a line")
-	command.RunE = withStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
-		table := cli.NewTable("JOB", "SUBMITTED", "TENANT", "ACTOR", "RUNTIME", "STATUS", "EXIT", "CODE", "LABELS")
-		count, most := 0, int(*limit)
-		err := query.List(ctx, db, *filter, most+min(most, 1), func(j query.Job) error {
-			if count++; most > 0 && count > most {
-				return nil
-			} else if *asJSON {
-				return printJSON(j)
-			}
-			table.Row(j.ID.String(), showTime(j.SubmittedAt), j.Tenant, j.Actor, j.Runtime, showStatus(j),
-				cmp.Or(cli.FormatExitCode(j.ExitCode), j.Signal), fmt.Sprintf("%.12s", j.CodeSHA256), showLabels(j.Labels))
-			return nil
-		})
-		if err == nil && count > 0 && !*asJSON {
-			err = table.Flush()
-		}
-		if err == nil && count == 0 {
-			cli.Say("no job matches")
-		} else if most > 0 && count > most {
-			cli.Say("only the newest %d are listed; --limit 0 lists all", most)
-		}
-		return err
-	})
-	return command
-}
-
-func showStatus(j query.Job) string {
-	status := string(j.Status)
-	if !j.ErasedAt.IsZero() {
-		status += ", erased"
-	}
-	if j.Held {
-		status += ", held"
-	}
-	return status
-}
-
-func showLabels(labels map[string]string) string {
-	var pairs []string
-	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, name+"="+labels[name])
-	}
-	return strings.Join(pairs, " ")
-}
-
-func showID(id job.ID) string {
-	if id.IsZero() {
-		return ""
-	}
-	return id.String()
-}
-
 func showCommand() *cobra.Command {
 	command := &cobra.Command{Use: "show ID", Short: "Show one job and its timeline"}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
-		t, err := query.Show(ctx, db, id)
+		t, err := query.JobTimeline(ctx, db, id)
 		if err != nil {
 			return err
 		} else if *asJSON {
@@ -118,7 +52,7 @@ func showCommand() *cobra.Command {
 	})
 }
 
-// describe picks what a person wants to know of an event; --json has the rest.
+// describe summarises the fields of an event that a reader most needs; --json shows them all.
 func describe(e query.Event) string {
 	var parts []string
 	for _, name := range strings.Fields("attempt type status exit_code signal limit tenant host backend image_digest actor database_role reason message detail code_sha256 packages") {

@@ -19,7 +19,7 @@ import (
 
 // rig is a gate whose names all lead to loopback, and the last report of each entry.
 type rig struct {
-	*Gate
+	*Egress
 	t       *testing.T
 	mu      sync.Mutex
 	entries []Entry
@@ -39,14 +39,14 @@ func newRig(t *testing.T, config Config, rules Rules) *rig {
 func onGuard(t *testing.T, guard *Guard, rules Rules) *rig {
 	r := &rig{t: t}
 	var err error
-	r.Gate, err = guard.Begin(func(e Entry) {
+	r.Egress, err = guard.Begin(func(e Entry) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if e.Number > len(r.entries) {
 			r.entries = append(r.entries, e)
 		}
 		r.entries[e.Number-1] = e
-	}).Gate(rules)
+	}).NewEgress(rules)
 	must(t, err)
 	t.Cleanup(r.Close)
 	return r
@@ -196,7 +196,7 @@ func FuzzHello(f *testing.F) {
 	f.Add([]byte("\x16\x03\x01\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		name, read, isTLS := readHello(bytes.NewReader(data))
-		if !bytes.HasPrefix(data, read) || len(read) > mostHello || (name != "" && !isTLS) {
+		if !bytes.HasPrefix(data, read) || len(read) > maxHelloSize || (name != "" && !isTLS) {
 			t.Errorf("got %q, %t after %d bytes", name, isTLS, len(read))
 		}
 	})
@@ -221,7 +221,7 @@ func TestLimits(t *testing.T) {
 	}
 
 	r := newRig(t, Config{Limits: Limits{Rate: 1}}, allowing(port))
-	r.session.pace.SetLimit(0)
+	r.session.limiter.SetLimit(0)
 	for i := range 5 {
 		if greets(r.dial("a.test", port)) != (i < 4) {
 			t.Errorf("connection %d of a burst of 4", i+1)
@@ -246,7 +246,7 @@ func TestAFloodIsFolded(t *testing.T) {
 		r.Ports(fmt.Sprintf("n%d.example", i))
 	}
 	got := r.record()
-	if len(got) != mostRefusals+1 || got[0].Count != 10000 || got[mostRefusals].Count != 10000-mostRefusals+1 {
+	if len(got) != maxRefusals+1 || got[0].Count != 10000 || got[maxRefusals].Count != 10000-maxRefusals+1 {
 		t.Errorf("got %d entries, from %+v to %+v", len(got), got[0], got[len(got)-1])
 	}
 }

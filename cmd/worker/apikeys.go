@@ -11,19 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
-	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
-
-func addTenantFlag(command *cobra.Command, usage string) {
-	command.Flags().String("tenant", "", usage+` (default "default")`)
-	settings.Bind(command.Flags(), "tenant", "tenant")
-}
 
 func createKeyCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -63,7 +56,7 @@ func createKeyCommand() *cobra.Command {
 				Token string `json:"token"`
 			}{key, token})
 		}
-		cli.Say("key %s of tenant %s has the scopes %s, and expires %s", key.ID, key.Tenant, scopeText(key), expiryText(key))
+		cli.Notify("key %s of tenant %s has the scopes %s, and expires %s", key.ID, key.Tenant, scopeText(key), expiryText(key))
 		_, err = fmt.Println(token)
 		return err
 	})
@@ -123,30 +116,9 @@ func revokeKeyCommand() *cobra.Command {
 			if errors.Is(err, store.ErrNoAPIKey) {
 				return fmt.Errorf("%w; `worker keys list` shows their ids", err)
 			} else if err == nil {
-				cli.Say("key %s of %s is revoked; the jobs that it submitted go on", key.ID, key.Actor)
+				cli.Notify("key %s of %s is revoked; the jobs that it submitted go on", key.ID, key.Actor)
 			}
 			return err
 		}),
 	}
-}
-
-func webhookSecretCommand() *cobra.Command {
-	command := &cobra.Command{Use: "webhook", Short: "Print the secret that signs a tenant's webhooks", Args: cobra.NoArgs}
-	addTenantFlag(command, "whose secret it is")
-	rotate := command.Flags().Bool("rotate", false, "replace it first; the old one signs too for a day")
-	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
-		err := job.ValidateName("tenant", s.Tenant)
-		if *rotate && err == nil {
-			err = db.RotateWebhookSecret(ctx, s.Tenant)
-		}
-		if err != nil {
-			return err
-		}
-		secret, err := webhook.Secret(ctx, db, s.Tenant)
-		if err == nil {
-			_, err = fmt.Println(secret)
-		}
-		return err
-	})
-	return command
 }

@@ -21,7 +21,7 @@ type program struct {
 	Argv   []string
 	Output string
 	job    job.Job
-	// Sources, if set, take turns as a bare process's last argument.
+	// Sources, if set, are used in rotation as a bare process's last argument.
 	Sources []string
 }
 
@@ -35,8 +35,8 @@ func init() {
 		scenario{"rates", withStack(rates)}, scenario{"idle", withStack(idle)}, scenario{"output", withStack(heavyOutput)})
 }
 
-// way is one way to run programs, and what was measured of it.
-type way struct {
+// runner is one way to run programs, with the rates measured for it.
+type runner struct {
 	name string
 	time timer
 	// n is how many runs fill a round.
@@ -44,14 +44,14 @@ type way struct {
 	rates []float64
 }
 
-func (s *stack) timer(ctx context.Context, p program, n, width int) (time.Duration, error) {
-	if width > 1 {
+func (s *stack) timer(ctx context.Context, p program, n, parallel int) (time.Duration, error) {
+	if parallel > 1 {
 		return s.batch(ctx, p.job, n)
 	}
 	return repeat(func(ctx context.Context, p program) (string, error) {
 		result, err := s.client.Run(ctx, p.job)
 		return result.Stdout, errors.Join(err, succeeded(result))
-	})(ctx, p, n, width)
+	})(ctx, p, n, parallel)
 }
 
 func rates(ctx context.Context, s *stack) error {
@@ -64,7 +64,7 @@ func rates(ctx context.Context, s *stack) error {
 	if err := unpackImage(ctx); err != nil {
 		return err
 	}
-	ways := []way{{name: "bare process", time: bare}, {name: "docker exec", time: dockerExec(container)}}
+	runners := []runner{{name: "bare process", time: bare}, {name: "docker exec", time: dockerExec(container)}}
 	if *goJudgeURL != "" {
 		version := program{Argv: []string{"/usr/bin/python3", "-VV"}}
 		if version.Output, err = output(ctx, "docker", "exec", container, "python3", "-VV"); err != nil {
@@ -73,43 +73,43 @@ func rates(ctx context.Context, s *stack) error {
 		if _, err := repeat(goJudge)(ctx, version, 1, 1); err != nil {
 			return fmt.Errorf("go-judge must mount its /bin, /lib and /usr from %s: %w", imageRoot, err)
 		}
-		ways = append(ways, way{name: "go-judge", time: repeat(goJudge)})
+		runners = append(runners, runner{name: "go-judge", time: repeat(goJudge)})
 	}
-	ways = append(ways, way{name: "Sandtrail", time: s.timer})
+	runners = append(runners, runner{name: "Sandtrail", time: s.timer})
 	for _, p := range []program{bashTrue, printOne} {
-		if err := compare(ctx, p, ways); err != nil {
+		if err := compare(ctx, p, runners); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// compare takes the ways in turns, so that a slow spell of the machine falls on all alike.
-func compare(ctx context.Context, p program, ways []way) error {
+// compare alternates between the runners, so that changes in the machine's load affect them all alike.
+func compare(ctx context.Context, p program, runners []runner) error {
 	const warmUps = 2
 	for round := -warmUps; round < rounds; round++ {
-		for i := range ways {
-			w := &ways[i]
+		for i := range runners {
+			w := &runners[i]
 			if round == -warmUps {
-				w.n, w.rates = 8*atOnce, nil
+				w.n, w.rates = 8*concurrency, nil
 			}
-			took, err := w.time(ctx, p, w.n, atOnce)
+			took, err := w.time(ctx, p, w.n, concurrency)
 			if err != nil {
 				return fmt.Errorf("%s: %w", w.name, err)
 			}
 			rate := float64(w.n) / took.Seconds()
-			if w.n = max(int(rate*roundTime.Seconds()), 8*atOnce); round >= 0 {
+			if w.n = max(int(rate*roundTime.Seconds()), 8*concurrency); round >= 0 {
 				w.rates = append(w.rates, rate)
 			}
 		}
 	}
-	for _, w := range ways {
+	for _, w := range runners {
 		wait, err := latency(ctx, p, w.time)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 		report(p.Name+", "+w.name, "%6.0f /s  %4.2f of bare   one alone %6.2f ms",
-			median(w.rates), median(w.rates)/median(ways[0].rates), milliseconds(wait))
+			median(w.rates), median(w.rates)/median(runners[0].rates), milliseconds(wait))
 	}
 	return nil
 }

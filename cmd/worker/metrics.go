@@ -12,8 +12,8 @@ import (
 	"github.com/sandtrail/sandtrail/internal/worker"
 )
 
-// observe serves a worker's metrics and health on address, if one is given, until stop is called.
-func observe(ctx context.Context, address string, w *worker.Worker) (stop func(), err error) {
+// serveMetrics serves a worker's metrics and health on address, if one is given, until stop is called.
+func serveMetrics(ctx context.Context, address string, w *worker.Worker) (stop func(), err error) {
 	if address == "" {
 		return func() {}, nil
 	}

@@ -16,11 +16,11 @@ const (
 	// entryCost is what JSON adds to each entry of a list.
 	entryCost = 24
 	// A result shows this many files and security events, and this much of each path or reason.
-	mostEntries = 20
-	longestLine = 200
+	maxEntries    = 20
+	maxLineLength = 200
 )
 
-// outcome is a result as a model needs it.
+// outcome is the part of a job's result that is shown to a model.
 type outcome struct {
 	ID       string     `json:"id"`
 	Status   job.Status `json:"status"`
@@ -39,8 +39,9 @@ type outcome struct {
 	SecurityEvents []string `json:"security_events,omitempty"`
 }
 
-// fit lowers the budget for text whose escapes in JSON would more than double it, as control characters do.
-func fit[T outcome | piece](budget int, within func(budget int) T) T {
+// fitToBudget builds a response with smaller and smaller budgets until its JSON is at most twice the budget. This
+// matters for control characters, which grow sixfold when escaped.
+func fitToBudget[T outcome | fileChunk](budget int, within func(budget int) T) T {
 	for share := 1; ; share *= 2 {
 		answer := within(budget / share)
 		if encoded, _ := json.Marshal(answer); len(encoded) <= 2*budget || share == 8 {
@@ -49,8 +50,8 @@ func fit[T outcome | piece](budget int, within func(budget int) T) T {
 	}
 }
 
-// bound shares budget among a result's texts. What a short one leaves goes to the longer ones.
-func bound(r job.Result, budget int) outcome {
+// truncateResult divides budget among a result's texts. What a short text does not use goes to the longer ones.
+func truncateResult(r job.Result, budget int) outcome {
 	o := outcome{
 		ID: r.ID.String(), Status: r.Status, ExitCode: r.ExitCode, Signal: r.Signal, Message: r.Message, Truncated: r.Truncated,
 		Stdout: r.Stdout, Stderr: r.Stderr, SetupOutput: r.SetupOutput, CompileOutput: r.CompileOutput, Files: map[string]string{},
@@ -58,9 +59,9 @@ func bound(r job.Result, budget int) outcome {
 	if r.Usage != nil {
 		o.WallMS = r.Usage.WallMS
 	}
-	for _, e := range r.SecurityEvents[:min(len(r.SecurityEvents), mostEntries)] {
+	for _, e := range r.SecurityEvents[:min(len(r.SecurityEvents), maxEntries)] {
 		words := strings.Fields(fmt.Sprintln(e.Type, e.Destination, e.Syscall, e.Limit, e.Reason))
-		o.SecurityEvents = append(o.SecurityEvents, shorten(strings.Join(words, " "), longestLine))
+		o.SecurityEvents = append(o.SecurityEvents, shorten(strings.Join(words, " "), maxLineLength))
 	}
 	files := map[string]*string{}
 	for path, content := range r.Files {
@@ -70,7 +71,7 @@ func bound(r job.Result, budget int) outcome {
 		files[path] = new(fmt.Sprintf("[%d bytes that are not text]", len(content)))
 	}
 	paths := slices.Sorted(maps.Keys(files))
-	paths, o.Truncated = paths[:min(len(paths), mostEntries)], o.Truncated || len(paths) > mostEntries
+	paths, o.Truncated = paths[:min(len(paths), maxEntries)], o.Truncated || len(paths) > maxEntries
 	texts := []*string{&o.Message, &o.Stdout, &o.Stderr, &o.SetupOutput, &o.CompileOutput}
 	for _, path := range paths {
 		texts = append(texts, files[path])
@@ -81,33 +82,33 @@ func bound(r job.Result, budget int) outcome {
 		*text, budget, o.Truncated = short, budget-len(short), o.Truncated || short != *text
 	}
 	for _, path := range paths {
-		o.Files[shorten(path, longestLine)] = *files[path]
+		o.Files[shorten(path, maxLineLength)] = *files[path]
 	}
 	return o
 }
 
-// shorten keeps a text's head and tail within most bytes, cut at characters.
-func shorten(text string, most int) string {
+// shorten cuts the middle out of text so that it fits in limit bytes. It never splits a character.
+func shorten(text string, limit int) string {
 	const gap = "\n[... left out ...]\n"
-	if len(text) <= most {
+	if len(text) <= limit {
 		return text
-	} else if most < len(gap) {
+	} else if limit < len(gap) {
 		return ""
 	}
-	half := (most - len(gap)) / 2
+	half := (limit - len(gap)) / 2
 	return strings.ToValidUTF8(text[:half], "") + gap + strings.ToValidUTF8(text[len(text)-half:], "")
 }
 
-// piece is a part of a file.
-type piece struct {
+// fileChunk is a part of a file.
+type fileChunk struct {
 	Content string `json:"content"`
 	Size    int    `json:"size" jsonschema:"of the whole file, in bytes"`
 	Next    int    `json:"next_offset,omitempty" jsonschema:"absent at the end"`
 	Binary  bool   `json:"binary,omitempty" jsonschema:"the file is not UTF-8, so its content is left out"`
 }
 
-func pieceOf(content []byte, offset, budget int) piece {
-	p := piece{Size: len(content), Binary: !utf8.Valid(content)}
+func readChunk(content []byte, offset, budget int) fileChunk {
+	p := fileChunk{Size: len(content), Binary: !utf8.Valid(content)}
 	if p.Binary {
 		return p
 	}

@@ -20,12 +20,12 @@ func TestAResultKeepsToItsBudgetAndSaysWhenItIsCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := job.Result{Stdout: text.Draw(t, "stdout"), Stderr: text.Draw(t, "stderr"), Files: rapid.MapOfN(rapid.StringMatching("[a-z]{1,9}"), text, 0, 30).Draw(t, "files")}
 		budget := rapid.IntRange(1024, 8192).Draw(t, "budget")
-		o := bound(r, budget)
+		o := truncateResult(r, budget)
 		shown, whole := o.Stdout+o.Stderr, r.Stdout+r.Stderr
 		for path, content := range r.Files {
 			shown, whole = shown+o.Files[path], whole+content
 		}
-		fits := len(whole) <= budget && len(r.Files) <= mostEntries
+		fits := len(whole) <= budget && len(r.Files) <= maxEntries
 		if len(shown) > budget || !utf8.ValidString(shown) || o.Truncated == fits || (fits && shown != whole) {
 			t.Fatalf("%d of %d bytes are shown, and truncated is %v", len(shown), len(whole), o.Truncated)
 		}

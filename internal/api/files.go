@@ -1,0 +1,63 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+type fileQuery struct {
+	ID   job.ID         `path:"id"`
+	Path string         `path:"path"`
+	Role store.FileRole `query:"role" default:"output" doc:"The file's role in the job, such as output or input"`
+}
+
+type fileList struct {
+	Files []store.File `json:"files"`
+}
+
+func (s *Server) fileRoutes() {
+	handleJSON(s, route{pattern: "GET /v1/jobs/{id}/files", id: "list-files", summary: "List a job's code, inputs and outputs", scopes: scopeRead},
+		func(ctx context.Context, c *call, p *byID) (list fileList, err error) {
+			if err := c.checkAccess(ctx, p.ID); err != nil {
+				return list, err
+			}
+			list.Files, err = s.Store.JobFiles(ctx, p.ID)
+			return list, err
+		})
+	handle(s, route{pattern: "GET /v1/jobs/{id}/files/{path...}", id: "get-file", summary: "Get one of a job's files", scopes: scopeRead, response: rawBytes},
+		func(ctx context.Context, c *call, q *fileQuery) error { return c.sendFile(ctx, q.ID, q.Role, &q.Path) })
+	handle(s, route{pattern: "GET /v1/jobs/{id}/code", id: "get-code", summary: "Get a job's code or command", scopes: scopeRead, response: rawBytes},
+		func(ctx context.Context, c *call, p *byID) error { return c.sendFile(ctx, p.ID, "code", nil) })
+}
+
+// sendFile sends one of a job's files. A nil path selects the first file that has the role.
+func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, path *string) error {
+	if err := c.checkAccess(ctx, id); err != nil {
+		return err
+	}
+	return c.longRunning(ctx, func(ctx context.Context) error {
+		content, err := c.server.Store.JobFileContent(ctx, id, role, path)
+		if errors.Is(err, store.ErrNoFile) {
+			return newProblem(http.StatusNotFound, "no_file", "job %s has no such %.40s file", id, role)
+		} else if err != nil {
+			return err
+		}
+		return c.sendBytes(content)
+	})
+}
+
+// sendBytes sends untrusted content as an attachment, so that no browser displays or runs it.
+func (c *call) sendBytes(content []byte) error {
+	c.Header().Set("Content-Disposition", "attachment")
+	c.Header().Set("Content-Length", strconv.Itoa(len(content)))
+	c.beginStream(bytesType, "")
+	return c.writeAndFlush(func() error {
+		_, err := c.Write(content)
+		return err
+	})
+}

@@ -1,0 +1,64 @@
+package api
+
+import (
+	"context"
+	"strings"
+
+	"github.com/sandtrail/sandtrail/internal/audit/query"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+type jobQuery struct {
+	Batch    job.ID   `query:"batch"`
+	Key      string   `query:"key"`
+	Labels   []string `query:"label,explode" doc:"NAME=VALUE; a job must have all that are given"`
+	Statuses []string `query:"status,explode" doc:"A job must have one of these"`
+	Order    string   `query:"order" enum:"oldest,newest" default:"oldest" doc:"Which come first"`
+	Cursor   job.ID   `query:"cursor" doc:"The next_cursor of the page before"`
+	Limit    int      `query:"limit" default:"100" minimum:"1" maximum:"10000"`
+}
+
+type jobPage struct {
+	Jobs []store.JobSummary `json:"jobs"`
+	Next job.ID             `json:"next_cursor,omitzero" doc:"Absent on the last page"`
+}
+
+func listJobs(ctx context.Context, c *call, q *jobQuery) (page jobPage, err error) {
+	f := job.Filter{Batch: q.Batch, Key: q.Key, After: q.Cursor, Limit: q.Limit + 1}
+	if f.Labels, f.Statuses, err = parseSelectors(q.Labels, q.Statuses); err != nil {
+		return page, err
+	}
+	find := c.server.Store.Find
+	if q.Order == "newest" {
+		find = c.server.Store.FindNewest
+	}
+	ids, err := find(ctx, c.tenant, f)
+	if err != nil {
+		return page, err
+	}
+	if len(ids) > q.Limit {
+		ids, page.Next = ids[:q.Limit], ids[q.Limit-1]
+	}
+	page.Jobs, err = c.server.Store.JobSummaries(ctx, ids)
+	return page, err
+}
+
+func parseSelectors(pairs, names []string) (labels map[string]string, statuses []job.Status, err error) {
+	labels = map[string]string{}
+	for _, pair := range pairs {
+		name, value, paired := strings.Cut(pair, "=")
+		if _, repeated := labels[name]; !paired || repeated {
+			return nil, nil, invalid("label", "give each label once, as NAME=VALUE")
+		}
+		labels[name] = value
+	}
+	for name := range strings.FieldsFuncSeq(strings.Join(names, ","), func(r rune) bool { return r == ',' }) {
+		status, err := query.ParseStatus(name)
+		if err != nil {
+			return nil, nil, invalid("status", "%v", err)
+		}
+		statuses = append(statuses, status)
+	}
+	return labels, statuses, nil
+}

@@ -1,0 +1,29 @@
+package api
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+type metrics struct {
+	registry *prometheus.Registry
+	requests *prometheus.CounterVec
+}
+
+func newMetrics(s *Server) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	ours := promauto.With(prometheus.WrapRegistererWithPrefix("sandtrail_api_", registry))
+	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "streams", Help: "Streams and waits that are open."}, s.auth.openStreams)
+	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "database_connections", Help: "Connections to Postgres."},
+		func() float64 { return float64(s.Store.OpenConnections()) })
+	return &metrics{registry, ours.NewCounterVec(
+		prometheus.CounterOpts{Name: "requests_total", Help: "Requests that have ended. Status 0 is one whose caller left first."}, []string{"operation", "status"})}
+}
+
+func (m *metrics) countRequest(operation string, status int) {
+	m.requests.WithLabelValues(operation, strconv.Itoa(status)).Inc()
+}

@@ -1,0 +1,57 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+func listResults(ctx context.Context, c *call, p *waitQuery) error {
+	named, err := readJSONBody[jobIDs](ctx, c)
+	if err != nil {
+		return err
+	} else if len(named.IDs) > maxIDsPerRequest {
+		return invalid("ids", "there are %d; the limit is %d", len(named.IDs), maxIDsPerRequest)
+	}
+	found, err := c.client.Find(ctx, job.Filter{IDs: append([]job.ID{}, named.IDs...)})
+	if err != nil {
+		return err
+	}
+	for _, id := range named.IDs {
+		if _, exists := slices.BinarySearchFunc(found, id, func(a, b job.ID) int { return bytes.Compare(a[:], b[:]) }); !exists {
+			return fmt.Errorf("%w: %s", client.ErrNotFound, id)
+		}
+	}
+	return c.streamResults(ctx, client.Batch{ID: named.Batch, Jobs: named.IDs}, p.Wait)
+}
+
+// streamResults writes the jobs' results as JSON Lines. The caller must have checked access to them. The heartbeat is a
+// space, which JSON allows before a value.
+func (c *call) streamResults(ctx context.Context, batch client.Batch, wait bool) error {
+	return c.longRunning(ctx, func(ctx context.Context) error {
+		c.beginStream(jsonLinesType, " ")
+		results := c.client.Results(ctx, batch.Jobs)
+		if wait && len(batch.Jobs) == 1 {
+			if err := c.server.follower.waitForEnd(ctx, c.tenant, batch.Jobs[0]); err != nil {
+				return err
+			}
+		} else if wait {
+			results = c.client.WaitBatch(ctx, batch)
+		}
+		encoder := json.NewEncoder(c)
+		for result, err := range results {
+			if err == nil {
+				err = c.writeAndFlush(func() error { return encoder.Encode(result) })
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
