@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sandtrail/sandtrail/executor/internal/pool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -22,15 +23,15 @@ type Backend interface {
 	SingleUse() bool
 	// Images lists those that were built for Sandtrail, newest first.
 	Images(ctx context.Context) ([]Image, error)
-	// Check reports why no box can be started just now, or why one could not hold a job to its limits.
+	// Check returns an error if no box can be started just now, or if one could not enforce a job's limits.
 	Check(ctx context.Context) error
 	// Resolve turns an image's name or digest into its digest.
 	Resolve(ctx context.Context, image string) (string, error)
-	// AddTree keeps the content of a tar archive, which is safe to unpack, for boxes of an image to show.
+	// AddTree unpacks a tar archive, which has been checked, into a folder that boxes of the image can mount.
 	AddTree(ctx context.Context, id, imageDigest string, archive io.Reader) error
 	RemoveTree(ctx context.Context, id string) error
 	// Start returns a running box. On failure it leaves nothing behind.
-	Start(ctx context.Context, shape Shape) (Box, error)
+	Start(ctx context.Context, spec BoxSpec) (Box, error)
 }
 
 // Image is an image, and what was baked into it.
@@ -46,18 +47,33 @@ type Image struct {
 	Created time.Time `json:"created"`
 }
 
-// Shape is all that is fixed when a box is made.
-type Shape struct {
+// BoxSpec is all that is fixed when a box is made.
+type BoxSpec struct {
 	ImageDigest  string
 	Memory, Disk job.Size
 	Processes    int
 	CPUs         float64
-	// Tree, if set, is shown read-only.
+	// Tree, if set, is mounted read-only.
 	Tree        Tree
 	HostNetwork bool
 	// Resident keeps the boxes that hold an interpreter apart from those that do not.
 	Resident bool
 }
+
+// Shape is the earlier name of BoxSpec.
+//
+// Deprecated: Use BoxSpec.
+type Shape = BoxSpec
+
+func boxSpecOf(spec pool.Spec) BoxSpec {
+	return BoxSpec{
+		ImageDigest: spec.ImageDigest, Memory: spec.Memory, Disk: spec.Disk, Processes: spec.Processes, CPUs: spec.CPUs,
+		Tree: Tree{spec.TreeID, spec.TreeMount}, HostNetwork: spec.HostNetwork, Resident: spec.Resident,
+	}
+}
+
+// Tree is a folder of packages that a backend holds, and where a box sees it.
+type Tree struct{ ID, Mount string }
 
 // Box is the stream to a guest. Closing it ends the guest, and unblocks Read and Write.
 type Box interface {

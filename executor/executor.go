@@ -1,22 +1,30 @@
-// Package executor runs one job at a time in each of a pool of warm boxes.
+// Package executor runs jobs in a pool of warm boxes. This package is the public contract: Executor, Task,
+// Backend and Runtime. The work is done by the packages under internal.
 package executor
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"time"
 
+	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/grading"
+	"github.com/sandtrail/sandtrail/executor/internal/mask"
+	"github.com/sandtrail/sandtrail/executor/internal/pkgcache"
+	"github.com/sandtrail/sandtrail/executor/internal/pool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 var (
 	// ErrNotStarted marks an error after which nothing of the job has run.
-	ErrNotStarted = errors.New("the job was not started")
+	ErrNotStarted = attempt.ErrNotStarted
 	// ErrLease says that the program was killed because Task.Lease was not extended.
-	ErrLease = errors.New("the lease ran out")
+	ErrLease = attempt.ErrLease
 )
+
+// removeTimeout is how long a backend may take to remove a tree.
+const removeTimeout = 20 * time.Second
 
 // Options tune an Executor. A zero field takes its default.
 type Options struct {
@@ -33,88 +41,74 @@ type Options struct {
 
 // Executor runs jobs. It is safe for concurrent use, and does not bound how many run at once.
 type Executor struct {
-	pool  *pool
-	cores *cores
-	// kept holds test data and compiled validators.
-	kept  *cache
-	cache *packageCache
+	backend  Backend
+	pool     *pool.Pool
+	runner   *attempt.Runner
+	grader   *grading.Grader
+	packages *pkgcache.Cache
 }
 
 // New returns an Executor, which must be closed.
 func New(backend Backend, options Options) *Executor {
-	options.PoolSize = cmp.Or(options.PoolSize, 16)
-	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Minute)
-	options.MaxAge = cmp.Or(options.MaxAge, time.Hour)
-	options.Logger = cmp.Or(options.Logger, slog.Default())
-	options.PackageSets = cmp.Or(options.PackageSets, 32)
-	boxes := newPool(backend, options)
-	return &Executor{pool: boxes, cores: newCores(), kept: newCache(cacheBytes), cache: &packageCache{pool: boxes}}
+	logger := cmp.Or(options.Logger, slog.Default())
+	e := &Executor{backend: backend}
+	e.pool = pool.New(pool.Options{
+		Start: func(ctx context.Context, spec pool.Spec) (pool.Instance, error) {
+			return backend.Start(ctx, boxSpecOf(spec))
+		},
+		SingleUse: backend.SingleUse(), Size: cmp.Or(options.PoolSize, 16), Logger: logger,
+		IdleTimeout: cmp.Or(options.IdleTimeout, 5*time.Minute), MaxAge: cmp.Or(options.MaxAge, time.Hour),
+	})
+	e.runner = attempt.NewRunner(e.pool)
+	e.grader = grading.New(e.runner)
+	e.packages = pkgcache.New(cmp.Or(options.PackageSets, 32), func(treeID string) {
+		e.pool.DestroyMounting(treeID)
+		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+		defer cancel()
+		if err := backend.RemoveTree(ctx, treeID); err != nil {
+			logger.Warn("packages were not removed", "error", err)
+		}
+	})
+	return e
 }
 
-// Plan is where and under what limits a job runs.
-type Plan struct {
-	Runtime     Runtime
-	ImageDigest string
-	// ImageSetup is the image's own setup script, if it has one.
-	ImageSetup string
-	// Limits has every default filled in.
-	Limits job.Limits
-}
-
-func (p Plan) shape() Shape {
-	return Shape{
-		ImageDigest: p.ImageDigest, Memory: p.Limits.Memory, Disk: p.Limits.Disk,
-		Processes: p.Limits.Processes, CPUs: p.Limits.CPUs,
-	}
-}
-
-// Task is one attempt at a job.
-type Task struct {
-	Plan
-	Job    job.Job
-	Tenant string
-	// Workspace, if set, is the box to use and keep.
-	Workspace *Workspace
-	// Egress, if set, is the job's way out, and brokers its Credentials.
-	Egress      Egress
-	Credentials []Credential
-	// Install, if set, asks for packages on demand.
-	Install *Install
-	// Checker is where the job's custom validator runs, if it has one.
-	Checker Plan
-	// TestData, if set, says that the job's tests hold hex SHA-256 hashes in place of their contents, and
-	// returns a content. The Executor checks it, and keeps it for the tenant's next jobs.
-	TestData func(ctx context.Context, hash string) (string, error)
-	// Lease returns the time by which the program must be dead. It is asked again while the program
-	// runs, and the guest enforces the last answer even if this process freezes.
-	Lease func() time.Time
-}
-
-// Sink takes what a job produces while it runs, with its secrets masked.
-type Sink interface {
-	// Output must not keep data. It may block, which holds the program back.
-	Output(phase job.Phase, stream job.Stream, data []byte)
-	Security(event job.SecurityEvent)
-	// File takes one of the files that the job's outputs matched.
-	File(path, content string)
-}
-
-// Run returns once nothing of the job is alive, but for what it leaves running in a workspace.
-// Whatever the program does is an outcome; an error means
-// that the attempt was lost. If ctx ends first, the program is killed and the outcome is Cancelled.
+// Run returns once nothing of the job is alive, except what it leaves running in a workspace. Whatever the
+// program does is an outcome; an error means that the attempt was lost. If ctx ends first, the program is
+// killed and the outcome is Cancelled.
 func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, error) {
-	a := &attempt{Executor: e, Task: task, layout: lay(task)}
+	var secrets *mask.Secrets
 	if w := task.Workspace; w != nil {
-		a.sink = newMasked(sink, w.secrets, task.Job.Secrets)
-		w.secrets = a.sink.secrets
+		w.secrets = mask.New(w.secrets, task.Job.Secrets)
+		secrets = w.secrets
 	} else {
-		a.sink = newMasked(sink, nil, task.Job.Secrets)
+		secrets = mask.New(nil, task.Job.Secrets)
 	}
-	outcome, err := a.execute(ctx)
+	outcome, err := attempt.Settle(e.run(ctx, task, secrets, sink))
 	if outcome.Limit != "" {
 		sink.Security(job.SecurityEvent{Type: job.LimitExceeded, Limit: outcome.Limit})
 	}
-	return a.sink.finish(outcome, err)
+	outcome, err = secrets.Outcome(outcome), secrets.Err(err)
+	for _, event := range secrets.Events() {
+		sink.Security(event)
+	}
+	return outcome, err
+}
+
+func (e *Executor) run(ctx context.Context, task Task, secrets *mask.Secrets, sink Sink) (outcome job.Outcome, err error) {
+	config := task.config()
+	began := time.Now()
+	packages, err := e.acquirePackages(ctx, task, secrets.Filter(sink))
+	if err != nil {
+		return outcome, err
+	} else if packages != nil {
+		config.Packages, config.SetupUsed = &packages.mounted, time.Since(began)
+		defer func() { e.releasePackages(task, packages, err) }()
+	}
+	if task.Job.Graded() {
+		return e.grader.Grade(ctx, grading.Task{Program: config, Validator: task.Checker.config(), TestData: task.TestData, Secrets: secrets, Sink: sink})
+	}
+	result, err := e.runner.New(config, secrets, sink).Run(ctx, attempt.RealTime)
+	return result.Outcome, err
 }
 
 // Try runs a job's Cmd and discards what it produces. It is for checking a host.
@@ -131,22 +125,25 @@ func (discard) File(string, string)                  {}
 
 // KeepWarm keeps an unused box ready for each plan, as far as half the pool allows.
 func (e *Executor) KeepWarm(plans ...Plan) {
-	shapes := make([]Shape, len(plans))
+	specs := make([]pool.Spec, len(plans))
 	for i, plan := range plans {
-		shapes[i] = plan.shape()
-		shapes[i].Resident = len(plan.Runtime.Resident) > 0 && !e.pool.backend.SingleUse()
+		specs[i] = pool.SpecFor(plan.ImageDigest, plan.Limits)
+		specs[i].Resident = len(plan.Runtime.Resident) > 0 && !e.backend.SingleUse()
 	}
-	e.pool.keepWarm(shapes)
+	e.pool.KeepWarm(specs)
+}
+
+// PoolStats counts the boxes that are idle now, and the jobs that found one ready or had to wait.
+type PoolStats struct {
+	Idle         int
+	Hits, Misses int64
 }
 
 // Stats reports on the pool.
-func (e *Executor) Stats() PoolStats {
-	e.pool.mu.Lock()
-	defer e.pool.mu.Unlock()
-	stats := e.pool.stats
-	stats.Idle = len(e.pool.idle)
-	return stats
-}
+func (e *Executor) Stats() PoolStats { return PoolStats(e.pool.Stats()) }
 
 // Close removes every box. No Run may be under way.
-func (e *Executor) Close() { e.pool.close() }
+func (e *Executor) Close() {
+	e.packages.Wait()
+	e.pool.Close()
+}

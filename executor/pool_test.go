@@ -97,7 +97,7 @@ func (rogueBox) Remove(context.Context) error           { return nil }
 
 func (rogue) SingleUse() bool { return false }
 
-func (r rogue) Start(context.Context, executor.Shape) (executor.Box, error) {
+func (r rogue) Start(context.Context, executor.BoxSpec) (executor.Box, error) {
 	ours, theirs := net.Pipe()
 	go func() {
 		out := wire.NewWriter(theirs)

@@ -61,8 +61,8 @@ type counted struct {
 	started, alive atomic.Int64
 }
 
-func (c *counted) Start(ctx context.Context, shape executor.Shape) (executor.Box, error) {
-	box, err := c.Backend.Start(ctx, shape)
+func (c *counted) Start(ctx context.Context, spec executor.BoxSpec) (executor.Box, error) {
+	box, err := c.Backend.Start(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,9 @@ import (
 // and {out} for a folder whose content is carried from compiling to running. A word that is
 // {confines} becomes a note that tells an agent its limits, and {others} a graded job's further source files.
 type Runtime struct {
-	Image string `json:"image"`
+	// Extends names a runtime that fills in the fields which this one leaves empty, and whose baked images it can use.
+	Extends string `json:"extends"`
+	Image   string `json:"image"`
 	// FileName is the name under which code is saved, unless the job gives one.
 	FileName string `json:"file_name"`
 	// Extensions, such as ".py", let a producer choose the runtime for a file.
@@ -37,9 +39,31 @@ type Runtime struct {
 	// OnDemand, if set, installs the packages that no image holds.
 	OnDemand Installer `json:"on_demand"`
 	// Resident, followed by Preload, starts an interpreter that stays in the box and forks for each job.
-	Resident []string `json:"-"`
+	Resident []string `json:"resident"`
 	Preload  []string `json:"preload"`
 }
+
+// Installer says how a runtime installs packages on demand.
+type Installer struct {
+	// Indexes is a bash script that prints the URL of each server that Script needs, one on a line.
+	Indexes string `json:"indexes"`
+	// Script is a bash script that installs its arguments into the folder /sandbox/tree.
+	Script string `json:"script"`
+	// Mount is where a job sees that folder, read-only. Env is added to its variables, and Path to its PATH.
+	Mount string   `json:"mount"`
+	Env   []string `json:"env"`
+	Path  string   `json:"path"`
+	// Limits are those of the box that installs. Its time counts against the job's setup limit.
+	Limits job.Limits `json:"limits"`
+}
+
+// BoxLimits has the defaults filled in.
+func (i Installer) BoxLimits() job.Limits {
+	return i.Limits.WithDefaults(job.Limits{Memory: 1536 * job.MiB, Disk: job.GiB, Processes: 256})
+}
+
+// NodeModules is where both require and import look, from any folder. A tree there hides what the image has.
+const NodeModules = "/node_modules"
 
 // Over fills the fields that r leaves empty from base.
 func (r Runtime) Over(base Runtime) Runtime {
@@ -49,11 +73,11 @@ func (r Runtime) Over(base Runtime) Runtime {
 		}
 		return own
 	}
-	r.Image, r.FileName = cmp.Or(r.Image, base.Image), cmp.Or(r.FileName, base.FileName)
+	r.Extends, r.Image, r.FileName = cmp.Or(r.Extends, base.Extends), cmp.Or(r.Image, base.Image), cmp.Or(r.FileName, base.FileName)
 	r.Extensions, r.Run, r.Env = list(r.Extensions, base.Extensions), list(r.Run, base.Run), slices.Concat(base.Env, r.Env)
 	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
-	r.Resident, r.Preload = base.Resident, list(r.Preload, base.Preload)
+	r.Resident, r.Preload = list(r.Resident, base.Resident), list(r.Preload, base.Preload)
 	if r.OnDemand.Script == "" {
 		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
 		r.OnDemand = base.OnDemand
@@ -70,7 +94,7 @@ func (r Runtime) Validate() error {
 	case slices.ContainsFunc(r.Env, malformed):
 		return errors.New("env: each entry must be NAME=value")
 	case len(r.Preload) > 0 && r.Resident == nil:
-		return errors.New("preload: only python-warm has it")
+		return errors.New("preload: goes only with a runtime that has a resident interpreter")
 	case r.OnDemand.Script != "":
 		if err := (Mount{Source: "/", Target: r.OnDemand.Mount}).Validate(); err != nil {
 			return fmt.Errorf("on_demand.mount: %w", err)

@@ -1,74 +1,104 @@
 package executor
 
 import (
-	_ "embed" // For the scripts.
-	"strings"
-	"time"
+	"bytes"
+	"cmp"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/sandtrail/sandtrail/job"
 )
 
-var (
-	//go:embed javac.sh
-	javac string
-	//go:embed agent.sh
-	agent string
-	//go:embed resident.py
-	residentPython string
-)
+// builtin holds builtin.yaml, and the scripts that it names.
+//
+//go:embed runtimes
+var builtin embed.FS
 
-// BuiltinRuntimes returns the runtimes that need no settings, by name.
+// scriptWord matches a word of a command that stands for the text of a built-in script.
+var scriptWord = regexp.MustCompile(`^\{script:(.+)\}$`)
+
+// BuiltinRuntimes returns the runtimes that need no settings, by name. runtimes/builtin.yaml defines them.
 func BuiltinRuntimes() map[string]Runtime {
-	words := strings.Fields
-	compiling := job.Limits{Memory: job.GiB, Processes: 128}
-	apt := []string{"bash", "-c", `apt-get update && apt-get install --yes --no-install-recommends -- "$@" && rm -rf /var/lib/apt/lists/*`, "apt"}
-	runtimes := map[string]Runtime{
-		"bash": {
-			Image: "sandtrail/bash", FileName: "main.sh", Extensions: words(".sh .bash"), Run: words("bash {file}"), Install: apt,
-		},
-		"python": {
-			Image: "sandtrail/python", FileName: "main.py", Extensions: words(".py"), Run: words("python3 {file}"),
-			Env:     words("PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1"),
-			Install: words("pip install --break-system-packages --no-cache-dir --root-user-action ignore --"), OnDemand: pipOnDemand,
-		},
-		// Node tells a module from CommonJS by its syntax. Packages go to /node_modules, where both find them.
-		"node": {
-			Image: "sandtrail/node", FileName: "main.js", Extensions: words(".js .mjs .cjs"), Run: words("node {file}"),
-			Install: words("npm install --prefix / --no-audit --no-fund --"), OnDemand: nodeOnDemand,
-		},
-		"bun": {
-			Image: "sandtrail/bun", FileName: "main.ts", Extensions: words(".ts .mts .tsx .jsx"), Run: words("bun run --no-install {file}"),
-			Env: words("DO_NOT_TRACK=1 BUN_RUNTIME_TRANSPILER_CACHE_PATH=0"), Install: words("bun add --cwd / --"), OnDemand: bunOnDemand,
-		},
-		// The box confines Deno, so its own permissions would only be in the way.
-		"deno": {
-			Image: "sandtrail/deno", FileName: "main.ts", Extensions: words(".ts .mts .tsx .jsx"), Run: words("deno run --allow-all --no-lock --node-modules-dir=manual {file}"),
-			Env:     words("DENO_DIR=/tmp/deno DENO_NO_UPDATE_CHECK=1 NO_COLOR=1"),
-			Install: []string{"bash", "-c", `echo {} > /package.json && deno add "${@/#/npm:}"`, "deno"}, OnDemand: denoOnDemand,
-		},
-		"c": {
-			Image: "sandtrail/c", FileName: "main.c", Extensions: words(".c"), Install: apt, DeepStack: true,
-			Compile: words("gcc -O2 -pipe -fpermissive -o {out}/main -x c {file} {others} -lm"), CompileLimits: compiling, Run: words("{out}/main"),
-		},
-		"cpp": {
-			Image: "sandtrail/c", FileName: "main.cpp", Extensions: words(".cpp .cc .cxx .c++"), Install: apt, DeepStack: true,
-			Compile: words("g++ -O2 -pipe -std=gnu++20 -o {out}/main -x c++ {file} {others}"), CompileLimits: compiling, Run: words("{out}/main"),
-		},
-		"java": {
-			Image: "sandtrail/java", FileName: "Main.java", Extensions: words(".java"), Install: apt,
-			Compile: []string{"bash", "-c", javac, "javac", "{file}", "{out}"}, CompileLimits: compiling,
-			Run:    words("java -XX:+UseSerialGC -XX:-UsePerfData -XX:MaxRAMPercentage=85 -Xss64m -cp {out}:/sandbox/* @{out}/main"),
-			Limits: job.Limits{Memory: job.GiB, Processes: 128},
-		},
-		"agent": {
-			Image: "sandtrail/agent", FileName: ".sandtrail-prompt.md", Run: []string{"bash", "-c", agent, "agent", "{file}", "{confines}"},
-			Install: words("npm install --prefix / --no-audit --no-fund --"), OnDemand: nodeOnDemand,
-			Limits: job.Limits{Wall: job.Duration(10 * time.Minute), Memory: job.GiB, Processes: 256},
-		},
+	runtimes, err := readBuiltin()
+	if err != nil {
+		panic("executor: runtimes/builtin.yaml: " + err.Error())
 	}
-	warm := runtimes["python"]
-	warm.Extensions, warm.Resident = nil, []string{"python3", "-c", residentPython}
-	warm.Preload = words("bisect collections copy dataclasses datetime decimal fractions functools hashlib heapq itertools json math operator random re string typing")
-	runtimes["python-warm"] = warm
 	return runtimes
+}
+
+func readBuiltin() (map[string]Runtime, error) {
+	var file struct{ Runtimes map[string]Runtime }
+	encoded, err := builtinAsJSON()
+	if err != nil {
+		return nil, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&file); err != nil {
+		return nil, err
+	}
+	return MergeRuntimes(nil, file.Runtimes)
+}
+
+// builtinAsJSON converts the file, so that Runtime needs only one set of tags.
+var builtinAsJSON = sync.OnceValues(func() ([]byte, error) {
+	var document map[string]any
+	text, err := builtin.ReadFile("runtimes/builtin.yaml")
+	if err == nil {
+		err = yaml.Unmarshal(text, &document)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(document)
+})
+
+// MergeRuntimes returns the base runtimes with definitions laid over them. A definition changes single fields
+// of the base runtime of its name, or of the one that it extends, or else is a new runtime.
+func MergeRuntimes(base, definitions map[string]Runtime) (map[string]Runtime, error) {
+	merged := make(map[string]Runtime, len(base)+len(definitions))
+	maps.Copy(merged, base)
+	// Those that extend another come last, so that they can extend one that is defined beside them.
+	names := slices.SortedFunc(maps.Keys(definitions), func(a, b string) int {
+		return cmp.Or(cmp.Compare(definitions[a].Extends, definitions[b].Extends), cmp.Compare(a, b))
+	})
+	for _, name := range names {
+		r, err := resolveRuntime(name, definitions, merged)
+		if err != nil {
+			return nil, fmt.Errorf("runtimes.%s: %w", name, err)
+		}
+		merged[name] = r
+	}
+	return merged, nil
+}
+
+func resolveRuntime(name string, definitions, merged map[string]Runtime) (Runtime, error) {
+	r := definitions[name]
+	inherited, known := merged[cmp.Or(r.Extends, name)]
+	if r.Extends != "" && definitions[r.Extends].Extends != "" {
+		return r, fmt.Errorf("extends: %s extends another runtime itself; name that one", r.Extends)
+	} else if r.Extends != "" && !known {
+		return r, fmt.Errorf("extends: there is no runtime %q", r.Extends)
+	}
+	r = r.Over(inherited)
+	for _, command := range []*[]string{&r.Compile, &r.Run, &r.Resident} {
+		*command = slices.Clone(*command)
+		for i, word := range *command {
+			if named := scriptWord.FindStringSubmatch(word); named != nil {
+				text, err := builtin.ReadFile("runtimes/" + named[1])
+				if err != nil {
+					return r, fmt.Errorf("%s names no built-in script", word)
+				}
+				(*command)[i] = string(text)
+			}
+		}
+	}
+	return r, cmp.Or(job.Job{Runtime: name, Cmd: ":", Limits: r.Limits}.Validate(), job.Job{Runtime: "bash", FileName: r.FileName}.Validate(), r.Validate())
 }

@@ -71,7 +71,7 @@ func (b *Backend) Check(ctx context.Context) error {
 		err = errors.New(outcome.Message)
 	}
 	if err != nil {
-		return fmt.Errorf("bubblewrap cannot run a job; it needs bwrap 0.8 or later, and leave to make user namespaces: %w", err)
+		return fmt.Errorf("bubblewrap cannot run a job; it needs bwrap 0.8 or later, and permission to make user namespaces: %w", err)
 	}
 	return nil
 }

@@ -64,7 +64,7 @@ func (v *invocation) close() {
 	}
 }
 
-func (b *Backend) describe(v *invocation, shape executor.Shape) error {
+func (b *Backend) describe(v *invocation, spec executor.BoxSpec) error {
 	v.add("--unshare-all", "--unshare-user", "--disable-userns", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox",
 		"--as-pid-1", "--die-with-parent", "--new-session", "--clearenv", "--setenv", "PATH", searchPath, "--chdir", "/",
 		"--proc", "/proc", "--dev", "/dev")
@@ -78,21 +78,21 @@ func (b *Backend) describe(v *invocation, shape executor.Shape) error {
 			}
 		}
 	}
-	for dir, size := range map[string]job.Size{wire.Sandbox: shape.Disk, "/tmp": shape.Disk / 4, "/dev/shm": shape.Disk / 4} {
+	for dir, size := range map[string]job.Size{wire.Sandbox: spec.Disk, "/tmp": spec.Disk / 4, "/dev/shm": spec.Disk / 4} {
 		v.add("--size", strconv.FormatInt(int64(size), 10), "--tmpfs", dir)
 	}
 	for _, m := range b.options.Mounts {
 		v.add(map[bool]string{false: "--ro-bind", true: "--bind"}[m.Writable], m.Source, m.Target)
 	}
-	if shape.Tree.ID != "" {
-		source, err := b.treePath(shape.Tree.ID)
+	if spec.Tree.ID != "" {
+		source, err := b.treePath(spec.Tree.ID)
 		if err != nil {
 			return err
 		}
-		v.add("--ro-bind", source, shape.Tree.Mount)
+		v.add("--ro-bind", source, spec.Tree.Mount)
 	}
 	files := maps.Clone(madeFiles)
-	if shape.HostNetwork {
+	if spec.HostNetwork {
 		v.add("--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf")
 	} else {
 		maps.Copy(files, ownNetworkFiles)
@@ -117,10 +117,10 @@ func (b *Backend) describe(v *invocation, shape executor.Shape) error {
 }
 
 // Start implements executor.Backend.
-func (b *Backend) Start(_ context.Context, shape executor.Shape) (executor.Box, error) {
+func (b *Backend) Start(_ context.Context, spec executor.BoxSpec) (executor.Box, error) {
 	var v invocation
 	defer v.close()
-	if err := b.describe(&v, shape); err != nil {
+	if err := b.describe(&v, spec); err != nil {
 		return nil, err
 	}
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
@@ -159,7 +159,7 @@ func (b *Backend) Start(_ context.Context, shape executor.Shape) (executor.Box, 
 type box struct {
 	*os.File
 	command *exec.Cmd
-	stderr  wire.LastWords
+	stderr  wire.StderrHead
 	exited  chan struct{}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
+	"github.com/prometheus/procfs"
 
 	"github.com/sandtrail/sandtrail/executor"
 )
@@ -45,7 +45,7 @@ type Backend struct {
 
 	mu        sync.Mutex
 	installed bool
-	// held has the id of each container that a box stands for.
+	// held has the id of each container that is in use as a box.
 	held sync.Map
 }
 
@@ -68,19 +68,19 @@ func (b *Backend) Describe() string { return strings.TrimSuffix("docker/"+b.opti
 
 // Enforcement implements executor.Backend.
 func (b *Backend) Enforcement() string {
-	if b.hasOwnKernel() {
+	if b.isGVisor() {
 		return "memory and processes by polling within a cgroup, cpus by cgroup; denied system calls are not recorded"
 	}
 	return "memory and cpus by cgroup, processes by rlimit"
 }
 
-func (b *Backend) hasOwnKernel() bool {
+func (b *Backend) isGVisor() bool {
 	return strings.Contains(b.options.Runtime, "runsc") || strings.Contains(b.options.Runtime, "gvisor")
 }
 
 // SingleUse implements executor.Backend. gVisor does not show the IPC objects and sockets that a job
 // leaves, so a clean-up could not be checked.
-func (b *Backend) SingleUse() bool { return b.hasOwnKernel() }
+func (b *Backend) SingleUse() bool { return b.isGVisor() }
 
 // Check implements executor.Backend. An engine only warns of a limit that it cannot enforce, so this asks first.
 func (b *Backend) Check(ctx context.Context) error {
@@ -91,11 +91,10 @@ func (b *Backend) Check(ctx context.Context) error {
 	if _, known := info.Runtimes[b.options.Runtime]; b.options.Runtime != "" && !known {
 		return fmt.Errorf("the Docker engine has no runtime %q; add it to the engine's daemon.json", b.options.Runtime)
 	}
-	swaps, _ := os.ReadFile("/proc/swaps")
 	var missing []string
 	for what, present := range map[string]bool{
 		"memory limits":  info.MemoryLimit,
-		"swap limits":    info.SwapLimit || strings.Count(string(swaps), "\n") == 1,
+		"swap limits":    info.SwapLimit || hasNoSwap(),
 		"process limits": info.PidsLimit,
 		"CPU quotas":     info.CPUCfsQuota,
 		"seccomp": slices.ContainsFunc(info.SecurityOptions, func(option string) bool {
@@ -110,6 +109,15 @@ func (b *Backend) Check(ctx context.Context) error {
 		return fmt.Errorf("the Docker engine cannot enforce %s; `docker info` says why", strings.Join(missing, ", "))
 	}
 	return nil
+}
+
+func hasNoSwap() bool {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return false
+	}
+	swaps, err := proc.Swaps()
+	return err == nil && len(swaps) == 0
 }
 
 // Resolve implements executor.Backend.
@@ -166,18 +174,18 @@ func (b *Backend) remove(ctx context.Context, among filters.Args, spare func(con
 	}
 	for _, v := range volumes.Volumes {
 		if !slices.Contains(spared, v.Labels[ownerLabel]) {
-			err = errors.Join(err, unlessGone(b.engine.VolumeRemove(ctx, v.Name, true)))
+			err = errors.Join(err, ignoreGone(b.engine.VolumeRemove(ctx, v.Name, true)))
 		}
 	}
 	return err
 }
 
 func (b *Backend) removeContainer(ctx context.Context, id string) error {
-	return unlessGone(b.engine.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true}))
+	return ignoreGone(b.engine.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true}))
 }
 
-// unlessGone forgives a removal that somebody else has done or is doing.
-func unlessGone(err error) error {
+// ignoreGone drops the error of a removal that somebody else has done or is doing.
+func ignoreGone(err error) error {
 	if cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err) {
 		return nil
 	}

@@ -32,16 +32,16 @@ const (
 )
 
 // Start implements executor.Backend.
-func (b *Backend) Start(ctx context.Context, shape executor.Shape) (executor.Box, error) {
-	if err := b.installGuest(ctx, shape.ImageDigest); err != nil {
+func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Box, error) {
+	if err := b.installGuest(ctx, spec.ImageDigest); err != nil {
 		return nil, fmt.Errorf("install the guest: %w", err)
 	}
-	host, err := b.hostConfig(ctx, shape)
+	host, err := b.hostConfig(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
 	created, err := b.engine.ContainerCreate(ctx, &container.Config{
-		Image: shape.ImageDigest, Entrypoint: []string{wire.GuestDir + "/guest"}, User: "0:0", WorkingDir: "/",
+		Image: spec.ImageDigest, Entrypoint: []string{wire.GuestDir + "/guest"}, User: "0:0", WorkingDir: "/",
 		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
@@ -52,16 +52,16 @@ func (b *Backend) Start(ctx context.Context, shape executor.Shape) (executor.Box
 	c := &box{backend: b, id: created.ID}
 	b.held.Store(c.id, true)
 	if err := c.start(ctx); err != nil {
-		b.doubtGuest()
+		b.forgetGuest()
 		return nil, errors.Join(err, c.Remove(context.WithoutCancel(ctx)))
 	}
 	return c, nil
 }
 
-func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*container.HostConfig, error) {
-	image, err := b.engine.ImageInspect(ctx, shape.ImageDigest)
+func (b *Backend) hostConfig(ctx context.Context, spec executor.BoxSpec) (*container.HostConfig, error) {
+	image, err := b.engine.ImageInspect(ctx, spec.ImageDigest)
 	if err != nil {
-		return nil, fmt.Errorf("look up image %s: %w", shape.ImageDigest, err)
+		return nil, fmt.Errorf("look up image %s: %w", spec.ImageDigest, err)
 	}
 	tmpfs := func(size job.Size, mode string) string {
 		// Inodes cost memory that size does not count.
@@ -71,8 +71,8 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 	if err != nil {
 		return nil, err
 	}
-	memory, threads := int64(shape.Memory+guestMemory), shape.Processes+guestThreads
-	if b.hasOwnKernel() {
+	memory, threads := int64(spec.Memory+guestMemory), spec.Processes+guestThreads
+	if b.isGVisor() {
 		memory, threads = memory+int64(kernelMemory), threads*kernelThreads
 	}
 	host := &container.HostConfig{
@@ -83,7 +83,7 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 		// What the guest needs to become the job's user, answer its DNS and clean up after it. The job keeps none.
 		CapDrop: []string{"ALL"}, CapAdd: []string{"SETUID", "SETGID", "KILL", "CHOWN", "DAC_OVERRIDE", "FOWNER", "NET_BIND_SERVICE"},
 		Tmpfs: map[string]string{
-			wire.Sandbox: tmpfs(shape.Disk, "755"), "/tmp": tmpfs(shape.Disk/4, "1777"), "/dev/shm": tmpfs(shape.Disk/4, "1777"),
+			wire.Sandbox: tmpfs(spec.Disk, "755"), "/tmp": tmpfs(spec.Disk/4, "1777"), "/dev/shm": tmpfs(spec.Disk/4, "1777"),
 		},
 		Mounts: []mount.Mount{
 			b.volume(b.guestVolume(), wire.GuestDir, true),
@@ -91,19 +91,19 @@ func (b *Backend) hostConfig(ctx context.Context, shape executor.Shape) (*contai
 			{Type: mount.TypeVolume, Target: "/etc", VolumeOptions: &mount.VolumeOptions{Labels: b.labels()}},
 		},
 		Resources: container.Resources{
-			Memory: memory, MemorySwap: memory, NanoCPUs: int64(shape.CPUs * 1e9),
+			Memory: memory, MemorySwap: memory, NanoCPUs: int64(spec.CPUs * 1e9),
 			PidsLimit: new(int64(threads)),
 		},
 	}
-	if shape.HostNetwork {
-		if b.hasOwnKernel() {
+	if spec.HostNetwork {
+		if b.isGVisor() {
 			return nil, errors.New("gVisor cannot give a job the host's network")
 		}
 		host.NetworkMode, host.DNS, host.DNSSearch = "host", nil, nil
 	}
-	if shape.Tree.ID != "" {
+	if spec.Tree.ID != "" {
 		// The engine would make an empty volume in place of one that was pruned.
-		tree := b.volume(treeVolume(shape.Tree.ID), shape.Tree.Mount, true)
+		tree := b.volume(treeVolume(spec.Tree.ID), spec.Tree.Mount, true)
 		if _, err := b.engine.VolumeInspect(ctx, tree.Source); err != nil {
 			return nil, fmt.Errorf("find the job's packages: %w", err)
 		}
@@ -132,7 +132,7 @@ type box struct {
 	attached types.HijackedResponse
 	stdout   *io.PipeReader
 	copied   chan struct{}
-	stderr   wire.LastWords
+	stderr   wire.StderrHead
 }
 
 func (c *box) start(ctx context.Context) (err error) {

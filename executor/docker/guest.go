@@ -29,8 +29,8 @@ func (b *Backend) installGuest(ctx context.Context, image string) error {
 	return err
 }
 
-// doubtGuest has the guest installed again, in case a failed start means that the volume was pruned.
-func (b *Backend) doubtGuest() {
+// forgetGuest has the guest installed again, in case a failed start means that the volume was pruned.
+func (b *Backend) forgetGuest() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.installed = false

@@ -21,14 +21,14 @@ func (b *Backend) volume(name, target string, readOnly bool) mount.Mount {
 // fill unpacks a tar archive into a volume, through a container of any image that is never started.
 func (b *Backend) fill(ctx context.Context, name, image string, archive io.Reader) error {
 	const target = "/.volume"
-	carrier, err := b.engine.ContainerCreate(ctx,
+	temporary, err := b.engine.ContainerCreate(ctx,
 		&container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: b.labels()},
 		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{b.volume(name, target, false)}}, nil, nil, "")
 	if err != nil {
 		return fmt.Errorf("create a container: %w", err)
 	}
-	err = b.engine.CopyToContainer(ctx, carrier.ID, target, archive, container.CopyToContainerOptions{})
-	return errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), carrier.ID))
+	err = b.engine.CopyToContainer(ctx, temporary.ID, target, archive, container.CopyToContainerOptions{})
+	return errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), temporary.ID))
 }
 
 func treeVolume(id string) string { return "packages-" + id }
@@ -40,5 +40,5 @@ func (b *Backend) AddTree(ctx context.Context, id, imageDigest string, archive i
 
 // RemoveTree implements executor.Backend.
 func (b *Backend) RemoveTree(ctx context.Context, id string) error {
-	return unlessGone(b.engine.VolumeRemove(ctx, b.volume(treeVolume(id), "", true).Source, true))
+	return ignoreGone(b.engine.VolumeRemove(ctx, b.volume(treeVolume(id), "", true).Source, true))
 }

@@ -74,7 +74,7 @@ func appendLine(path, line string) error {
 	return os.WriteFile(path, append(content, line+"\n"...), 0o644)
 }
 
-// environment lays extra over the account's variables, and puts a folder, if one is given, first in PATH.
+// environment returns the account's variables, overridden by extra. If first is given, it leads PATH.
 func (a account) environment(extra []string, first string) []string {
 	all := make([]string, 0, len(a.env)+len(extra))
 	position := make(map[string]int, cap(all))
@@ -95,12 +95,12 @@ func (a account) environment(extra []string, first string) []string {
 	return all
 }
 
-// pipe makes one that belongs to the job's user, who could otherwise not open /dev/stdout.
+// pipe makes a pipe that belongs to the job's user, who could otherwise not open /dev/stdout.
 func (a account) pipe() (ends [2]int, err error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil || unix.Fchown(ends[0], a.id, a.id) == nil {
 		return ends, err
 	}
-	// gVisor will not give a pipe away, so this thread becomes the user for a moment.
+	// gVisor cannot change a pipe's owner, so this thread becomes the user for a moment.
 	_, _ = unix.Close(ends[0]), unix.Close(ends[1])
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

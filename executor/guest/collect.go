@@ -6,16 +6,17 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/glob"
 )
 
-const longestPath = 1024
+const maxPathBytes = 1024
 
 // collection is one Get under way.
 type collection struct {
@@ -30,9 +31,9 @@ func (s *scratch) get(request wire.Get, out *wire.Writer) {
 	_ = os.Chmod(wire.Sandbox, 0o755)
 	c := &collection{Get: request, root: s.sandbox, out: out, matched: map[string]bool{}}
 	c.walk(".")
-	for _, glob := range c.Globs {
-		if !c.matched[glob] {
-			c.skip(glob, "nothing matches")
+	for _, pattern := range c.Globs {
+		if !c.matched[pattern] {
+			c.skip(pattern, "nothing matches")
 		}
 	}
 }
@@ -46,9 +47,9 @@ func (c *collection) walk(dir string) {
 		name := strings.TrimPrefix(dir+"/"+entry.Name(), "./")
 		switch {
 		case c.Except != "" && strings.HasPrefix(name, c.Except):
-		case entry.IsDir() && !c.leadsOn(name), !entry.IsDir() && !c.matches(name):
-		case len(name) > longestPath:
-			c.skip(name[:longestPath], "the path is too long")
+		case entry.IsDir() && !c.mayMatchUnder(name), !entry.IsDir() && !c.matches(name):
+		case len(name) > maxPathBytes:
+			c.skip(name[:maxPathBytes], "the path is too long")
 		case !utf8.ValidString(name):
 			c.skip(name, "the name is not UTF-8")
 		case entry.IsDir():
@@ -65,22 +66,15 @@ func (c *collection) walk(dir string) {
 	}
 }
 
-// leadsOn reports whether a match could lie under dir.
-func (c *collection) leadsOn(dir string) bool {
-	for _, glob := range c.Globs {
-		base, _ := doublestar.SplitPattern(glob)
-		if base == "." || strings.HasPrefix(dir+"/", base+"/") || strings.HasPrefix(base, dir+"/") {
-			return true
-		}
-	}
-	return false
+func (c *collection) mayMatchUnder(dir string) bool {
+	return slices.ContainsFunc(c.Globs, func(pattern string) bool { return glob.MayMatchUnder(pattern, dir) })
 }
 
-// matches takes a plain name of a folder to mean all that is in it.
+// matches also notes which patterns have matched.
 func (c *collection) matches(name string) (found bool) {
-	for _, glob := range c.Globs {
-		if glob == "." || name == glob || strings.HasPrefix(name, glob+"/") || doublestar.MatchUnvalidated(glob, name) {
-			c.matched[glob], found = true, true
+	for _, pattern := range c.Globs {
+		if glob.MatchFile(pattern, name) {
+			c.matched[pattern], found = true, true
 		}
 	}
 	return found
@@ -104,8 +98,8 @@ func (c *collection) send(name string) error {
 	}
 	c.Files, c.Bytes = c.Files-1, c.Bytes-info.Size()
 	c.out.Queue(wire.Encode(wire.KindFile, wire.File{Path: name, Size: info.Size(), Executable: info.Mode()&0o100 != 0}))
-	buffer, _ := pumpBuffers.Get().(*[wire.MaxData]byte)
-	defer pumpBuffers.Put(buffer)
+	buffer, _ := copyBuffers.Get().(*[wire.MaxData]byte)
+	defer copyBuffers.Put(buffer)
 	for content := io.LimitReader(file, info.Size()); ; {
 		n, _ := content.Read(buffer[:])
 		if c.out.Queue(wire.Frame{Kind: wire.KindData, Payload: buffer[:n]}); n == 0 {

@@ -12,7 +12,7 @@ import (
 var errNoSuchName = errors.New("no such name")
 
 func serveDNS(server *net.UDPConn, resolve func(name string) (netip.Addr, error)) {
-	lookups := make(chan struct{}, mostLookups)
+	lookups := make(chan struct{}, maxLookups)
 	for {
 		query := make([]byte, 1500)
 		n, client, err := server.ReadFromUDPAddrPort(query)

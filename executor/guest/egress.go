@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	mostListeners = 4096
-	mostLookups   = 64
+	maxListeners = 4096
+	maxLookups   = 64
 )
 
 // egress gives each name that the worker allows a loopback address of its own, and listens there. The
@@ -40,7 +40,7 @@ type egress struct {
 
 func newEgress(out *wire.Writer) *egress {
 	return &egress{
-		tunnel: wire.NewTunnel(out, nil), streams: make(chan struct{}, wire.MaxStreams-mostLookups),
+		tunnel: wire.NewTunnel(out, nil), streams: make(chan struct{}, wire.MaxStreams-maxLookups),
 		addresses: map[string]netip.Addr{}, listeners: map[netip.AddrPort]wire.Open{},
 	}
 }
@@ -83,7 +83,7 @@ func (e *egress) resolve(name string) (netip.Addr, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if address, known = e.addresses[name]; !known {
-		if len(e.listeners)+len(ports)/2 > mostListeners || len(e.addresses) >= mostListeners {
+		if len(e.listeners)+len(ports)/2 > maxListeners || len(e.addresses) >= maxListeners {
 			return netip.Addr{}, errors.New("too many names")
 		}
 		n := len(e.addresses) + 1

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/bits"
 	"os"
-	"strings"
 	"syscall"
 	"unsafe"
 
@@ -17,7 +16,7 @@ import (
 // it. Since it needs nothing else, the guest's own memory is left out of the fork, which makes that cheap.
 
 const (
-	mostSteps  = 32
+	maxSteps   = 32
 	sigsetSize = 8
 )
 
@@ -29,7 +28,7 @@ type step struct {
 
 // script is the shared memory. It holds no Go pointers.
 type script struct {
-	steps [mostSteps]step
+	steps [maxSteps]step
 	count int
 	// A child that gives up leaves the step and the error here.
 	failed int
@@ -42,26 +41,26 @@ type script struct {
 type forker struct {
 	script *script
 	used   int
-	what   [mostSteps]string
+	what   [maxSteps]string
 	forks  uint
 }
 
-// withhold leaves the guest's own memory out of forks. What the runtime maps later needs another call.
-func withhold() {
-	mappings, _ := os.ReadFile("/proc/self/maps")
-	for line := range strings.Lines(string(mappings)) {
-		var (
-			start, end uintptr
-			access     string
-		)
-		if _, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &access); err == nil && (access == "rw-p" || access == "---p") {
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTFORK)
+// excludeHeapFromForks leaves the guest's own memory out of forks. What the Go runtime maps later needs another call.
+func excludeHeapFromForks() {
+	self, err := proc.Self()
+	if err != nil {
+		return
+	}
+	mappings, _ := self.ProcMaps()
+	for _, m := range mappings {
+		if p := m.Perms; p.Private && !p.Execute && p.Read == p.Write {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTFORK)
 		}
 	}
 }
 
 func newForker() (*forker, error) {
-	withhold()
+	excludeHeapFromForks()
 	shared, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(script{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, fmt.Errorf("map memory: %w", err)
@@ -106,7 +105,7 @@ func (f *forker) texts(all []string) uintptr {
 // start forks a child that takes the steps, the last of which should be an exec.
 func (f *forker) start() (pid int, err error) {
 	if f.forks++; f.forks >= 8 && (bits.OnesCount(f.forks) == 1 || f.forks%256 == 0) {
-		withhold()
+		excludeHeapFromForks()
 	}
 	child, errno := fork(f.script, uintptr(os.Getpagesize()))
 	if errno != 0 {
@@ -141,7 +140,7 @@ func fork(s *script, page uintptr) (pid uintptr, errno syscall.Errno) {
 		_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&before)), 0, sigsetSize, 0, 0)
 		return pid, errno
 	}
-	for i := 0; i < s.count && i < mostSteps; i++ {
+	for i := 0; i < s.count && i < maxSteps; i++ {
 		next := &s.steps[i]
 		_, _, errno = syscall.RawSyscall6(next.trap, next.args[0], next.args[1], next.args[2], next.args[3], next.args[4], 0)
 		if errno != 0 && !next.optional {

@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,19 +18,19 @@ import (
 )
 
 type guest struct {
-	born     time.Time
+	readyAt  time.Time
 	out      *wire.Writer
 	commands chan func()
 	children chan os.Signal
 	// found has the path of each program that was looked for.
 	found map[string]string
 
-	account account
-	meter   meter
-	scratch *scratch
-	sentry  *sentry
-	forker  *forker
-	egress  *egress
+	account        account
+	meter          meter
+	scratch        *scratch
+	seccompMonitor *seccompMonitor
+	forker         *forker
+	egress         *egress
 	// resident is nil unless one is running. One that did not start is not tried again.
 	resident       *resident
 	residentFailed bool
@@ -63,7 +62,7 @@ func Serve() error {
 	if err := g.prepare(); err != nil {
 		hello.Fault = err.Error()
 	}
-	g.born = time.Now()
+	g.readyAt = time.Now()
 	if err := g.out.Send(wire.Encode(wire.KindHello, hello)); err != nil {
 		return fmt.Errorf("greet: %w", err)
 	}
@@ -77,21 +76,28 @@ func Serve() error {
 }
 
 func (g *guest) prepare() (err error) {
-	// Whatever started the guest may have left descriptors open, and no job may inherit them.
-	inherited, err := os.ReadDir("/proc/self/fd")
+	if procErr != nil {
+		return procErr
+	}
+	self, err := proc.Self()
 	if err != nil {
 		return err
 	}
-	for _, entry := range inherited {
-		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
-			unix.CloseOnExec(fd)
+	// Whatever started the guest may have left descriptors open, and no job may inherit them.
+	inherited, err := self.FileDescriptors()
+	if err != nil {
+		return err
+	}
+	for _, fd := range inherited {
+		if fd > 2 {
+			unix.CloseOnExec(int(fd))
 		}
 	}
 	if g.account, err = openAccount(); err != nil {
 		return err
 	}
 	g.meter = openMeter()
-	if g.sentry, err = postSentry(g.out, g.account.shared); err != nil {
+	if g.seccompMonitor, err = startSeccompMonitor(g.out, g.account.shared); err != nil {
 		return err
 	}
 	if g.forker, err = newForker(); err != nil {
@@ -129,7 +135,7 @@ func (g *guest) listen(in *wire.Reader) error {
 			}
 		case wire.KindReset:
 			g.commands <- func() {
-				if g.resident == nil { // With one, no program keeps its processes.
+				if g.resident == nil { // With a resident, each program's processes were killed at its end.
 					killAll(new(usage))
 				}
 				g.done(g.scratch.reset())
@@ -140,7 +146,7 @@ func (g *guest) listen(in *wire.Reader) error {
 				g.commands <- func() { g.egress.fault = g.egress.open(request) }
 			}
 		case wire.KindStdin:
-			err = current.offerInput(frame.Payload)
+			err = current.queueInput(frame.Payload)
 		case wire.KindKill:
 			current.stop(wire.CauseKill)
 		case wire.KindExtend:
@@ -156,7 +162,7 @@ func (g *guest) listen(in *wire.Reader) error {
 	}
 }
 
-// next passes the tunnel its frames, which can come between any two others.
+// next returns the next frame that is not the tunnel's. Those can come between any two others.
 func (g *guest) next(in *wire.Reader) (wire.Frame, error) {
 	for {
 		frame, err := in.Next()
@@ -183,7 +189,7 @@ func (g *guest) work() {
 	}
 }
 
-// put reads a file's content on the worker goroutine's turn, straight from the stream.
+// put waits for the commands before it, and then has the file's content read straight from the stream.
 func (g *guest) put(frame wire.Frame, in *wire.Reader) error {
 	file, err := wire.Decode[wire.File](frame)
 	if err != nil {

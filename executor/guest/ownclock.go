@@ -1,11 +1,6 @@
 package guest
 
 import (
-	"bytes"
-	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,72 +10,72 @@ import (
 const (
 	// turnAllowance covers the pipes and wake-ups of one turn of an interactive program.
 	turnAllowance = time.Millisecond
-	// beat is how often a program's threads are looked at.
-	beat = 100 * time.Millisecond
+	// sampleInterval is how often the scheduler's figures for a program's threads are read.
+	sampleInterval = 100 * time.Millisecond
 )
 
-// ownClock counts the time that is a program's own doing. It leaves out waiting for a processor, for
-// input that is on its way, and for output to be taken.
+// ownClock measures a program's time against its OwnWall. It leaves out what is not the program's doing:
+// waiting for a processor, for input that is on its way, and for its output to be taken.
 type ownClock struct {
 	program *program
-	// threads is what the last look found, by folder in /proc.
-	threads map[string]thread
+	// threads is the last sample, by thread id.
+	threads map[int]threadTimes
 
 	mu sync.Mutex
-	// began moves on by all that is excused.
+	// began moves forward by each delay that is left out.
 	began time.Time
-	// quiet is when the program last wrote or was given input, and deaf that it will be given no more.
-	quiet time.Time
-	deaf  bool
+	// lastIO is when the program last wrote or was given input.
+	lastIO      time.Time
+	inputClosed bool
 }
 
 func newOwnClock(p *program) *ownClock {
-	c := &ownClock{program: p, began: time.Now(), quiet: time.Now()}
+	c := &ownClock{program: p, began: time.Now(), lastIO: time.Now()}
 	if p.Interactive {
-		c.look() // The guest has waited before.
+		c.sample() // So that the guest's earlier waits are not counted.
 	}
 	return c
 }
 
-// fed is told of input, or of its end, for which the guest has waited since some time.
-func (c *ownClock) fed(since time.Time, end bool) {
+// inputArrived leaves out the time since the guest began to wait for this input, or for the input's end.
+func (c *ownClock) inputArrived(waitingSince time.Time, end bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.program.Interactive {
-		since = c.quiet.Add(-turnAllowance)
+		waitingSince = c.lastIO.Add(-turnAllowance)
 	}
-	c.deaf = end
-	c.excuse(since)
+	c.inputClosed = end
+	c.exclude(waitingSince)
 }
 
-// wrote is told of output that the guest has been passing on since some time.
-func (c *ownClock) wrote(since time.Time) {
+// outputSent leaves out the time since the guest began to pass some output on.
+func (c *ownClock) outputSent(since time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.excuse(since)
+	c.exclude(since)
 }
 
-func (c *ownClock) excuse(since time.Time) {
-	c.quiet = time.Now()
-	if c.began = c.began.Add(c.quiet.Sub(since)); c.began.After(c.quiet) {
-		c.began = c.quiet
+func (c *ownClock) exclude(since time.Time) {
+	c.lastIO = time.Now()
+	if c.began = c.began.Add(c.lastIO.Sub(since)); c.began.After(c.lastIO) {
+		c.began = c.lastIO
 	}
 }
 
-// watch stops a program that passes its OwnWall before finished is closed. While an interactive one may
-// be waiting for an answer, only the worker can tell whose doing that is, so it is reported as stalled.
-func (c *ownClock) watch(finished <-chan struct{}, stalled func()) {
+// enforce stops a program that passes its OwnWall before finished is closed. An interactive program may be
+// waiting for an answer, and only the worker can tell whose fault that is, so it is reported as stalled instead.
+func (c *ownClock) enforce(finished <-chan struct{}, stalled func()) {
 	p := c.program
-	var starved time.Duration
-	c.follow(finished, func(lately demand) {
-		if starved += lately.longestWait; p.Interactive {
-			starved += lately.guestWaited
+	var waitedForCPU time.Duration
+	c.sampleUntil(finished, func(recent cpuDemand) {
+		if waitedForCPU += recent.longestWait; p.Interactive {
+			waitedForCPU += recent.guestWaited
 		}
 		c.mu.Lock()
-		left := p.OwnWall + starved - time.Since(c.began)
-		inDoubt := p.Interactive && !c.deaf && left+time.Since(c.quiet) > 0
+		left := p.OwnWall + waitedForCPU - time.Since(c.began)
+		mayAwaitAnswer := p.Interactive && !c.inputClosed && left+time.Since(c.lastIO) > 0
 		c.mu.Unlock()
-		if left <= 0 && inDoubt {
+		if left <= 0 && mayAwaitAnswer {
 			stalled()
 		} else if left <= 0 {
 			p.stop(wire.CauseOwnWall)
@@ -88,64 +83,67 @@ func (c *ownClock) watch(finished <-chan struct{}, stalled func()) {
 	})
 }
 
-// watchIdle reports a program as stalled whenever it has hardly wanted a processor for a while.
-func (c *ownClock) watchIdle(finished <-chan struct{}, stalled func()) {
+// reportIdle reports a program as stalled whenever it has hardly wanted a processor for several samples.
+func (c *ownClock) reportIdle(finished <-chan struct{}, stalled func()) {
 	const enough = 3
-	beats := 0
-	c.follow(finished, func(lately demand) {
-		if beats++; lately.runnable || lately.wanted > beat/20 {
-			beats = 0
-		} else if beats >= enough {
+	idleSamples := 0
+	c.sampleUntil(finished, func(recent cpuDemand) {
+		if idleSamples++; recent.runnable || recent.wanted > sampleInterval/20 {
+			idleSamples = 0
+		} else if idleSamples >= enough {
 			stalled()
 		}
 	})
 }
 
-func (c *ownClock) follow(finished <-chan struct{}, each func(demand)) {
-	ticker := time.NewTicker(beat)
+func (c *ownClock) sampleUntil(finished <-chan struct{}, each func(cpuDemand)) {
+	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-finished:
 			return
 		case <-ticker.C:
-			each(c.look())
+			each(c.sample())
 		}
 	}
 }
 
-// thread is the kernel's totals for one.
-type thread struct{ ran, waited time.Duration }
+// threadTimes is how long a thread has run, and waited for a processor.
+type threadTimes struct{ ran, waited time.Duration }
 
-// demand is what the threads that are alive have asked of the processors since the last look.
-type demand struct {
-	// wanted is the time for which the program's ran or waited to. longestWait is the most that one waited,
-	// since a sum would let threads earn time by keeping each other waiting.
-	wanted, longestWait time.Duration
-	runnable            bool
-	guestWaited         time.Duration
+// cpuDemand is what the living threads have asked of the processors since the last sample.
+type cpuDemand struct {
+	// wanted is the time for which the program's threads ran or waited to run.
+	wanted time.Duration
+	// longestWait is the most that one thread waited. A sum would let threads earn time by keeping each other waiting.
+	longestWait time.Duration
+	runnable    bool
+	guestWaited time.Duration
 }
 
-func (c *ownClock) look() (d demand) {
-	folders, _ := filepath.Glob("/proc/[0-9]*/task/*")
+func (c *ownClock) sample() (d cpuDemand) {
 	before := c.threads
-	c.threads = make(map[string]thread, len(folders))
-	for _, folder := range folders {
-		var now thread
-		text, _ := os.ReadFile(folder + "/schedstat")
-		if _, err := fmt.Sscan(string(text), &now.ran, &now.waited); err != nil {
-			continue
-		}
-		c.threads[folder] = now
-		waited := now.waited - before[folder].waited
-		if strings.HasPrefix(folder, "/proc/1/") {
-			d.guestWaited += waited
-			continue
-		}
-		d.wanted, d.longestWait = d.wanted+now.ran-before[folder].ran+waited, max(d.longestWait, waited)
-		if c.program.OwnWall == 0 && !d.runnable { // A wait shows in the totals only once it is over.
-			text, _ = os.ReadFile(folder + "/stat")
-			d.runnable = bytes.HasPrefix(text[bytes.LastIndexByte(text, ')')+1:], []byte(" R"))
+	c.threads = make(map[int]threadTimes, len(before))
+	for _, pid := range append(listPIDs(), 1) {
+		threads, _ := proc.AllThreads(pid)
+		for _, thread := range threads {
+			totals, err := thread.Schedstat()
+			if err != nil {
+				continue
+			}
+			now := threadTimes{time.Duration(totals.RunningNanoseconds), time.Duration(totals.WaitingNanoseconds)}
+			c.threads[thread.PID] = now
+			ran, waited := now.ran-before[thread.PID].ran, now.waited-before[thread.PID].waited
+			if pid == 1 {
+				d.guestWaited += waited
+				continue
+			}
+			d.wanted, d.longestWait = d.wanted+ran+waited, max(d.longestWait, waited)
+			if c.program.OwnWall == 0 && !d.runnable { // A wait shows in the totals only once it is over.
+				stat, _ := thread.Stat()
+				d.runnable = stat.State == "R"
+			}
 		}
 	}
 	return d

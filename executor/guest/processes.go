@@ -1,62 +1,45 @@
 package guest
 
 import (
-	"bytes"
-	"os"
 	"slices"
-	"strconv"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
-// clockTick is the unit of times in /proc, on every architecture that Go supports.
-const clockTick = 10 * time.Millisecond
-
 type process struct {
 	pid, parent, session, threads int
-	born                          int64
+	startTime                     uint64
 	// cpu includes the children that it has waited for.
 	cpu      time.Duration
 	resident int64
 }
 
+// proc is the box's /proc, without which the guest does not start.
+var proc, procErr = procfs.NewDefaultFS()
+
+// clockTick is the unit of times in /proc, on every architecture that Go supports.
+const clockTick = 10 * time.Millisecond
+
 func readProcess(pid int) (process, bool) {
-	file, err := openLive("/proc/" + strconv.Itoa(pid) + "/stat")
+	p, err := proc.Proc(pid)
 	if err != nil {
 		return process{}, false
 	}
-	defer unix.Close(int(file))
-	var buffer [1024]byte
-	text := file.read(buffer[:])
-	// The fields are numbered as in proc(5). The second is a name, which can hold anything.
-	fields := bytes.Fields(text[bytes.LastIndexByte(text, ')')+1:])
-	if len(fields) < 22 {
-		return process{}, false
-	}
-	field := func(n int) int64 {
-		value, _ := strconv.ParseInt(string(fields[n-3]), 10, 64)
-		return value
-	}
+	stat, err := p.Stat()
 	return process{
-		pid: pid, parent: int(field(4)), session: int(field(6)), threads: int(field(20)), born: field(22),
-		cpu:      time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick,
-		resident: field(24) * int64(os.Getpagesize()),
-	}, true
+		pid: pid, parent: stat.PPID, session: stat.Session, threads: stat.NumThreads, startTime: stat.Starttime,
+		cpu: time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * clockTick, resident: int64(stat.ResidentMemory()),
+	}, err == nil
 }
 
 // listPIDs returns all but the guest's.
 func listPIDs() (pids []int) {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
-	for _, name := range names {
-		if name[0] <= '9' && name != "1" {
-			pid, _ := strconv.Atoi(name)
-			pids = append(pids, pid)
+	all, _ := proc.AllProcs()
+	for _, p := range all {
+		if p.PID != 1 {
+			pids = append(pids, p.PID)
 		}
 	}
 	return pids
@@ -78,14 +61,14 @@ func cpuOf(processes []process) (total time.Duration) {
 	return total
 }
 
-// newcomers returns the processes that are neither elders, nor in an elder's session, nor descended from those.
-func newcomers(elders []process) []process {
+// newProcesses returns the processes that are not preexisting, nor in the session of one that is, nor descended from those.
+func newProcesses(preexisting []process) []process {
 	left, spared := listProcesses(), map[int]bool{}
 	for before := -1; before != len(left); {
 		before = len(left)
 		left = slices.DeleteFunc(left, func(p process) bool {
-			spared[p.pid] = spared[p.parent] || slices.ContainsFunc(elders, func(elder process) bool {
-				return elder.session == p.session || (elder.pid == p.pid && elder.born == p.born)
+			spared[p.pid] = spared[p.parent] || slices.ContainsFunc(preexisting, func(old process) bool {
+				return old.session == p.session || (old.pid == p.pid && old.startTime == p.startTime)
 			})
 			return spared[p.pid]
 		})
@@ -93,11 +76,11 @@ func newcomers(elders []process) []process {
 	return left
 }
 
-// killNewcomers ends one program's processes and spares the elders, unless they multiply too fast for that.
-func killNewcomers(u *usage, elders []process) {
-	for try := 0; len(elders) > 0 && try < 200; try++ {
+// killNewProcesses ends one program's processes and spares the preexisting ones. If the program forks too fast for that, it kills all.
+func killNewProcesses(u *usage, preexisting []process) {
+	for try := 0; len(preexisting) > 0 && try < 200; try++ {
 		u.reap(unix.WNOHANG)
-		victims := newcomers(elders)
+		victims := newProcesses(preexisting)
 		if len(victims) == 0 && u.ended {
 			return
 		}

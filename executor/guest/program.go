@@ -28,7 +28,7 @@ func newProgram(request wire.Exec) *program {
 	return p
 }
 
-func (p *program) offerInput(data []byte) error {
+func (p *program) queueInput(data []byte) error {
 	select {
 	case p.input <- bytes.Clone(data):
 		return nil
@@ -46,10 +46,10 @@ func (p *program) stop(cause wire.Cause) {
 }
 
 func (g *guest) leaseLeft(p *program) time.Duration {
-	return time.Duration(p.lease.Load()) - time.Since(g.born)
+	return time.Duration(p.lease.Load()) - time.Since(g.readyAt)
 }
 
-// run returns once the program has ended and its output is queued. Unless it may keep them, all that it
+// run returns once the program has ended and its output is queued. Unless Keep is set, every process that it
 // started is dead too.
 func (g *guest) run(p *program) wire.Exit {
 	if err := cmp.Or(g.scratch.fault, g.scratch.makeDir(p.Dir)); err != nil {
@@ -63,17 +63,17 @@ func (g *guest) run(p *program) wire.Exit {
 	} else if g.egress.fault != nil {
 		return wire.Exit{Fault: g.egress.fault.Error()}
 	}
-	g.host(p.Resident)
+	g.ensureResident(p.Resident)
 	streams, err := openStreams(p, g.account, g.out)
 	if err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
 	before := reading{cpu: g.meter.cpu(), memoryKills: g.meter.memoryKills(0)}
 	if p.Keep && new(usage).reap(unix.WNOHANG) {
-		before.elders = listProcesses()
+		before.preexisting = listProcesses()
 	}
 	before.time = time.Now()
-	pid, err := g.spawn(p.Exec, streams.far)
+	pid, err := g.spawn(p.Exec, streams.programEnds)
 	streams.start()
 	if err != nil {
 		streams.finish()
@@ -85,11 +85,11 @@ func (g *guest) run(p *program) wire.Exit {
 	if !p.Keep {
 		g.killJob(spent)
 	} else if exit.Cause != "" {
-		killNewcomers(spent, before.elders)
+		killNewProcesses(spent, before.preexisting)
 	}
 	exit.CPU, exit.Memory = g.cpuSince(before, spent), spent.peak
 	overflowed := streams.finish()
-	g.sentry.settle()
+	g.seccompMonitor.reportRest()
 	if err := g.forker.fault(); err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
@@ -117,26 +117,26 @@ type reading struct {
 	time        time.Time
 	cpu         time.Duration
 	memoryKills int64
-	// elders are the processes that earlier programs left running.
-	elders []process
+	// preexisting has the processes that earlier programs left running.
+	preexisting []process
 }
 
 // cpuSince is the program's CPU time. The box's total will not do if it has other processes too.
 func (g *guest) cpuSince(before reading, spent *usage) time.Duration {
-	if len(before.elders) == 0 {
+	if len(before.preexisting) == 0 {
 		return max(spent.cpu, g.meter.cpu()-before.cpu)
 	}
-	return spent.cpu + cpuOf(newcomers(before.elders))
+	return spent.cpu + cpuOf(newProcesses(before.preexisting))
 }
 
 // watch waits for the main process to end, or for a cause to stop it.
 func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 	// The job can undo its affinity, so its CPU time can grow at the pace of every core.
-	nap := func(cpuLeft time.Duration) time.Duration {
+	untilNextCheck := func(cpuLeft time.Duration) time.Duration {
 		soonest := max(cpuLeft/time.Duration(runtime.NumCPU()), 2*time.Millisecond)
 		return min(g.meter.interval(), soonest, p.Wall-time.Since(before.time), g.leaseLeft(p))
 	}
-	timer := time.NewTimer(nap(p.CPU))
+	timer := time.NewTimer(untilNextCheck(p.CPU))
 	defer timer.Stop()
 	for {
 		select {
@@ -156,20 +156,20 @@ func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 				return wire.CauseLease
 			case g.meter.memoryKills(p.Memory) > before.memoryKills:
 				return wire.CauseMemory
-			case g.crowded(p):
+			case g.hasTooManyProcesses(p):
 				return wire.CauseProcesses
 			case time.Since(before.time) >= p.Wall:
 				return wire.CauseWall
 			case cpuLeft <= 0:
 				return wire.CauseCPU
 			}
-			timer.Reset(nap(cpuLeft))
+			timer.Reset(untilNextCheck(cpuLeft))
 		}
 	}
 }
 
-// crowded stands in for RLIMIT_NPROC, which gVisor may ignore. It goes by the meter's last reading.
-func (g *guest) crowded(p *program) bool {
+// hasTooManyProcesses does the work of RLIMIT_NPROC, which gVisor may ignore, from the meter's last reading.
+func (g *guest) hasTooManyProcesses(p *program) bool {
 	polled, ok := g.meter.(*pollMeter)
 	return ok && !g.account.shared && polled.threads > p.Processes
 }

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// residentPatience is for its start, and for each fork. It is within what the worker allows past a wall limit.
-	residentPatience = 4 * time.Second
+	// residentTimeout bounds its start, and each fork. It is shorter than the worker waits past a wall limit.
+	residentTimeout = 4 * time.Second
 	// A request must fit in a pipe.
-	longestRequest = 60 << 10
+	maxForkRequest = 60 << 10
 )
 
 // resident is an interpreter that forks for each job. It runs as root, like the guest, so no job can
@@ -40,23 +40,23 @@ type forkRequest struct {
 	Limits    [][2]uint64
 }
 
-// host has the box hold the resident that a program wants, if it can, and no other. Nothing of a job may be alive.
-func (g *guest) host(wanted *wire.Resident) {
+// ensureResident starts the resident that a program wants, if it can, and stops any other. No process of a job may be alive.
+func (g *guest) ensureResident(wanted *wire.Resident) {
 	if r := g.resident; r != nil {
 		if wanted != nil && slices.Equal(r.Argv, wanted.Argv) && slices.Equal(r.Env, wanted.Env) && unix.Kill(r.pid, 0) == nil {
 			return
 		}
-		g.evict(new(usage))
+		g.stopResident(new(usage))
 	}
 	if wanted == nil || g.account.shared || g.residentFailed {
 		return
 	}
 	if g.residentFailed = g.startResident(*wanted) != nil; g.residentFailed {
-		g.evict(new(usage))
+		g.stopResident(new(usage))
 	}
 }
 
-func (g *guest) evict(u *usage) {
+func (g *guest) stopResident(u *usage) {
 	if killAll(u); g.resident != nil {
 		_ = g.resident.control.Close()
 	}
@@ -91,14 +91,14 @@ func (g *guest) startResident(wanted wire.Resident) error {
 		_ = unix.Close(pipe[1])
 	}
 	if _ = unix.Close(ends[1]); err == nil {
-		_, err = g.resident.hear()
+		_, err = g.resident.readReply()
 	}
 	return err
 }
 
-func (r *resident) hear() (string, error) {
+func (r *resident) readReply() (string, error) {
 	var reply [256]byte
-	_ = r.control.SetReadDeadline(time.Now().Add(residentPatience))
+	_ = r.control.SetReadDeadline(time.Now().Add(residentTimeout))
 	n, err := r.control.Read(reply[:])
 	return string(reply[:n]), err
 }
@@ -115,7 +115,7 @@ func (g *guest) fork(request wire.Exec, stdio [3]int) (pid int, err error) {
 		message.Limits = append(message.Limits, [2]uint64{uint64(limit.resource), limit.value})
 	}
 	encoded, err := json.Marshal(message)
-	if err != nil || len(encoded) > longestRequest {
+	if err != nil || len(encoded) > maxForkRequest {
 		return 0, errTooLong
 	}
 	var pipe [2]int
@@ -135,10 +135,10 @@ func (g *guest) fork(request wire.Exec, stdio [3]int) (pid int, err error) {
 	}
 	var reply string
 	if err == nil {
-		reply, err = g.resident.hear()
+		reply, err = g.resident.readReply()
 	}
 	if pid, _ = strconv.Atoi(reply); pid < 2 {
-		g.evict(new(usage))
+		g.stopResident(new(usage))
 		return 0, fmt.Errorf("the resident interpreter did not fork: %s %w", reply, err)
 	}
 	return pid, nil
@@ -151,7 +151,7 @@ func (g *guest) killJob(u *usage) {
 		return
 	}
 	// After one signal to all of the user's processes none can fork, so a listing misses none.
-	for try := 0; try < 100 && g.account.killOwn() == nil; try++ {
+	for try := 0; try < 100 && g.account.killProcesses() == nil; try++ {
 		u.reap(unix.WNOHANG)
 		switch left := listPIDs(); {
 		case len(left) == 1 && left[0] == g.resident.pid:
@@ -161,12 +161,12 @@ func (g *guest) killJob(u *usage) {
 		}
 		time.Sleep(time.Duration(try+1) * 100 * time.Microsecond)
 	}
-	g.evict(u)
+	g.stopResident(u)
 }
 
-// killOwn kills the user's processes and spares root's. For that moment the thread has the user's rights, under
-// a real id that is nobody's, so that the user cannot signal it in turn.
-func (a account) killOwn() error {
+// killProcesses kills the job user's processes and spares root's. For that call the thread takes the user's effective
+// id, and a real id that nobody has, so that the user cannot signal it in turn.
+func (a account) killProcesses() error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, uintptr(a.id-1), uintptr(a.id), 0); errno != 0 {

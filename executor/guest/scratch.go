@@ -21,7 +21,7 @@ var errSocket = errors.New("a TCP socket lingers")
 type scratch struct {
 	owner   account
 	sandbox *os.Root
-	places  []*os.File
+	folders []*os.File
 	ipc     []liveFile
 	sockets []liveFile
 	// fault is the first failure to put a file; the next program reports it instead of starting.
@@ -37,7 +37,7 @@ func openScratch(owner account) (*scratch, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		s.places = append(s.places, place)
+		s.folders = append(s.folders, place)
 	}
 	// A kernel that lacks one of these tables lacks what it would list.
 	for _, table := range []string{"shm", "msg", "sem"} {
@@ -122,7 +122,7 @@ func (s *scratch) makeDir(dir string) error {
 // reset removes all that a job left, whose processes must be dead, and then checks. What cannot be removed fails the check.
 func (s *scratch) reset() error {
 	s.fault = nil
-	for _, place := range s.places {
+	for _, place := range s.folders {
 		if err := empty(place); err != nil {
 			return fmt.Errorf("empty %s: %w", place.Name(), err)
 		}

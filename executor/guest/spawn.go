@@ -28,7 +28,7 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	// A session tells one job's processes from those that earlier jobs left, and costs the scheduler a group.
+	// A session tells one job's processes from those that earlier jobs left. It is slower to start than a process group.
 	if request.Keep {
 		f.add("start a session", unix.SYS_SETSID)
 	} else {

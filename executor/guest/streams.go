@@ -16,14 +16,14 @@ import (
 // flushDelay lets a short program's output and its Exit share one write.
 const flushDelay = 10 * time.Millisecond
 
-var pumpBuffers = sync.Pool{New: func() any { return new([wire.MaxData]byte) }}
+var copyBuffers = sync.Pool{New: func() any { return new([wire.MaxData]byte) }}
 
 // streams carries a program's standard input, output and error.
 type streams struct {
-	program *program
-	out     *wire.Writer
-	near    [3]*os.File
-	far     [3]int
+	program     *program
+	out         *wire.Writer
+	guestEnds   [3]*os.File
+	programEnds [3]int
 
 	written  atomic.Int64
 	flushing atomic.Bool
@@ -31,56 +31,56 @@ type streams struct {
 	unsent   atomic.Int32
 	clock    *ownClock
 	finished chan struct{}
-	pumps    sync.WaitGroup
+	copiers  sync.WaitGroup
 }
 
 func openStreams(p *program, user account, out *wire.Writer) (*streams, error) {
 	s := &streams{program: p, out: out, finished: make(chan struct{})}
-	for i := range s.near {
+	for i := range s.guestEnds {
 		ends, err := user.pipe()
 		if err != nil {
 			return nil, fmt.Errorf("make a pipe: %w", err)
 		}
-		near, far := ends[0], ends[1]
+		ours, theirs := ends[0], ends[1]
 		if i == 0 {
-			near, far = far, near
+			ours, theirs = theirs, ours
 		}
-		if err := unix.SetNonblock(near, true); err != nil {
+		if err := unix.SetNonblock(ours, true); err != nil {
 			return nil, fmt.Errorf("prepare a pipe: %w", err)
 		}
-		s.near[i], s.far[i] = os.NewFile(uintptr(near), "pipe"), far
+		s.guestEnds[i], s.programEnds[i] = os.NewFile(uintptr(ours), "pipe"), theirs
 	}
 	return s, nil
 }
 
-// start is called once the program holds the far ends.
+// start is called once the program holds its ends of the pipes.
 func (s *streams) start() {
-	for _, fd := range s.far {
+	for _, fd := range s.programEnds {
 		_ = unix.Close(fd)
 	}
 	stalled := func() { _ = s.out.Send(wire.Frame{Kind: wire.KindStdout}) }
 	if s.clock = newOwnClock(s.program); s.program.OwnWall > 0 {
-		s.pumps.Go(func() { s.clock.watch(s.finished, stalled) })
+		s.copiers.Go(func() { s.clock.enforce(s.finished, stalled) })
 	} else if s.program.Interactive {
-		s.pumps.Go(func() { s.clock.watchIdle(s.finished, stalled) })
+		s.copiers.Go(func() { s.clock.reportIdle(s.finished, stalled) })
 	}
-	s.pumps.Go(func() { s.feed(s.near[0]) })
-	s.pumps.Go(func() { s.pump(s.near[1], wire.KindStdout) })
-	s.pumps.Go(func() { s.pump(s.near[2], wire.KindStderr) })
+	s.copiers.Go(func() { s.copyInput(s.guestEnds[0]) })
+	s.copiers.Go(func() { s.copyOutput(s.guestEnds[1], wire.KindStdout) })
+	s.copiers.Go(func() { s.copyOutput(s.guestEnds[2], wire.KindStderr) })
 }
 
 // finish forwards what is already in the pipes without waiting for them to close, and reports
 // whether the output passed its limit.
 func (s *streams) finish() (overflowed bool) {
-	for _, pipe := range s.near {
+	for _, pipe := range s.guestEnds {
 		_ = pipe.SetDeadline(time.Unix(1, 0))
 	}
 	close(s.finished)
-	s.pumps.Wait()
+	s.copiers.Wait()
 	return s.written.Load() > s.program.Output
 }
 
-func (s *streams) feed(pipe *os.File) {
+func (s *streams) copyInput(pipe *os.File) {
 	defer pipe.Close()
 	for {
 		waiting := time.Now()
@@ -88,7 +88,7 @@ func (s *streams) feed(pipe *os.File) {
 		case <-s.finished:
 			return
 		case data := <-s.program.input:
-			if s.clock.fed(waiting, len(data) == 0); len(data) == 0 {
+			if s.clock.inputArrived(waiting, len(data) == 0); len(data) == 0 {
 				return
 			}
 			if _, err := pipe.Write(data); err != nil {
@@ -104,10 +104,10 @@ func (s *streams) feed(pipe *os.File) {
 	}
 }
 
-func (s *streams) pump(pipe *os.File, kind wire.Kind) {
+func (s *streams) copyOutput(pipe *os.File, kind wire.Kind) {
 	defer s.release(pipe)
-	buffer, _ := pumpBuffers.Get().(*[wire.MaxData]byte)
-	defer pumpBuffers.Put(buffer)
+	buffer, _ := copyBuffers.Get().(*[wire.MaxData]byte)
+	defer copyBuffers.Put(buffer)
 	for {
 		if n, err := pipe.Read(buffer[:]); err != nil || !s.forward(kind, buffer[:n]) {
 			break
@@ -124,7 +124,7 @@ func (s *streams) pump(pipe *os.File, kind wire.Kind) {
 	}
 }
 
-// release closes an output pipe. Processes that are kept may go on writing to it, unheard.
+// release closes an output pipe. Processes that are kept may go on writing to it, and that is discarded.
 func (s *streams) release(pipe *os.File) {
 	if !s.program.Keep {
 		_ = pipe.Close()
@@ -154,7 +154,7 @@ func (s *streams) forward(kind wire.Kind, data []byte) bool {
 		data = data[:max(int64(len(data))-excess, 0)]
 	}
 	if len(data) > 0 {
-		defer s.clock.wrote(time.Now())
+		defer s.clock.outputSent(time.Now())
 		if s.out.Queue(wire.Frame{Kind: kind, Payload: data}); s.program.Interactive && kind == wire.KindStdout {
 			s.flush()
 		} else {

@@ -106,13 +106,13 @@ func Decode[M Message](frame Frame) (M, error) {
 // Reader reads frames of a bounded size.
 type Reader struct {
 	in      *bufio.Reader
-	most    uint32
+	limit   uint32
 	payload []byte
 }
 
 // NewReader refuses frames whose payload is longer than most.
-func NewReader(in io.Reader, most uint32) *Reader {
-	return &Reader{in: bufio.NewReaderSize(in, 16<<10), most: most}
+func NewReader(in io.Reader, limit uint32) *Reader {
+	return &Reader{in: bufio.NewReaderSize(in, 16<<10), limit: limit}
 }
 
 // Next returns a frame whose payload is valid until the next call.
@@ -122,8 +122,8 @@ func (r *Reader) Next() (Frame, error) {
 		return Frame{}, err
 	}
 	size := binary.BigEndian.Uint32(header[1:])
-	if size > r.most {
-		return Frame{}, fmt.Errorf("a frame of %d bytes passes the limit of %d", size, r.most)
+	if size > r.limit {
+		return Frame{}, fmt.Errorf("a frame of %d bytes passes the limit of %d", size, r.limit)
 	}
 	r.payload = slices.Grow(r.payload[:0], int(size))[:size]
 	if _, err := io.ReadFull(r.in, r.payload); err != nil {
@@ -168,11 +168,11 @@ func (w *Writer) Send(frame Frame) error {
 	return w.Flush()
 }
 
-// LastWords keeps the start of what a dying guest wrote to its standard error.
-type LastWords []byte
+// StderrHead keeps the start of what a dying guest wrote to its standard error.
+type StderrHead []byte
 
-func (w *LastWords) Write(p []byte) (int, error) {
-	const most = 300
-	*w = append(*w, p[:min(len(p), most-len(*w))]...)
+func (w *StderrHead) Write(p []byte) (int, error) {
+	const limit = 300
+	*w = append(*w, p[:min(len(p), limit-len(*w))]...)
 	return len(p), nil
 }

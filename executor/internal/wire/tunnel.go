@@ -116,7 +116,8 @@ type Stream struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	unread  bytes.Buffer
-	// credit is what this end may still send, room what the other may, and owed what it has yet to be told was read.
+	// credit is how many bytes this end may still send, and room how many the other may. owed counts the bytes
+	// that were read here and not yet returned to the other end as credit.
 	credit, room, owed int
 
 	gotEnd, sentEnd, reset, closed bool

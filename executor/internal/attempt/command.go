@@ -1,0 +1,124 @@
+package attempt
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Clock says what a program's wall limit counts.
+type Clock int
+
+const (
+	// RealTime counts all the time that passes.
+	RealTime Clock = iota + 1
+	// ExcludeHostDelay leaves out waiting for a processor or for the worker, so that a busy host changes no
+	// verdict. The program is still stopped after MaxHostSlowdown times its limit.
+	ExcludeHostDelay
+)
+
+// MaxHostSlowdown is how many times its wall limit a program may take under ExcludeHostDelay.
+const MaxHostSlowdown = 20
+
+// Command returns the run phase's command for a session. The caller may change it before Session.Exec.
+func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Command {
+	c := a.baseCommand(s, job.PhaseRun, argv)
+	c.Stdin = a.config.Job.Stdin
+	if s.box.Spec.Resident {
+		c.Exec.Resident = &wire.Resident{Argv: a.config.Runtime.Resident, Env: environment(a.config.Runtime.Env, s.limits)}
+	}
+	if a.config.Runtime.DeepStack {
+		c.Exec.Stack = int64(s.limits.Memory)
+	}
+	if clock == ExcludeHostDelay {
+		c.Exec.OwnWall, c.Exec.Wall = c.Exec.Wall, MaxHostSlowdown*c.Exec.Wall+c.Exec.CPU
+	}
+	return c
+}
+
+// stepCommand returns the command of a setup script or a compiler, which gets what is left of the setup limit.
+func (a *Attempt) stepCommand(s *Session, phase job.Phase, argv []string) guestconn.Command {
+	c := a.baseCommand(s, phase, argv)
+	c.Exec.Wall = time.Duration(a.config.Limits.Setup) - a.setupUsed
+	c.Exec.CPU = c.Exec.Wall * time.Duration(2*coresFor(s.limits)+2) // Out of reach, so only the wall limit counts.
+	if phase == job.PhaseCompile {
+		c.Exec.Env = environment(a.runtimeEnv(), s.limits, a.config.Job.Env) // A compiler gets no secrets.
+	}
+	return c
+}
+
+func (a *Attempt) baseCommand(s *Session, phase job.Phase, argv []string) guestconn.Command {
+	j, limits := a.config.Job, s.limits
+	c := guestconn.Command{
+		Exec: wire.Exec{
+			Argv: argv, Env: environment(a.runtimeEnv(), limits, j.Env, a.searchPaths(), j.Secrets), Dir: a.layout.Workdir,
+			Wall: time.Duration(limits.Wall), CPU: time.Duration(limits.CPU), Output: int64(limits.Output),
+			Memory: int64(limits.Memory), Processes: limits.Processes, Keep: a.config.Workspace != nil,
+		},
+		Output: func(stream job.Stream, data []byte) { a.sink.Output(phase, stream, data) },
+		Lease:  a.config.Lease,
+	}
+	if a.config.Packages != nil {
+		c.Exec.Path = a.config.Packages.Path
+	}
+	return c
+}
+
+// runtimeEnv returns the variables that the job's own may override.
+func (a *Attempt) runtimeEnv() []string {
+	env := slices.Concat(a.config.Runtime.Env, credentialEnv(a.config.Credentials))
+	if a.config.Packages != nil {
+		env = append(env, a.config.Packages.Env...)
+	}
+	return env
+}
+
+// credentialEnv gives each credential's base URL in its own variable, and all of them as NAME=URL words in another.
+func credentialEnv(credentials []Credential) (env []string) {
+	var all []string
+	for i, c := range credentials {
+		base := "http://" + wire.CredentialAddress(i).String()
+		env, all = append(env, c.Variable+"="+base), append(all, c.Name+"="+base)
+	}
+	if all != nil {
+		env = append(env, "SANDTRAIL_CREDENTIALS="+strings.Join(all, " "))
+	}
+	return env
+}
+
+// searchPaths appends the packages to each search path, such as PYTHONPATH, that the job sets itself.
+func (a *Attempt) searchPaths() map[string]string {
+	if a.config.Packages == nil {
+		return nil
+	}
+	joined := map[string]string{}
+	for _, entry := range a.config.Packages.Env {
+		name, packages, _ := strings.Cut(entry, "=")
+		if own := a.config.Job.Env[name]; strings.HasSuffix(name, "PATH") && own != "" {
+			joined[name] = own + ":" + packages
+		}
+	}
+	return joined
+}
+
+// environment joins NAME=value entries and sets of variables. The guest lets a later entry win.
+func environment(base []string, limits job.Limits, variables ...map[string]string) []string {
+	// Affinity tells most programs how many processors they have; these two tell the rest.
+	cores := strconv.Itoa(coresFor(limits))
+	env := append([]string{"OMP_NUM_THREADS=" + cores, "PYTHON_CPU_COUNT=" + cores}, base...)
+	for _, set := range variables {
+		for _, name := range slices.Sorted(maps.Keys(set)) {
+			env = append(env, name+"="+set[name])
+		}
+	}
+	return env
+}
+
+func coresFor(limits job.Limits) int { return int(math.Ceil(limits.CPUs)) }

@@ -1,0 +1,58 @@
+package attempt
+
+import (
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
+	"github.com/sandtrail/sandtrail/executor/internal/layout"
+	"github.com/sandtrail/sandtrail/executor/internal/pool"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Config is a job, and all that was decided about where it runs.
+type Config struct {
+	Job     job.Job
+	Tenant  string
+	Runtime Runtime
+	// ImageSetup is the image's own setup script, if it has one.
+	ImageDigest, ImageSetup string
+	// Limits has every default filled in.
+	Limits job.Limits
+	// Lease returns the time by which any program must be dead.
+	Lease func() time.Time
+	// Workspace, if set, is the box to use and keep.
+	Workspace *Workspace
+	// Egress, if set, is the job's network, and serves its Credentials.
+	Egress      guestconn.Egress
+	Credentials []Credential
+	// Packages, if set, were installed on demand, which took SetupUsed of the setup limit.
+	Packages  *Packages
+	SetupUsed time.Duration
+	// Secondary marks a program that serves another job, such as a validator. Its failure to get a box is
+	// never ErrNotStarted, since that job may have run.
+	Secondary bool
+}
+
+// Runtime is the part of an executor.Runtime that an attempt needs.
+type Runtime struct {
+	Language      layout.Language
+	CompileLimits job.Limits
+	Env           []string
+	DeepStack     bool
+	// Resident, if set, starts an interpreter that stays in the box and forks for each job.
+	Resident []string
+}
+
+// Workspace holds a box between attempts. The first attempt fills it.
+type Workspace struct{ Box *pool.Box }
+
+// Credential is one that an Egress serves, and the variable that gives the job its local base URL.
+type Credential struct{ Name, Variable string }
+
+// Packages is a folder of installed packages, and how a job finds them.
+type Packages struct {
+	TreeID, Mount string
+	// Env is added to the job's variables, and Path goes first in its PATH.
+	Env  []string
+	Path string
+}

@@ -1,0 +1,143 @@
+package attempt
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
+	"github.com/sandtrail/sandtrail/executor/internal/mask"
+	"github.com/sandtrail/sandtrail/executor/internal/pool"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// exitCauseTimeout is how long the backend may take to say why a box died.
+const exitCauseTimeout = 5 * time.Second
+
+// Session is one attempt's use of one box. It must be closed.
+type Session struct {
+	pool   *pool.Pool
+	cores  *coreAllocator
+	sink   *mask.Filter
+	box    *pool.Box
+	limits job.Limits
+	// inWorkspace says that the box outlives the session, and singleUse that it must not serve another job.
+	inWorkspace, singleUse bool
+	resetSent, destroyed   bool
+}
+
+// Open returns a box with the job's limits and network.
+func (a *Attempt) Open(ctx context.Context) (*Session, error) {
+	s, err := a.open(ctx, a.config.Limits, true)
+	if err != nil {
+		return nil, err
+	}
+	var credentials []string
+	for _, c := range a.config.Credentials {
+		credentials = append(credentials, c.Name)
+	}
+	s.box.SetEgress(a.config.Egress, credentials)
+	return s, nil
+}
+
+// open takes a box from the pool, or the workspace's own. forProgram is false for a compiler's box.
+func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) (*Session, error) {
+	c, boxes := a.config, a.runner.pool
+	s := &Session{pool: boxes, cores: a.runner.cores, sink: a.sink, limits: limits, inWorkspace: c.Workspace != nil}
+	if s.inWorkspace && c.Workspace.Box != nil {
+		if s.box = c.Workspace.Box; !s.box.Alive() {
+			return nil, ErrWorkspaceLost
+		}
+		return s, nil
+	}
+
+	spec := pool.SpecFor(c.ImageDigest, limits)
+	spec.HostNetwork = forProgram && c.Job.Network.Mode == job.NetworkHost
+	if c.Packages != nil {
+		spec.TreeID, spec.TreeMount = c.Packages.TreeID, c.Packages.Mount
+	}
+	fresh := c.Job.Isolation == job.Fresh || s.inWorkspace || boxes.SingleUse()
+	// Closed connections linger in the kernel, so a box that had a network would fail its reset.
+	s.singleUse = fresh || len(c.Job.Secrets) > 0 || spec.HostNetwork || (forProgram && c.Egress != nil)
+	spec.Resident = forProgram && !c.Secondary && !s.singleUse && a.canUseResident()
+
+	var err error
+	if s.box, err = boxes.Acquire(ctx, spec, c.Tenant, fresh); err != nil && !a.opened {
+		return nil, fmt.Errorf("%w: %w", ErrNotStarted, err)
+	} else if err != nil {
+		return nil, err
+	}
+	if a.opened = true; s.inWorkspace {
+		c.Workspace.Box = s.box
+	}
+	return s, nil
+}
+
+// Put queues files for the box.
+func (s *Session) Put(files []guestconn.File) { s.box.Put(files) }
+
+// Get calls each for every file in the box that matches the request, and returns those that were left out.
+func (s *Session) Get(request wire.Get, each func(guestconn.File)) ([]job.SkippedFile, error) {
+	return s.box.Get(request, each)
+}
+
+// Exec runs one program. If last says that only Close will follow, the box's reset is sent along with it.
+func (s *Session) Exec(ctx context.Context, command guestconn.Command, last bool) (wire.Exit, error) {
+	cores, release := s.cores.allocate(s.box.Cores(), coresFor(s.limits))
+	defer release()
+	s.resetSent = last && !s.singleUse && !s.inWorkspace
+	command.Exec.Cores, command.Tick, command.ResetAfter = cores, s.reportDenials, s.resetSent
+
+	exit, err := s.box.Run(ctx, command)
+	s.reportDenials()
+	s.sink.Flush(err != nil || exit.Cause != "" || exit.Signal != "")
+	// The engine's mark that a box ran out of memory never clears, and would be taken for a later job's.
+	s.singleUse = s.singleUse || exit.Cause == wire.CauseMemory
+	switch {
+	case err != nil:
+		return s.explainLoss(ctx, err)
+	case exit.Cause == wire.CauseLease:
+		return exit, ErrLease
+	}
+	return exit, nil
+}
+
+func (s *Session) reportDenials() {
+	for _, event := range s.box.TakeDenials() {
+		s.singleUse = true
+		s.sink.Security(event)
+	}
+}
+
+// explainLoss destroys a box whose connection failed. The guest shares the job's memory limit, so its death
+// can be the job's own doing, and is then the job's outcome and not an error.
+func (s *Session) explainLoss(ctx context.Context, err error) (wire.Exit, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), exitCauseTimeout)
+	defer cancel()
+	outOfMemory, cause := s.box.ExitCause(ctx)
+	s.pool.Destroy(s.box)
+	if s.destroyed = true; outOfMemory {
+		return wire.Exit{Cause: wire.CauseMemory, Signal: "SIGKILL"}, nil
+	}
+	return wire.Exit{}, fmt.Errorf("the box was lost: %w (%s)", err, cause)
+}
+
+// Close returns the box to the pool if it may be used again and its reset succeeds, and otherwise discards it.
+func (s *Session) Close() {
+	s.box.SetEgress(nil, nil)
+	switch {
+	case s.inWorkspace || s.destroyed:
+		return
+	case s.singleUse || s.pool.TooOld(s.box):
+		s.pool.Discard(s.box)
+		return
+	case !s.resetSent:
+		s.box.SendReset()
+	}
+	if s.box.AwaitReset() == nil {
+		s.pool.Release(s.box)
+	} else {
+		s.pool.Discard(s.box)
+	}
+}

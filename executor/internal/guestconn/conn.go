@@ -1,0 +1,222 @@
+// Package guestconn is the worker's client of the guest in one box.
+//
+// Nothing that the guest sends is trusted. Its frames are bounded, and the connection is closed if the
+// guest breaks the protocol or stops answering.
+package guestconn
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// replyTimeout is how long the guest may take over any command other than running a program.
+const replyTimeout = 20 * time.Second
+
+// Conn is a connection to one guest. Its commands must be given from one goroutine at a time.
+type Conn struct {
+	stream io.ReadWriteCloser
+	out    *wire.Writer
+	tunnel *wire.Tunnel
+	// readyAt is when Hello arrived. The guest's own clock started no later.
+	readyAt time.Time
+	cores   []int
+
+	replies    chan wire.Frame
+	readerDone chan struct{}
+	closed     chan struct{}
+	closeOnce  sync.Once
+	closeCause error // set before closed is closed
+
+	mu      sync.Mutex
+	running *execution
+	denials []job.SecurityEvent
+	egress  Egress
+}
+
+// ErrNoGreeting says that the stream ended, or ctx did, before the guest was ready.
+var ErrNoGreeting = errors.New("the guest did not greet")
+
+// Open takes over a stream, and waits until the guest says that the box is ready. The Conn must be closed
+// even if there is an error.
+func Open(ctx context.Context, stream io.ReadWriteCloser) (*Conn, error) {
+	c := &Conn{
+		stream: stream, out: wire.NewWriter(stream),
+		replies: make(chan wire.Frame, 2), readerDone: make(chan struct{}), closed: make(chan struct{}),
+	}
+	c.tunnel = wire.NewTunnel(c.out, c.serveStream)
+	go c.readFrames()
+	defer context.AfterFunc(ctx, func() { c.abort(ctx.Err()) })()
+	hello, err := await[wire.Hello](c, wire.KindHello)
+	switch {
+	case err != nil:
+		return c, fmt.Errorf("%w: %w", ErrNoGreeting, err)
+	case hello.Version != wire.Version:
+		return c, fmt.Errorf("the guest speaks version %d and this worker %d; install both from one build", hello.Version, wire.Version)
+	case hello.Fault != "":
+		return c, fmt.Errorf("the guest cannot confine jobs: %s", hello.Fault)
+	}
+	c.readyAt, c.cores = time.Now(), hello.Cores
+	return c, nil
+}
+
+// Age is the time since the guest became ready.
+func (c *Conn) Age() time.Duration { return time.Since(c.readyAt) }
+
+// Cores lists the processors that the box may use.
+func (c *Conn) Cores() []int { return c.cores }
+
+// Alive reports whether the connection is still open.
+func (c *Conn) Alive() bool {
+	select {
+	case <-c.closed:
+		return false
+	default:
+		return true
+	}
+}
+
+// Close closes the stream, which ends the guest, and waits for the goroutine that reads it.
+func (c *Conn) Close() {
+	c.abort(errors.New("the box was destroyed"))
+	<-c.readerDone
+}
+
+// abort closes the stream without waiting. Commands fail with the first cause that it was given.
+func (c *Conn) abort(cause error) {
+	c.closeOnce.Do(func() {
+		c.closeCause = cause
+		close(c.closed)
+		_ = c.stream.Close()
+	})
+}
+
+// abortAfter aborts the connection unless the returned timer is stopped in time.
+func (c *Conn) abortAfter(d time.Duration) *time.Timer {
+	return time.AfterFunc(d, func() { c.abort(errors.New("the guest did not answer in time")) })
+}
+
+func (c *Conn) readFrames() {
+	defer close(c.readerDone)
+	defer c.tunnel.Break()
+	in := wire.NewReader(c.stream, wire.MaxReply)
+	for {
+		frame, err := in.Next()
+		if err == nil {
+			err = c.route(frame)
+		}
+		if err != nil {
+			c.abort(err)
+			return
+		}
+	}
+}
+
+func (c *Conn) route(frame wire.Frame) error {
+	if frame.Kind.Tunnelled() {
+		return c.tunnel.Receive(frame)
+	}
+	switch frame.Kind {
+	case wire.KindStdout, wire.KindStderr, wire.KindStdinAck:
+		c.mu.Lock()
+		running := c.running
+		c.mu.Unlock()
+		if running == nil {
+			return errors.New("the guest sent output while nothing ran")
+		}
+		return running.receive(frame)
+	case wire.KindDenied:
+		return c.addDenial(frame)
+	case wire.KindExit:
+		c.setRunning(nil)
+	default:
+	}
+	select {
+	case c.replies <- wire.Frame{Kind: frame.Kind, Payload: bytes.Clone(frame.Payload)}:
+		return nil
+	case <-c.closed:
+		return c.closeCause
+	}
+}
+
+func (c *Conn) setRunning(e *execution) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.running = e
+}
+
+func (c *Conn) nextReply() (wire.Frame, error) {
+	defer c.abortAfter(replyTimeout).Stop()
+	select {
+	case frame := <-c.replies:
+		return frame, nil
+	case <-c.readerDone:
+		return wire.Frame{}, c.closeCause
+	}
+}
+
+func await[M wire.Message](c *Conn, kind wire.Kind) (message M, err error) {
+	frame, err := c.nextReply()
+	if err != nil {
+		return message, err
+	}
+	return expect[M](c, frame, kind)
+}
+
+func expect[M wire.Message](c *Conn, frame wire.Frame, kind wire.Kind) (message M, err error) {
+	if frame.Kind != kind {
+		err = fmt.Errorf("the guest sent a frame of kind %d in place of %d", frame.Kind, kind)
+	} else {
+		message, err = wire.Decode[M](frame)
+	}
+	if err != nil {
+		c.abort(err)
+	}
+	return message, err
+}
+
+func (c *Conn) addDenial(frame wire.Frame) error {
+	denied, err := wire.Decode[wire.Denied](frame)
+	if err != nil || !slices.Contains(wire.Watched, denied.Syscall) || denied.Count < 1 {
+		return errors.New("the guest reported a system call that is not watched")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at := slices.IndexFunc(c.denials, func(e job.SecurityEvent) bool { return e.Syscall == denied.Syscall }); at >= 0 {
+		c.denials[at].Count += denied.Count
+	} else {
+		c.denials = append(c.denials, job.SecurityEvent{Type: job.SyscallDenied, Syscall: denied.Syscall, Count: denied.Count})
+	}
+	return nil
+}
+
+// TakeDenials returns the system calls that were denied since the last call. In a workspace they may be
+// those of a process that an earlier job left running.
+func (c *Conn) TakeDenials() (taken []job.SecurityEvent) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	taken, c.denials = c.denials, nil
+	return taken
+}
+
+// SendReset asks the guest to remove all that a job left. AwaitReset returns the answer.
+func (c *Conn) SendReset() {
+	_ = c.out.Send(wire.Frame{Kind: wire.KindReset}) // A broken stream makes AwaitReset fail.
+}
+
+// AwaitReset returns nil if the box is clean, and so may serve another job.
+func (c *Conn) AwaitReset() error {
+	done, err := await[wire.Done](c, wire.KindDone)
+	if err == nil && done.Fault != "" {
+		err = errors.New(done.Fault)
+	}
+	return err
+}

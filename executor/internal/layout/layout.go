@@ -1,0 +1,112 @@
+// Package layout decides where a job's parts go in its box, and which commands use them.
+package layout
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const (
+	// Reserved starts the names in /sandbox that jobs may not use, and that outputs never match.
+	Reserved = ".sandtrail"
+	// BuildDir is the folder that is carried from compiling to running.
+	BuildDir = Reserved + "/build"
+	// A script longer than maxInline is saved as a file, since the kernel bounds each argument.
+	maxInline = 100 << 10
+)
+
+// Language is the part of an executor.Runtime that says how to save, compile and start code.
+type Language struct {
+	FileName     string
+	Extensions   []string
+	Compile, Run []string
+}
+
+// IsSource reports whether a file's extension is one of the language's.
+func (l Language) IsSource(name string) bool {
+	extension := strings.ToLower(path.Ext(name))
+	return extension == path.Ext(l.FileName) || slices.Contains(l.Extensions, extension)
+}
+
+// Layout is a job's files and commands. Paths are relative to /sandbox.
+type Layout struct {
+	Files        []guestconn.File
+	Setups       [][]string
+	Compile, Run []string
+	Workdir      string
+	Outputs      []string
+}
+
+// New lays out a valid job. imageSetup, if not empty, runs before the job's own setup script.
+func New(j job.Job, language Language, imageSetup string, limits job.Limits) (l Layout) {
+	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
+		clean, _ := job.CleanPath(name)
+		content := j.Files[name]
+		executable := strings.HasPrefix(content, "#!") || strings.HasPrefix(content, "\x7fELF")
+		l.Files = append(l.Files, guestconn.File{Path: clean, Content: content, Executable: executable})
+	}
+	l.Workdir, _ = job.CleanPath(j.Workdir)
+	for _, glob := range j.Outputs {
+		clean, _ := job.CleanPath(glob)
+		l.Outputs = append(l.Outputs, clean)
+	}
+	for i, script := range []string{imageSetup, j.Setup} {
+		if script != "" {
+			l.Setups = append(l.Setups, l.bash("setup"+strconv.Itoa(i), script))
+		}
+	}
+	if j.Cmd != "" {
+		l.Run = append(l.bash("cmd", j.Cmd), j.Args...)
+		return l
+	}
+
+	name := cmp.Or(j.FileName, language.FileName)
+	inTheWay := func(f guestconn.File) bool { return strings.HasPrefix(f.Path+"/", name+"/") }
+	// The default name must not overwrite a file of the job's, or one that a workspace may hold.
+	if j.FileName == "" && (j.Workspace != "" || slices.ContainsFunc(l.Files, inTheWay)) {
+		name = Reserved + "-" + name
+	}
+	var otherSources []string
+	for _, f := range l.Files {
+		// Only a graded job and a validator are compiled from all of their sources.
+		if f.Path != name && language.IsSource(f.Path) && (j.Graded() || j.Checker.Program != nil) {
+			otherSources = append(otherSources, path.Join(wire.Sandbox, f.Path))
+		}
+	}
+	l.Files = append(l.Files, guestconn.File{Path: name, Content: j.Code})
+
+	paths := strings.NewReplacer("{file}", path.Join(wire.Sandbox, name), "{out}", path.Join(wire.Sandbox, BuildDir))
+	expand := func(words []string) (expanded []string) {
+		for _, word := range words {
+			switch word {
+			case "{confines}":
+				expanded = append(expanded, agentNote(j, limits))
+			case "{others}":
+				expanded = append(expanded, otherSources...)
+			default:
+				expanded = append(expanded, paths.Replace(word))
+			}
+		}
+		return expanded
+	}
+	l.Compile, l.Run = expand(language.Compile), append(expand(language.Run), j.Args...)
+	return l
+}
+
+// bash returns the command that runs a script.
+func (l *Layout) bash(name, script string) []string {
+	if len(script) <= maxInline {
+		return []string{"bash", "-c", "--", script, "bash"}
+	}
+	saved := Reserved + "/" + name + ".sh"
+	l.Files = append(l.Files, guestconn.File{Path: saved, Content: script})
+	return []string{"bash", path.Join(wire.Sandbox, saved)}
+}

@@ -1,0 +1,96 @@
+package executor
+
+import (
+	"context"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/layout"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+// Plan is where and under what limits a job runs.
+type Plan struct {
+	Runtime     Runtime
+	ImageDigest string
+	// ImageSetup is the image's own setup script, if it has one.
+	ImageSetup string
+	// Limits has every default filled in.
+	Limits job.Limits
+}
+
+// Task is one attempt at a job.
+type Task struct {
+	Plan
+	Job    job.Job
+	Tenant string
+	// Workspace, if set, is the box to use and keep.
+	Workspace *Workspace
+	// Egress, if set, is the job's network, and serves its Credentials.
+	Egress      Egress
+	Credentials []Credential
+	// Install, if set, asks for packages on demand.
+	Install *Install
+	// Checker is where the job's custom validator runs, if it has one.
+	Checker Plan
+	// TestData, if set, says that the job's tests hold hex SHA-256 hashes in place of their contents, and
+	// returns a content. The Executor checks it, and keeps it for the tenant's next jobs.
+	TestData func(ctx context.Context, hash string) (string, error)
+	// Lease returns the time by which the program must be dead. It is asked again while the program
+	// runs, and the guest enforces the last answer even if this process freezes.
+	Lease func() time.Time
+}
+
+// Sink takes what a job produces while it runs, with its secrets masked.
+type Sink interface {
+	// Output must not keep data. It may block, which holds the program back.
+	Output(phase job.Phase, stream job.Stream, data []byte)
+	Security(event job.SecurityEvent)
+	// File takes one of the files that the job's outputs matched.
+	File(path, content string)
+}
+
+// Conn is a program's end of a network connection.
+type Conn = interface {
+	io.ReadWriteCloser
+	CloseWrite() error
+}
+
+// Egress decides on a job's connections and carries them. Its arguments come from the box, and are untrusted.
+type Egress interface {
+	// Ports returns those on which a name may be reached. With none, the name does not resolve.
+	Ports(name string) []uint16
+	// Carry connects the program to a host, and Broker to a credential's upstream. Each returns when the
+	// connection has ended.
+	Carry(conn Conn, name string, port uint16)
+	Broker(conn Conn, credential string)
+}
+
+// Credential is one that an Egress serves, and the variable that gives the job its local base URL.
+type Credential struct{ Name, Variable string }
+
+func (p Plan) config() attempt.Config {
+	r := p.Runtime
+	runtime := attempt.Runtime{
+		Language:      layout.Language{FileName: r.FileName, Extensions: r.Extensions, Compile: r.Compile, Run: r.Run},
+		CompileLimits: r.CompileLimits, Env: r.Env, DeepStack: r.DeepStack,
+	}
+	if len(r.Resident) > 0 {
+		runtime.Resident = slices.Concat(r.Resident, r.Preload)
+	}
+	return attempt.Config{Runtime: runtime, ImageDigest: p.ImageDigest, ImageSetup: p.ImageSetup, Limits: p.Limits}
+}
+
+func (t Task) config() attempt.Config {
+	c := t.Plan.config()
+	c.Job, c.Tenant, c.Lease, c.Egress = t.Job, t.Tenant, t.Lease, t.Egress
+	if t.Workspace != nil {
+		c.Workspace = &t.Workspace.held
+	}
+	for _, credential := range t.Credentials {
+		c.Credentials = append(c.Credentials, attempt.Credential(credential))
+	}
+	return c
+}
