@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
+	"github.com/sandtrail/sandtrail/internal/lib/glob"
 )
 
 // MaxFiles bounds the number of a job's files, and of those that it brings back.
@@ -98,11 +98,11 @@ func (j Job) validateOutputs() error {
 	if len(j.Outputs) > maxOutputs {
 		return invalid("outputs", "there are %d; the limit is %d", len(j.Outputs), maxOutputs)
 	}
-	for _, glob := range j.Outputs {
-		if _, err := CleanPath(glob); err != nil {
-			return invalid("outputs", "%.200q %v", glob, err)
-		} else if !doublestar.ValidatePattern(glob) {
-			return invalid("outputs", "%.200q is not a valid glob", glob)
+	for _, pattern := range j.Outputs {
+		if _, err := CleanPath(pattern); err != nil {
+			return invalid("outputs", "%.200q %v", pattern, err)
+		} else if !glob.Valid(pattern) {
+			return invalid("outputs", "%.200q is not a valid glob", pattern)
 		}
 	}
 	return nil

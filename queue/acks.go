@@ -12,17 +12,17 @@ import (
 )
 
 const (
-	// gatherTime is how long something that nobody waits for may wait for company.
-	gatherTime = 50 * time.Millisecond
-	mostAcks   = 32
+	// batchDelay is the longest that an acknowledgement is delayed so that several can be sent together.
+	batchDelay  = 50 * time.Millisecond
+	maxAckBatch = 32
 )
 
-// acks is a hook that sends asynq's acknowledgements together.
-type acks struct {
+// ackBatcher is a hook that sends asynq's acknowledgements together.
+type ackBatcher struct {
 	redis redis.UniversalClient
-	// patient has the ids of the tasks whose acknowledgement can wait: they only name a job, so if one comes
+	// deferrable has the ids of the tasks whose acknowledgement can wait: they only name a job, so if one comes
 	// again there is nothing to claim.
-	patient sync.Map
+	deferrable sync.Map
 
 	mu   sync.Mutex
 	open *ackGroup
@@ -33,22 +33,22 @@ type ackGroup struct {
 	full, sent chan struct{}
 }
 
-// canWait recognises the script that ends a task: its first key is its queue's list of active tasks, and its
+// isDeferrable recognises the script that ends a task: its first key is its queue's list of active tasks, and its
 // first argument the task's id.
-func (a *acks) canWait(cmd redis.Cmder) bool {
+func (a *ackBatcher) isDeferrable(cmd redis.Cmder) bool {
 	args := cmd.Args()
 	if !isScript(cmd) || !slices.ContainsFunc(priorities[:], func(p job.Priority) bool { return args[3] == queueKey(p)+"active" }) {
 		return false
 	}
 	keys, _ := args[2].(int)
 	id, _ := args[min(3+keys, len(args)-1)].(string)
-	_, patient := a.patient.LoadAndDelete(id)
-	return patient
+	_, deferrable := a.deferrable.LoadAndDelete(id)
+	return deferrable
 }
 
-func (a *acks) hook(next redis.ProcessHook) redis.ProcessHook {
+func (a *ackBatcher) hook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if !a.canWait(cmd) {
+		if !a.isDeferrable(cmd) {
 			return next(ctx, cmd)
 		}
 		a.mu.Lock()
@@ -57,7 +57,7 @@ func (a *acks) hook(next redis.ProcessHook) redis.ProcessHook {
 			a.open = &ackGroup{a.redis.Pipeline(), make(chan struct{}), make(chan struct{})}
 		}
 		group := a.open
-		if _ = group.pipe.Process(ctx, cmd); group.pipe.Len() == mostAcks {
+		if _ = group.pipe.Process(ctx, cmd); group.pipe.Len() == maxAckBatch {
 			a.open = nil
 			close(group.full)
 		}
@@ -70,11 +70,11 @@ func (a *acks) hook(next redis.ProcessHook) redis.ProcessHook {
 	}
 }
 
-func (a *acks) send(ctx context.Context, group *ackGroup) {
+func (a *ackBatcher) send(ctx context.Context, group *ackGroup) {
 	defer close(group.sent)
 	select {
 	case <-group.full:
-	case <-time.After(gatherTime):
+	case <-time.After(batchDelay):
 	}
 	a.mu.Lock()
 	if a.open == group {

@@ -26,10 +26,10 @@ func (q *Queue) EnqueueAll(ctx context.Context, jobs iter.Seq2[job.ID, job.Prior
 		return nil
 	}
 	// The first task of each queue goes alone, which has its server load asynq's script.
-	gathering, begun := context.WithValue(ctx, pipeKey{}, pipe), map[job.Priority]context.Context{job.High: ctx, job.Normal: ctx, job.Low: ctx}
+	pipelined, begun := context.WithValue(ctx, pipeKey{}, pipe), map[job.Priority]context.Context{job.High: ctx, job.Normal: ctx, job.Low: ctx}
 	for id, priority := range jobs {
 		err := q.Enqueue(begun[priority], id, priority)
-		if begun[priority] = gathering; err == nil && pipe.Len() >= bulkSize {
+		if begun[priority] = pipelined; err == nil && pipe.Len() >= bulkSize {
 			err = send()
 		}
 		if err != nil {
@@ -41,13 +41,13 @@ func (q *Queue) EnqueueAll(ctx context.Context, jobs iter.Seq2[job.ID, job.Prior
 
 type pipeKey struct{}
 
-// gather is a hook that puts a script into the pipeline that its context holds, and tells asynq that the
+// pipelineHook is a hook that puts a script into the pipeline that its context holds, and tells asynq that the
 // task was added. asynq has no call for several tasks, and the only other answer is that it was there already.
-func gather(next redis.ProcessHook) redis.ProcessHook {
+func pipelineHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		pipe, gathering := ctx.Value(pipeKey{}).(redis.Pipeliner)
+		pipe, pipelined := ctx.Value(pipeKey{}).(redis.Pipeliner)
 		script, ok := cmd.(*redis.Cmd)
-		if !gathering || !ok || !isScript(cmd) {
+		if !pipelined || !ok || !isScript(cmd) {
 			return next(ctx, cmd)
 		}
 		script.SetVal(int64(1))

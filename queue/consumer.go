@@ -36,9 +36,9 @@ func (d *Delivery) Done(err error) { d.done <- err }
 type Consumer struct {
 	redis      redis.UniversalClient
 	server     *asynq.Server
-	gate       *gate
-	acks       acks
-	lanes      [len(priorities)]*lane
+	puller     *puller
+	ackBatcher ackBatcher
+	watchers   [len(priorities)]*queueWatcher
 	deliveries chan *Delivery
 	wake       func()
 
@@ -51,18 +51,18 @@ type Consumer struct {
 func (q *Queue) Consume(n int, wake func(), logger *slog.Logger) (*Consumer, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	// asynq counts a task until Redis has answered its acknowledgement.
-	concurrency := 2*n + 2*mostAcks
+	concurrency := 2*n + 2*maxAckBatch
 	c := &Consumer{
-		redis: q.connect(), gate: newGate(ctx), deliveries: make(chan *Delivery, concurrency), wake: wake, stop: stop,
+		redis: q.connect(), puller: newPuller(ctx), deliveries: make(chan *Delivery, concurrency), wake: wake, stop: stop,
 	}
-	c.acks.redis = c.redis
-	c.redis.AddHook(hook(c.gate.hook))
-	c.redis.AddHook(hook(c.acks.hook))
+	c.ackBatcher.redis = c.redis
+	c.redis.AddHook(hook(c.puller.hook))
+	c.redis.AddHook(hook(c.ackBatcher.hook))
 	weights := map[string]int{}
 	for i, priority := range priorities {
 		weights[string(priority)] = len(priorities) - i
-		c.lanes[i] = newLane(priority)
-		c.tasks.Go(func() { c.lanes[i].watch(ctx, c.redis, wake) })
+		c.watchers[i] = newQueueWatcher(priority)
+		c.tasks.Go(func() { c.watchers[i].watch(ctx, c.redis, wake) })
 	}
 	c.server = asynq.NewServerFromRedisClient(c.redis, asynq.Config{
 		Concurrency: concurrency, Queues: weights, StrictPriority: true, TaskCheckInterval: time.Microsecond,
@@ -77,7 +77,7 @@ func (q *Queue) Consume(n int, wake func(), logger *slog.Logger) (*Consumer, err
 	return c, nil
 }
 
-// handle outlasts its context on purpose: asynq ends that for reasons that are not the job's.
+// handle ignores the end of its context, which asynq cancels for reasons that have nothing to do with the job.
 func (c *Consumer) handle(ctx context.Context, task *asynq.Task) error {
 	queue, _ := asynq.GetQueueName(ctx)
 	d := &Delivery{Priority: job.Priority(queue), done: make(chan error, 1)}
@@ -97,14 +97,14 @@ func (c *Consumer) handle(ctx context.Context, task *asynq.Task) error {
 	c.wake()
 	err := <-d.done
 	if err == nil && !d.ID.IsZero() && ctx.Err() == nil {
-		c.acks.patient.Store(d.TaskID, true)
+		c.ackBatcher.deferrable.Store(d.TaskID, true)
 	}
 	return err
 }
 
 // Ready reports whether Take may find a task.
 func (c *Consumer) Ready() bool {
-	return len(c.deliveries) > 0 || slices.ContainsFunc(c.lanes[:], func(l *lane) bool { return l.ready.Load() })
+	return len(c.deliveries) > 0 || slices.ContainsFunc(c.watchers[:], func(l *queueWatcher) bool { return l.ready.Load() })
 }
 
 // Take returns the next task of the favoured priority, or else of the highest that has one, or nil.
@@ -114,12 +114,12 @@ func (c *Consumer) Take(favoured job.Priority) *Delivery {
 		return <-c.deliveries
 	}
 	first := max(slices.Index(priorities[:], favoured), 0)
-	for _, l := range append(c.lanes[first:first+1:first+1], c.lanes[:]...) {
+	for _, l := range append(c.watchers[first:first+1:first+1], c.watchers[:]...) {
 		if !l.ready.Load() {
 			continue
 		}
-		if !c.gate.admit(l.priority) {
-			l.exhausted()
+		if !c.puller.pull(l.priority) {
+			l.markEmpty()
 			continue
 		}
 		l.misses.Store(0)
@@ -145,7 +145,7 @@ func (c *Consumer) Close() {
 		case d := <-c.deliveries:
 			d.Done(errors.New("the worker is stopping"))
 		case <-closed:
-			_ = c.redis.Close() // This is what ends the lanes' blocking calls.
+			_ = c.redis.Close() // This is what ends the watchers' blocking calls.
 			c.tasks.Wait()
 			return
 		}

@@ -42,12 +42,12 @@ type idPayload struct {
 
 // Queue is a connection to one fleet's Redis. It is safe for concurrent use.
 type Queue struct {
-	connect func() redis.UniversalClient
-	address string
-	redis   redis.UniversalClient
-	tasks   *asynq.Client
-	watches *watches
-	later   later
+	connect       func() redis.UniversalClient
+	address       string
+	redis         redis.UniversalClient
+	tasks         *asynq.Client
+	subscriptions *subscriptions
+	wakeBatcher   wakeBatcher
 }
 
 // Open takes a redis:// or rediss:// URL. With +sentinel or +cluster after the scheme, it takes the
@@ -62,8 +62,8 @@ func Open(rawURL string) (*Queue, error) {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)
 	}
 	q.redis = q.connect()
-	q.redis.AddHook(hook(gather))
-	q.tasks, q.watches = asynq.NewClientFromRedisClient(q.redis), &watches{redis: q.redis}
+	q.redis.AddHook(hook(pipelineHook))
+	q.tasks, q.subscriptions = asynq.NewClientFromRedisClient(q.redis), &subscriptions{redis: q.redis}
 	return q, nil
 }
 
@@ -108,8 +108,8 @@ func Silence() { logging.Disable() }
 
 // Close ends all watches. Close each Consumer first.
 func (q *Queue) Close() error {
-	q.later.sending.Wait()
-	q.watches.close()
+	q.wakeBatcher.sending.Wait()
+	q.subscriptions.close()
 	return q.redis.Close()
 }
 

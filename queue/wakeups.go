@@ -36,8 +36,8 @@ func (q *Queue) Wake(ctx context.Context, topics ...Topic) {
 	})
 }
 
-// later holds the wake-ups that wait for company.
-type later struct {
+// wakeBatcher holds the wake-ups that are delayed so that several can be sent together.
+type wakeBatcher struct {
 	mu      sync.Mutex
 	topics  map[Topic]bool
 	sending sync.WaitGroup
@@ -45,7 +45,7 @@ type later struct {
 
 // WakeSoon is Wake for the jobs of a batch. It returns at once, and all that come within a moment share a round trip.
 func (q *Queue) WakeSoon(topics ...Topic) {
-	l := &q.later
+	l := &q.wakeBatcher
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	idle := l.topics == nil
@@ -61,13 +61,13 @@ func (q *Queue) WakeSoon(topics ...Topic) {
 	l.sending.Go(func() {
 		for due := l.take(); len(due) > 0; due = l.take() {
 			q.Wake(context.Background(), due...)
-			time.Sleep(gatherTime / 2)
+			time.Sleep(batchDelay / 2)
 		}
 	})
 }
 
-// take leaves topics nil if there were none, so that the next one starts a sender.
-func (l *later) take() []Topic {
+// take returns the waiting topics. If there are none it sets topics to nil, so that WakeSoon starts a new sender.
+func (l *wakeBatcher) take() []Topic {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	due := slices.Collect(maps.Keys(l.topics))
@@ -80,10 +80,10 @@ func (l *later) take() []Topic {
 // Watch returns a channel that is ready after each wake-up, and whenever the subscription begins or
 // resumes, since one may have been missed before. It never blocks; all watches share one connection.
 func (q *Queue) Watch(topic Topic) (woken <-chan struct{}, stop func()) {
-	return q.watches.add(topic)
+	return q.subscriptions.add(topic)
 }
 
-type watches struct {
+type subscriptions struct {
 	redis redis.UniversalClient
 	tasks sync.WaitGroup
 
@@ -96,7 +96,7 @@ type watches struct {
 	cancel  context.CancelFunc
 }
 
-func (w *watches) add(topic Topic) (<-chan struct{}, func()) {
+func (w *subscriptions) add(topic Topic) (<-chan struct{}, func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.pubsub == nil {
@@ -122,7 +122,7 @@ func (w *watches) add(topic Topic) (<-chan struct{}, func()) {
 	}
 }
 
-func (w *watches) open() {
+func (w *subscriptions) open() {
 	var ctx context.Context
 	ctx, w.cancel = context.WithCancel(context.Background())
 	w.pubsub = w.redis.Subscribe(ctx)
@@ -132,7 +132,7 @@ func (w *watches) open() {
 }
 
 // subscribe ignores errors: go-redis remembers the topics, and subscribes again when it reconnects.
-func (w *watches) subscribe(ctx context.Context) {
+func (w *subscriptions) subscribe(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -159,7 +159,7 @@ func (w *watches) subscribe(ctx context.Context) {
 	}
 }
 
-func (w *watches) deliver() {
+func (w *subscriptions) deliver() {
 	for received := range w.pubsub.ChannelWithSubscriptions() {
 		var topic string
 		switch received := received.(type) {
@@ -176,7 +176,7 @@ func (w *watches) deliver() {
 	}
 }
 
-func (w *watches) close() {
+func (w *subscriptions) close() {
 	w.mu.Lock()
 	pubsub := w.pubsub
 	w.mu.Unlock()

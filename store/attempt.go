@@ -15,7 +15,7 @@ import (
 var ErrFenced = errors.New("the attempt has been given up")
 
 // A report with more data than this is not grouped, so that it holds up no other job.
-const groupedBytes = 64 << 10
+const maxGroupedBytes = 64 << 10
 
 // Attempt is a worker's right to run a job once. It is not safe for concurrent use.
 type Attempt struct {
@@ -33,7 +33,7 @@ type Attempt struct {
 	ImageDigest string        `json:"image_digest"`
 	Limits      job.Limits    `json:"limits"`
 	Waited      time.Duration `json:"waited"`
-	Trail       Trail         `json:"trail"`
+	Trail       OutputDigest  `json:"trail"`
 	// Workspace is the id of the job's workspace, if it has one. It is the Token of the attempt that opens it.
 	Workspace job.ID `json:"workspace"`
 	// Network is the workspace's, for a job in one.
@@ -57,7 +57,8 @@ type Report struct {
 	Loss     *Loss
 	// Files go with an Outcome.
 	Files map[string]string
-	// InLine, if set, may be called, at each try, once a Claim would reach the database after this report.
+	// InLine, if set, may be called at each try, as soon as any later Claim is sure to reach the database after
+	// this report. The caller can then ask for its next job without waiting for the commit.
 	InLine func()
 }
 
@@ -72,20 +73,20 @@ type Loss struct {
 	Spend  bool   `json:"spend"`
 }
 
-// reported is a Report as sandtrail.report reads it.
-type reported struct {
-	Trail    Trail               `json:"trail"`
+// reportJSON is a Report as sandtrail.report reads it.
+type reportJSON struct {
+	Trail    OutputDigest        `json:"trail"`
 	Chunks   []chunkHead         `json:"chunks,omitempty"`
 	Security []job.SecurityEvent `json:"security,omitempty"`
 	Network  []Connection        `json:"network,omitempty"`
 	Packages []Package           `json:"packages,omitempty"`
 	Files    []File              `json:"files,omitempty"`
-	Outcome  *ending             `json:"outcome,omitempty"`
+	Outcome  *outcomeJSON        `json:"outcome,omitempty"`
 	Loss     *Loss               `json:"loss,omitempty"`
 }
 
-// ending is an Outcome as sandtrail.end_job reads it. Whatever else it has goes into the ledger in clear.
-type ending struct {
+// outcomeJSON is an Outcome as sandtrail.end_job reads it. Any field that end_job does not know goes into the ledger in clear.
+type outcomeJSON struct {
 	job.Outcome
 	Detail      string `json:"detail,omitempty"`
 	FilesSHA256 string `json:"files_sha256,omitempty"`
@@ -98,9 +99,9 @@ type detail struct {
 	job.Grade
 }
 
-func newEnding(outcome job.Outcome, files []File) (*ending, error) {
-	e := &ending{Outcome: outcome, FilesSHA256: FilesDigest(files)}
-	e.Message, e.SkippedFiles, e.Grade = storable(outcome.Message), nil, job.Grade{Verdict: outcome.Verdict}
+func newOutcomeJSON(outcome job.Outcome, files []File) (*outcomeJSON, error) {
+	e := &outcomeJSON{Outcome: outcome, FilesSHA256: FilesDigest(files)}
+	e.Message, e.SkippedFiles, e.Grade = withoutNUL(outcome.Message), nil, job.Grade{Verdict: outcome.Verdict}
 	if len(files)+len(outcome.SkippedFiles) == 0 && outcome.Verdict == "" {
 		return e, nil
 	}
@@ -119,7 +120,7 @@ type chunkHead struct {
 // Report commits r. After an error other than ErrFenced, send the same report again: it counts once.
 // ctx must have a deadline.
 func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
-	out := reported{Trail: a.Trail, Security: r.Security, Network: latest(r.Network), Packages: r.Packages}
+	out := reportJSON{Trail: a.Trail, Security: r.Security, Network: latest(r.Network), Packages: r.Packages}
 	var chunks [][]byte
 	for _, e := range r.Output {
 		e.Seq, e.Attempt, e.Time = out.Trail.Chunks+1, a.Number, e.Time.Truncate(time.Microsecond)
@@ -135,12 +136,12 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 			out.Files = append(out.Files, outputs.add(roleOutput, path, content))
 		}
 		var err error
-		if out.Outcome, err = newEnding(*r.Outcome, out.Files); err != nil {
+		if out.Outcome, err = newOutcomeJSON(*r.Outcome, out.Files); err != nil {
 			return err
 		}
 	}
 	if r.Loss != nil {
-		out.Loss = &Loss{storable(r.Loss.Reason), r.Loss.Spend}
+		out.Loss = &Loss{withoutNUL(r.Loss.Reason), r.Loss.Spend}
 	}
 	hashes, contents := outputs.columns()
 
@@ -150,7 +151,7 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 		args: []any{a.ID, a.token, a.reports + 1, out, chunks, hashes, contents}, into: []any{&held}, queued: r.InLine,
 	}
 	var err error
-	if out.Trail.Bytes-a.Trail.Bytes > groupedBytes || len(outputs) > 0 {
+	if out.Trail.Bytes-a.Trail.Bytes > maxGroupedBytes || len(outputs) > 0 {
 		err = w.alone(ctx, s.pool)
 	} else {
 		err = s.group.commit(ctx, w)
@@ -165,5 +166,5 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 	return nil
 }
 
-// storable mends text that may quote a program, since Postgres refuses NUL.
-func storable(text string) string { return strings.ReplaceAll(text, "\x00", "\uFFFD") }
+// withoutNUL replaces NUL, which Postgres refuses, in text that may quote a program.
+func withoutNUL(text string) string { return strings.ReplaceAll(text, "\x00", "\uFFFD") }

@@ -19,8 +19,8 @@ const (
 	Reject Answer = "reject"
 )
 
-// Offer is a worker's answer to some Needs, which holds until the worker withdraws it.
-type Offer struct {
+// Admission is a worker's decision on all jobs with the same Requirements. It holds until the worker withdraws it.
+type Admission struct {
 	Answer Answer
 	// Reason goes with Pass and Reject; the rest goes with Run.
 	Reason      string
@@ -38,14 +38,15 @@ type Offer struct {
 // that it did start, although the answer was lost.
 type Claim struct {
 	Worker job.ID
-	// Token will stand for the attempt. It must be new for each Claim.
+	// Token identifies the attempt, and fences its writes. It must be new for each Claim.
 	Token job.ID
-	// Delivered is the job that a task named, if one did. It is started, or else parked.
+	// Delivered is the job that a task named, if one did. If it is not started it is parked: it then waits in
+	// Postgres, with no task, for any worker to claim it.
 	Delivered job.ID
-	// Favoured goes before the other priorities this once.
+	// Favoured is the priority to try first, in this Claim only.
 	Favoured job.Priority
-	// Decide is asked once for each class of jobs that the worker has no Offer for.
-	Decide func(context.Context, Needs) (Offer, error)
+	// Decide is asked once for each class of jobs that the worker has no Admission for.
+	Decide func(context.Context, Requirements) (Admission, error)
 
 	sent bool
 }
@@ -109,8 +110,8 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 }
 
 func (s *Store) offer(ctx context.Context, c *Claim, encoded string) error {
-	var needs Needs
-	offer := Offer{Answer: Pass, Reason: "the job is in a newer format; upgrade the worker"}
+	var needs Requirements
+	offer := Admission{Answer: Pass, Reason: "the job is in a newer format; upgrade the worker"}
 	if json.Unmarshal([]byte(encoded), &needs) == nil && needs.Version <= specVersion {
 		var err error
 		if offer, err = c.Decide(ctx, needs); err != nil {

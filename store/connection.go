@@ -29,7 +29,7 @@ type Package struct {
 func latest(reports []Connection) (kept []Connection) {
 	place := map[int]int{}
 	for _, c := range reports {
-		c.OpenedAt, c.ClosedAt, c.Reason = c.OpenedAt.Truncate(time.Microsecond), c.ClosedAt.Truncate(time.Microsecond), storable(c.Reason)
+		c.OpenedAt, c.ClosedAt, c.Reason = c.OpenedAt.Truncate(time.Microsecond), c.ClosedAt.Truncate(time.Microsecond), withoutNUL(c.Reason)
 		if at, seen := place[c.Number]; seen {
 			kept[at] = c
 		} else {

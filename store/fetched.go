@@ -9,7 +9,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-func mismatch(expected, found string) *job.SecurityEvent {
+func hashMismatch(expected, found string) *job.SecurityEvent {
 	if expected = strings.ToLower(expected); expected == "" || expected == found {
 		return nil
 	}
@@ -18,7 +18,7 @@ func mismatch(expected, found string) *job.SecurityEvent {
 
 // Mismatch returns the event to record if fetched code does not have the hash that the job expects.
 func (a *Attempt) Mismatch(code []byte) *job.SecurityEvent {
-	return mismatch(a.Job.CodeSHA256, hexSum(code))
+	return hashMismatch(a.Job.CodeSHA256, hexSum(code))
 }
 
 // KeepCode commits the bytes that a job's code_url gave, and returns the job's code: these bytes, or those

@@ -57,7 +57,7 @@ type Change struct {
 // Cancel cancels those of the jobs that have not ended, and returns them.
 func (s *Store) Cancel(ctx context.Context, actor string, ids []job.ID) ([]Change, error) {
 	var all []Change
-	for part := range slices.Chunk(ids, partJobs) {
+	for part := range slices.Chunk(ids, maxPartJobs) {
 		const cancel, deadlock = "SELECT * FROM sandtrail.cancel($1, $2)", "40P01"
 		changes, err := s.changes(ctx, cancel, part, actor)
 		// A worker commits several jobs' reports together, in no order.

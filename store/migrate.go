@@ -10,13 +10,11 @@ import (
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 
+	"github.com/sandtrail/sandtrail/internal/lib/pglock"
 	"github.com/sandtrail/sandtrail/migrations"
 )
 
-const (
-	versionTable  = "sandtrail.migrations"
-	migrationLock = 0x53544d4947524154
-)
+const versionTable = "sandtrail.migrations"
 
 func versions() (all []*goose.Migration) {
 	for number := int64(1); ; number++ {
@@ -58,13 +56,13 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if s.CheckSchema(ctx) == nil {
 		return nil
 	}
-	_, err := s.pool.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d); CREATE SCHEMA IF NOT EXISTS sandtrail", migrationLock+1))
+	_, err := s.pool.Exec(ctx, fmt.Sprintf("SELECT pg_advisory_xact_lock(%d); CREATE SCHEMA IF NOT EXISTS sandtrail", pglock.CreateSchema))
 	if err != nil {
 		return fmt.Errorf("create the schema (run `worker migrate` as the database's owner): %w", err)
 	}
 	db := stdlib.OpenDBFromPool(s.pool)
 	defer db.Close()
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 600))
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(pglock.Migration), lock.WithLockTimeout(1, 600))
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// specVersion is the format of a stored spec and of Needs.
+// specVersion is the format of a stored spec and of Requirements.
 const specVersion = 1
 
 // spec is all that decides a run: the job without its bookkeeping, and with each content replaced by
@@ -24,8 +24,8 @@ type spec struct {
 	Job     job.Job `json:"job"`
 }
 
-// Needs is what a worker must know of a job to say whether it will run it.
-type Needs struct {
+// Requirements is what a worker must know of a job to say whether it will run it.
+type Requirements struct {
 	Version int    `json:"v"`
 	Runtime string `json:"runtime"`
 	// ImageDigest is set for a rerun, which must have the image of the original.
@@ -42,19 +42,19 @@ type Needs struct {
 	Pinned  bool        `json:"pinned,omitempty"`
 	Network job.Network `json:"network,omitzero"`
 	// Tenant is set along with Credentials, whose use depends on it.
-	Credentials []string      `json:"credentials,omitempty"`
-	Tenant      string        `json:"tenant,omitempty"`
-	Graded      bool          `json:"graded,omitempty"`
-	Checker     *CheckerNeeds `json:"checker,omitempty"`
+	Credentials []string             `json:"credentials,omitempty"`
+	Tenant      string               `json:"tenant,omitempty"`
+	Graded      bool                 `json:"graded,omitempty"`
+	Checker     *CheckerRequirements `json:"checker,omitempty"`
 	// SecretKey is the public key to which its secrets are sealed.
 	SecretKey []byte `json:"secret_key,omitempty"`
 }
 
-func needsOf(j job.Job, tenant string) Needs {
-	needs := Needs{
+func requirementsOf(j job.Job, tenant string) Requirements {
+	needs := Requirements{
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
-		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerNeeds(j),
+		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
 	}
 	if len(j.Credentials) > 0 {
 		needs.Tenant = tenant

@@ -56,8 +56,8 @@ func (d desk) submit(j job.Job) job.ID {
 }
 
 func (d desk) newClaim(id job.ID) *store.Claim {
-	return &store.Claim{Worker: d.worker, Delivered: id, Decide: func(context.Context, store.Needs) (store.Offer, error) {
-		return store.Offer{Answer: store.Run, ImageDigest: "sha256:image", Memory: job.MiB}, nil
+	return &store.Claim{Worker: d.worker, Delivered: id, Decide: func(context.Context, store.Requirements) (store.Admission, error) {
+		return store.Admission{Answer: store.Run, ImageDigest: "sha256:image", Memory: job.MiB}, nil
 	}}
 }
 

@@ -19,8 +19,8 @@ import (
 
 // A large submission goes to the server in parts of about this size, all in one transaction.
 const (
-	partJobs  = 500
-	partBytes = 8 << 20
+	maxPartJobs  = 500
+	maxPartBytes = 8 << 20
 )
 
 // The refusals of Submit that the database decides.
@@ -65,8 +65,8 @@ type Accepted struct {
 	Queued bool
 }
 
-// submitted is a job as sandtrail.submit reads it.
-type submitted struct {
+// submissionJSON is a job as sandtrail.submit reads it.
+type submissionJSON struct {
 	ID          job.ID             `json:"id"`
 	Position    int                `json:"position"`
 	RerunOf     job.ID             `json:"rerun_of,omitzero"`
@@ -121,7 +121,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		if err != nil {
 			return nil, err
 		}
-		full := len(next.jobs) >= partJobs || next.size >= partBytes
+		full := len(next.jobs) >= maxPartJobs || next.size >= maxPartBytes
 		// One call is a transaction by itself, unless describeBatch may have to follow it.
 		if tx == nil && (full || origin.Webhook != "" || (!origin.Batch.IsZero() && submission.Job.Key != "")) {
 			if tx, err = s.pool.Begin(ctx); err != nil {
@@ -143,7 +143,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 	}
 	if tx == nil {
 		accepted, err := next.send(ctx, s.pool, origin, nil)
-		return accepted, uncertain(err, next.jobs)
+		return accepted, explainUnconfirmed(err, next.jobs)
 	}
 	accepted, err := next.send(ctx, tx, origin, accepted)
 	if err == nil {
@@ -152,10 +152,11 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 	if err != nil {
 		return nil, err
 	}
-	return accepted, uncertain(tx.Commit(ctx), next.jobs)
+	return accepted, explainUnconfirmed(tx.Commit(ctx), next.jobs)
 }
 
-// describeBatch stores a batch's webhook, and its list of jobs if some may belong to an earlier batch.
+// describeBatch stores a batch's webhook. It also stores its list of jobs, if some were found under their
+// keys and so belong to an earlier batch.
 func describeBatch(ctx context.Context, tx pgx.Tx, origin Origin, accepted []Accepted) error {
 	var ids []job.ID
 	if slices.ContainsFunc(accepted, func(a Accepted) bool { return !a.Queued }) {
@@ -170,8 +171,8 @@ func describeBatch(ctx context.Context, tx pgx.Tx, origin Origin, accepted []Acc
 	return err
 }
 
-// uncertain words the failure of a commit whose answer never came, since it may have succeeded.
-func uncertain(err error, jobs []submitted) error {
+// explainUnconfirmed explains the failure of a commit whose answer never came, since it may have succeeded.
+func explainUnconfirmed(err error, jobs []submissionJSON) error {
 	if err == nil || code(err) != "" || pgconn.SafeToRetry(err) || len(jobs) == 0 {
 		return err
 	}
@@ -183,15 +184,15 @@ func uncertain(err error, jobs []submitted) error {
 }
 
 type part struct {
-	jobs     []submitted
+	jobs     []submissionJSON
 	contents blobs
 	size     int64
-	earlier  earlierTests
+	earlier  previousTests
 }
 
 func (p *part) add(s Submission, tenant string, position int, secretKey func() ([]byte, error)) error {
 	j := s.Job
-	row := submitted{
+	row := submissionJSON{
 		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, NetworkMode: job.NetworkNone,
 		Priority: cmp.Or(j.Priority, job.Normal), Attempts: cmp.Or(j.Attempts, 3),
 	}
@@ -200,7 +201,7 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 		p.jobs = append(p.jobs, row)
 		return nil
 	}
-	j, err := p.earlier.lend(j)
+	j, err := p.earlier.inherit(j)
 	if err := cmp.Or(err, j.Validate()); err != nil {
 		return err
 	}
@@ -215,7 +216,7 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 		p.size += f.Size
 	}
 	files, p.size = append(files, testFiles...), p.size+added
-	asks := needsOf(j, tenant)
+	asks := requirementsOf(j, tenant)
 	asks.ImageDigest = s.ImageDigest
 	if err == nil && len(j.Secrets) > 0 {
 		if asks.SecretKey, err = secretKey(); err == nil {
@@ -229,7 +230,7 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	row.Runtime, row.Labels, row.Spec, row.Needs = j.Runtime, j.Labels, string(encoded), string(needs)
 	row.SpecSHA256, row.Files, row.FilesSHA256 = hexSum(encoded), files, FilesDigest(files)
 	if j.CodeURL == "" {
-		row.CodeSHA256, row.Rejection = files[0].SHA256, mismatch(j.CodeSHA256, files[0].SHA256)
+		row.CodeSHA256, row.Rejection = files[0].SHA256, hashMismatch(j.CodeSHA256, files[0].SHA256)
 	}
 	if row.Key != "" {
 		row.Fingerprint = hexSum(fmt.Appendf(nil, "%s %q %t", row.SpecSHA256, j.Labels, row.Rejection != nil))

@@ -16,15 +16,15 @@ const (
 	roleChecker FileRole = "checker"
 )
 
-// CheckerNeeds is what a worker must know of a custom validator.
-type CheckerNeeds struct {
+// CheckerRequirements is what a worker must know of a custom validator.
+type CheckerRequirements struct {
 	Runtime string     `json:"runtime"`
 	Limits  job.Limits `json:"limits,omitzero"`
 }
 
-func checkerNeeds(j job.Job) *CheckerNeeds {
+func checkerRequirements(j job.Job) *CheckerRequirements {
 	if v := j.Checker.Program; v != nil {
-		return &CheckerNeeds{v.Runtime, v.Limits}
+		return &CheckerRequirements{v.Runtime, v.Limits}
 	}
 	return nil
 }
@@ -60,8 +60,8 @@ func mapTests(j job.Job, replace func(role FileRole, path, content string) strin
 	return j
 }
 
-// earlierTests is the tests of the job before, in one submission. Their data has been hashed and sent.
-type earlierTests struct {
+// previousTests is the tests of the job before, in one submission. Their data has been hashed and sent.
+type previousTests struct {
 	job.Job
 	byPath map[string]testFile
 }
@@ -71,8 +71,8 @@ type testFile struct {
 	content string
 }
 
-// lend fills in the tests of a job that asks for the same.
-func (e *earlierTests) lend(j job.Job) (job.Job, error) {
+// inherit fills in the tests of a job that asks for the same.
+func (e *previousTests) inherit(j job.Job) (job.Job, error) {
 	if !j.SameTests {
 		return j, nil
 	} else if err := j.Validate(); err != nil {
@@ -85,9 +85,9 @@ func (e *earlierTests) lend(j job.Job) (job.Job, error) {
 }
 
 // hash replaces a job's test data by hashes, and adds to contents what the job before did not have.
-func (e *earlierTests) hash(j job.Job, contents blobs) (hashed job.Job, files []File, added int64) {
+func (e *previousTests) hash(j job.Job, contents blobs) (hashed job.Job, files []File, added int64) {
 	before := e.byPath
-	*e = earlierTests{job.Job{Tests: j.Tests, Groups: j.Groups, Checker: j.Checker}, map[string]testFile{}}
+	*e = previousTests{job.Job{Tests: j.Tests, Groups: j.Groups, Checker: j.Checker}, map[string]testFile{}}
 	hashed = mapTests(j, func(role FileRole, path, content string) string {
 		f := before[path]
 		if f.content != content {

@@ -29,7 +29,7 @@ type class struct {
 	Wait
 	cap     *int
 	running int
-	offers  map[job.ID]Offer
+	offers  map[job.ID]Admission
 	// For jobs in a workspace: the worker that holds it, if it is open, and whether another job runs in it.
 	inWorkspace, busy bool
 	holder            job.ID

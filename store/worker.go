@@ -20,25 +20,25 @@ type Worker struct {
 	Runtimes []string
 	// Pause is why the worker takes no jobs just now, if it does not.
 	Pause string
-	// Strays are those of an earlier Pulse's Tokens that the worker does not know. They are recorded as lost.
+	// Strays are the Tokens of an earlier reply that the worker knows nothing of. Their attempts are recorded as lost.
 	Strays []job.ID
 }
 
-// Pulse is the answer to a heartbeat.
-type Pulse struct {
-	// Since is when the worker registered. It changes if the worker was given up, and its jobs with it.
+// HeartbeatReply is the answer to a heartbeat.
+type HeartbeatReply struct {
+	// Since is when the worker registered. It changes if its lease ran out and its jobs were taken away.
 	Since time.Time
 	// Room says that the host has a free slot, and Parked that some job waits without a task.
 	Room, Parked bool
 	// Cancelled lists the worker's jobs that it should kill.
 	Cancelled []job.ID
-	// Tokens stand for the attempts that the worker has by the record.
+	// Tokens are those of the attempts that, according to Postgres, this worker is running.
 	Tokens []job.ID
 }
 
 // Heartbeat registers a worker, or renews its lease.
-func (s *Store) Heartbeat(ctx context.Context, w Worker, lease time.Duration) (Pulse, error) {
-	var p Pulse
+func (s *Store) Heartbeat(ctx context.Context, w Worker, lease time.Duration) (HeartbeatReply, error) {
+	var p HeartbeatReply
 	err := s.pool.QueryRow(ctx, "SELECT * FROM sandtrail.heartbeat($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10)",
 		w.ID, w.Host, w.Backend, w.Version, w.Slots, int64(w.Memory), w.Runtimes, w.Pause, lease, w.Strays,
 	).Scan(&p.Since, &p.Room, &p.Parked, &p.Cancelled, &p.Tokens)
@@ -51,9 +51,9 @@ func (s *Store) Heartbeat(ctx context.Context, w Worker, lease time.Duration) (P
 // Reap records as lost the attempts of workers whose lease has run out, and returns their jobs.
 func (s *Store) Reap(ctx context.Context) ([]Change, error) { return s.Leave(ctx, job.ID{}) }
 
-// HangUp ends the connections of this role that have stood for longer than age in the middle of a claim
-// or a report, and returns their number. A worker that froze or was cut off there holds its host's lock.
-func (s *Store) HangUp(ctx context.Context, age time.Duration) (ended int, err error) {
+// TerminateStalled ends this role's connections that have been stuck for longer than age in the middle of a
+// claim or a report, and returns their number. A worker that froze or was cut off there holds its host's lock.
+func (s *Store) TerminateStalled(ctx context.Context, age time.Duration) (ended int, err error) {
 	err = s.pool.QueryRow(ctx, `
 		SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'

@@ -122,18 +122,9 @@ func (s *Settings) check() error {
 	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes(), s.checkNetwork(), s.API.check())
 }
 
-// mergeRuntimes lets the file change single fields of a built-in runtime, or define a new one.
-func (s *Settings) mergeRuntimes() error {
-	merged := executor.BuiltinRuntimes()
-	for name, r := range s.Runtimes {
-		r = r.Over(merged[name])
-		if err := cmp.Or(job.Job{Runtime: name, Cmd: ":", Limits: r.Limits}.Validate(), job.Job{Runtime: "bash", FileName: r.FileName}.Validate(), r.Validate()); err != nil {
-			return fmt.Errorf("runtimes.%s: %w", name, err)
-		}
-		merged[name] = r
-	}
-	s.Runtimes = merged
-	return nil
+func (s *Settings) mergeRuntimes() (err error) {
+	s.Runtimes, err = executor.MergeRuntimes(executor.BuiltinRuntimes(), s.Runtimes)
+	return err
 }
 
 // RequireDatabase returns an error that says what to set, if no database is configured.

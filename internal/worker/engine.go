@@ -8,8 +8,8 @@ import (
 	"github.com/sandtrail/sandtrail/executor"
 )
 
-// outageShadow is how long after an outage a box's failure is still put down to it.
-const outageShadow = 30 * time.Second
+// outageWindow is how long after an outage of the engine a box's failure is still blamed on it.
+const outageWindow = 30 * time.Second
 
 // engine is a Backend whose boxes are made by a server that can restart.
 type engine interface {
@@ -19,13 +19,13 @@ type engine interface {
 	AwaitOutage(ctx context.Context)
 }
 
-// watchEngine notes the outages that are over before anyone looks.
+// watchEngine records the engine's outages, since a short one may be over before a failed box is looked into.
 func (w *Worker) watchEngine(ctx context.Context) {
 	server, ok := w.Backend.(engine)
 	for ok && ctx.Err() == nil {
 		began := time.Now()
 		server.AwaitOutage(ctx)
-		// A watch that ends at once never began, and must not excuse every box for ever.
+		// A watch that fails at once saw no outage. Counting it would blame the host for every box that fails.
 		if time.Since(began) > time.Second {
 			w.lastOutage.Store(new(time.Now()))
 		}
@@ -36,11 +36,11 @@ func (w *Worker) watchEngine(ctx context.Context) {
 	}
 }
 
-// hostFault reports whether a failure is explained by the backend being down or the image being gone.
+// isHostFault reports whether a failure is explained by the backend being down or the image being gone.
 // In either case the worker stops taking the jobs that would fail the same way.
-func (w *Worker) hostFault(ctx context.Context, digest string) bool {
+func (w *Worker) isHostFault(ctx context.Context, digest string) bool {
 	lastLease, down := w.lease.deadline(), w.backendDown(ctx)
-	if outage := w.lastOutage.Load(); down || (outage != nil && time.Since(*outage) < outageShadow) {
+	if outage := w.lastOutage.Load(); down || (outage != nil && time.Since(*outage) < outageWindow) {
 		// A box can outlive its engine. Then only its lease says when the program is dead and the slot free.
 		time.Sleep(time.Until(lastLease))
 		return true
@@ -58,7 +58,7 @@ func (w *Worker) backendDown(ctx context.Context) bool {
 	err := w.probe(context.WithoutCancel(ctx))
 	if err != nil {
 		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
-		w.desk.setPause(enginePause)
+		w.slotTracker.setPause(enginePause)
 		w.executor.KeepWarm()
 	}
 	return err != nil

@@ -14,46 +14,46 @@ import (
 // validatorLimits hold for a custom validator that gives none.
 var validatorLimits = job.Limits{Wall: job.Duration(time.Minute), Memory: job.GiB, Processes: 128}
 
-// gradedBase leaves a graded job that gives only a CPU limit room to use it.
-func gradedBase(needs store.Needs, base job.Limits) job.Limits {
+// gradedBase gives a graded job that sets only a CPU limit enough wall time to use it.
+func gradedBase(needs store.Requirements, base job.Limits) job.Limits {
 	if needs.Graded && needs.Limits.CPU != 0 {
 		base.Wall = 3*needs.Limits.CPU + job.Duration(time.Second)
 	}
 	return base
 }
 
-// checkerPlan says where a custom validator runs. If it cannot, the offer says why.
-func (w *Worker) checkerPlan(ctx context.Context, needs store.CheckerNeeds) (executor.Plan, store.Offer, error) {
+// checkerPlan says where a custom validator runs. If it cannot, the admission says why.
+func (w *Worker) checkerPlan(ctx context.Context, needs store.CheckerRequirements) (executor.Plan, store.Admission, error) {
 	base := validatorLimits
 	base.Wall = max(base.Wall, needs.Limits.CPU)
-	asked := store.Needs{Runtime: needs.Runtime, Limits: needs.Limits}
-	offer, err := w.decide(ctx, asked)
-	if offer.Answer != store.Run {
-		offer.Reason = "for the validator, " + offer.Reason
+	asked := store.Requirements{Runtime: needs.Runtime, Limits: needs.Limits}
+	admission, err := w.decide(ctx, asked)
+	if admission.Answer != store.Run {
+		admission.Reason = "for the validator, " + admission.Reason
 	}
 	limits, _ := w.Policy.limits(needs.Limits, base)
-	return executor.Plan{Runtime: w.Policy.Runtimes[needs.Runtime], ImageDigest: offer.ImageDigest, Limits: limits}, offer, err
+	return executor.Plan{Runtime: w.Policy.Runtimes[needs.Runtime], ImageDigest: admission.ImageDigest, Limits: limits}, admission, err
 }
 
-// withChecker narrows an offer for a job that has a custom validator, whose box is open beside the job's.
-func (w *Worker) withChecker(ctx context.Context, offer store.Offer, needs *store.CheckerNeeds) (store.Offer, error) {
-	if needs == nil || offer.Answer != store.Run {
-		return offer, nil
+// withChecker adjusts the admission of a job that has a custom validator, whose box is open beside the job's.
+func (w *Worker) withChecker(ctx context.Context, admission store.Admission, needs *store.CheckerRequirements) (store.Admission, error) {
+	if needs == nil || admission.Answer != store.Run {
+		return admission, nil
 	}
 	plan, own, err := w.checkerPlan(ctx, *needs)
 	if err != nil || own.Answer != store.Run {
 		return own, err
 	}
-	if offer.Memory = max(offer.Memory, own.Memory, offer.Limits.Memory+plan.Limits.Memory); offer.Memory > w.Memory {
-		return pass("the job and its validator need %v of memory and the host's budget is %v", offer.Memory, w.Memory), nil
+	if admission.Memory = max(admission.Memory, own.Memory, admission.Limits.Memory+plan.Limits.Memory); admission.Memory > w.Memory {
+		return pass("the job and its validator need %v of memory and the host's budget is %v", admission.Memory, w.Memory), nil
 	}
-	return offer, nil
+	return admission, nil
 }
 
-// equip gives a task what its tests need.
-func (w *Worker) equip(ctx context.Context, task *executor.Task, id job.ID) error {
+// attachTestData gives a task what its tests need.
+func (w *Worker) attachTestData(ctx context.Context, task *executor.Task, id job.ID) error {
 	task.TestData = func(ctx context.Context, hash string) (content string, err error) {
-		err = w.persist(ctx, func(ctx context.Context) (err error) {
+		err = w.retry(ctx, func(ctx context.Context) (err error) {
 			content, err = w.Store.TestData(ctx, id, hash)
 			return err
 		})
@@ -63,9 +63,9 @@ func (w *Worker) equip(ctx context.Context, task *executor.Task, id job.ID) erro
 	if v == nil {
 		return nil
 	}
-	plan, offer, err := w.checkerPlan(ctx, store.CheckerNeeds{Runtime: v.Runtime, Limits: v.Limits})
-	if task.Checker = plan; offer.Answer != store.Run {
-		return cmp.Or(err, fmt.Errorf("the worker on %s can no longer run the job: %s", w.Host, offer.Reason))
+	plan, admission, err := w.checkerPlan(ctx, store.CheckerRequirements{Runtime: v.Runtime, Limits: v.Limits})
+	if task.Checker = plan; admission.Answer != store.Run {
+		return cmp.Or(err, fmt.Errorf("the worker on %s can no longer run the job: %s", w.Host, admission.Reason))
 	}
 	return nil
 }

@@ -12,50 +12,50 @@ import (
 )
 
 // A worker renews its lease this many times within its length.
-const beatsPerLease = 10
+const heartbeatsPerLease = 10
 
-// lease is the worker's own, cautious view of its lease in Postgres.
+// lease is the worker's own view of its lease in Postgres. It always ends here before it ends there.
 type lease struct {
 	mu    sync.Mutex
 	until time.Time
-	// steady is since when no heartbeat has failed or come late.
-	steady, renewed time.Time
-	// since is when Postgres registered the worker. Each time that it gives the worker up, a new term begins.
+	// healthySince is the time since which no heartbeat has failed or come late.
+	healthySince, renewed time.Time
+	// since is when Postgres registered the worker. It changes if the lease runs out and the worker is reaped.
 	since time.Time
-	// terms has the term in which each claim under way, or its attempt, was asked for.
-	terms map[job.ID]time.Time
-	// strays are tokens that Postgres had for this worker at the last beat, and terms did not.
+	// registrations has, for the token of each claim or attempt under way, the value of since when it was sent.
+	registrations map[job.ID]time.Time
+	// strays are the tokens that Postgres had for this worker at the last heartbeat, and registrations did not.
 	strays []job.ID
 }
 
-func newLease() *lease { return &lease{terms: map[job.ID]time.Time{}} }
+func newLease() *lease { return &lease{registrations: map[job.ID]time.Time{}} }
 
-// cover is called before each try of a claim, and uncover once its attempt is closed.
-func (l *lease) cover(token job.ID) {
+// track is called before each try of a claim, and untrack once its attempt is closed.
+func (l *lease) track(token job.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.terms[token] = l.since
+	l.registrations[token] = l.since
 }
 
-func (l *lease) uncover(token job.ID) {
+func (l *lease) untrack(token job.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.terms, token)
+	delete(l.registrations, token)
 }
 
-// of is deadline for one attempt. A later term does not revive it, since its job may run elsewhere by then.
-func (l *lease) of(a *store.Attempt) func() time.Time {
+// deadlineOf is deadline for one attempt. Registering again does not extend it, since its job may by then run elsewhere.
+func (l *lease) deadlineOf(token job.ID) func() time.Time {
 	return func() time.Time {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if !l.terms[a.Token()].Equal(l.since) {
+		if !l.registrations[token].Equal(l.since) {
 			return time.Unix(0, 0)
 		}
 		return l.until
 	}
 }
 
-func (l *lease) strayTokens() []job.ID {
+func (l *lease) unknownTokens() []job.ID {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.strays
@@ -68,26 +68,26 @@ func (l *lease) deadline() time.Time {
 	return l.until
 }
 
-func (l *lease) renew(asked time.Time, length time.Duration, pulse store.Pulse) {
+func (l *lease) renew(asked time.Time, length time.Duration, reply store.HeartbeatReply) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.since = pulse.Since
-	l.strays = slices.DeleteFunc(pulse.Tokens, func(token job.ID) bool { return !l.terms[token].IsZero() })
+	l.since = reply.Since
+	l.strays = slices.DeleteFunc(reply.Tokens, func(token job.ID) bool { return !l.registrations[token].IsZero() })
 	if time.Since(l.renewed) > length/2 {
-		l.steady = time.Now()
+		l.healthySince = time.Now()
 	}
-	l.renewed, l.until = time.Now(), asked.Add(length-length/beatsPerLease)
+	l.renewed, l.until = time.Now(), asked.Add(length-length/heartbeatsPerLease)
 }
 
-// mayJudge reports whether the database has been in reach for a whole lease. If it has not, the
-// others' leases may have run out through no fault of theirs.
-func (l *lease) mayJudge(length time.Duration) bool {
+// canReap reports whether the database has been in reach for a whole lease. If it has not, the
+// other workers' leases may have run out through no fault of theirs.
+func (l *lease) canReap(length time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return time.Since(l.renewed) <= length/2 && time.Since(l.steady) >= length
+	return time.Since(l.renewed) <= length/2 && time.Since(l.healthySince) >= length
 }
 
-// awaitLease returns once half of the lease is left, or ctx ends. A program that began on less, as after
+// awaitLease returns once half of the lease is left, or ctx ends. A program that started with less, as after
 // an outage, could be killed at once.
 func (w *Worker) awaitLease(ctx context.Context) {
 	for time.Until(w.lease.deadline()) < w.Lease/2 && ctx.Err() == nil {
@@ -95,26 +95,26 @@ func (w *Worker) awaitLease(ctx context.Context) {
 	}
 }
 
-// keepLease also beats whenever a job is cancelled anywhere, since the answer says which to kill.
+// keepLease also sends a heartbeat whenever a job is cancelled anywhere, since the answer says which to kill.
 func (w *Worker) keepLease(ctx context.Context) {
 	cancels, stop := w.Queue.Watch(queue.Cancels)
 	defer stop()
-	w.every(ctx, w.Lease/beatsPerLease, cancels, w.beat)
+	w.repeat(ctx, w.Lease/heartbeatsPerLease, cancels, w.heartbeat)
 }
 
-func (w *Worker) beat(ctx context.Context) error {
+func (w *Worker) heartbeat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, w.Lease/3)
 	defer cancel()
 	asked := time.Now()
-	pulse, err := w.Store.Heartbeat(ctx, w.identity(), w.Lease)
+	reply, err := w.Store.Heartbeat(ctx, w.identity(), w.Lease)
 	if err != nil {
 		return err
 	}
-	w.lease.renew(asked, w.Lease, pulse)
-	w.desk.learn(pulse)
+	w.lease.renew(asked, w.Lease, reply)
+	w.slotTracker.recordHeartbeat(reply)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, id := range pulse.Cancelled {
+	for _, id := range reply.Cancelled {
 		if r := w.running[id]; r != nil {
 			r.kill(errCancelled)
 		}

@@ -33,7 +33,7 @@ type Network struct {
 }
 
 // admit says why the operator does not allow what a job asks of the network.
-func (n Network) admit(needs store.Needs) error {
+func (n Network) admit(needs store.Requirements) error {
 	switch {
 	case needs.Network.Open() && !slices.Contains(n.Modes, needs.Network.Mode):
 		return fmt.Errorf("the operator's netguard.modes does not allow the network mode %s", needs.Network.Mode)
@@ -57,8 +57,8 @@ type refusal struct {
 
 func rejection(err error) error { return refusal{job.Rejected, job.PolicyRejected, err} }
 
-// connect gives a task all that it needs of the network, and returns what settles that with its last report.
-// It does nothing for a job that needs none.
+// connect fetches a task's code_url, and sets up its installs and its network. The caller passes the job's
+// outcome to finish, which closes the connections. For a job that needs no network, both do nothing.
 func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, r *recorder, secrets []string) (finish func(*job.Outcome), err error) {
 	j, policy := &task.Job, w.Policy.Network
 	if !a.Workspace.IsZero() {
@@ -68,9 +68,9 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 	if !j.Network.Open() && len(j.Credentials)+len(missing) == 0 && j.CodeURL == "" {
 		return func(*job.Outcome) {}, nil
 	}
-	t := w.beginTraffic(r, secrets)
-	// The offer rested on the producer's summary of the job. This is the job itself.
-	asked := store.Needs{Network: j.Network, Credentials: j.Credentials, Tenant: a.Tenant, Fetch: j.CodeURL != "", Pinned: j.CodeSHA256 != ""}
+	t := w.beginNetworkLog(r, secrets)
+	// The admission was decided from the producer's summary of the job, so the job itself is checked too.
+	asked := store.Requirements{Network: j.Network, Credentials: j.Credentials, Tenant: a.Tenant, Fetch: j.CodeURL != "", Pinned: j.CodeSHA256 != ""}
 	if err := policy.admit(asked); err != nil {
 		return t.finish, rejection(err)
 	}
@@ -100,10 +100,10 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 }
 
 // fetchCode returns the bytes of a code_url once they are on the record. A later attempt gets the same ones.
-func (w *Worker) fetchCode(ctx context.Context, a *store.Attempt, t *traffic) (string, error) {
+func (w *Worker) fetchCode(ctx context.Context, a *store.Attempt, t *networkLog) (string, error) {
 	var code []byte
 	keep := func(fetched []byte) error {
-		return w.persist(ctx, func(ctx context.Context) (err error) {
+		return w.retry(ctx, func(ctx context.Context) (err error) {
 			code, err = w.Store.KeepCode(ctx, a, fetched)
 			return err
 		})
@@ -133,7 +133,7 @@ func (w *Worker) fetchCode(ctx context.Context, a *store.Attempt, t *traffic) (s
 	return string(code), nil
 }
 
-func (n Network) install(packages []string, t *traffic) *executor.Install {
+func (n Network) install(packages []string, t *networkLog) *executor.Install {
 	return &executor.Install{
 		Packages: packages, Env: n.Indexes, CA: n.CA,
 		Open: func(indexes []string) (executor.Egress, func(), error) {

@@ -55,16 +55,17 @@ func under[T cmp.Ordered](name string, value, ceiling T) error {
 	return nil
 }
 
-func pass(format string, args ...any) store.Offer {
-	return store.Offer{Answer: store.Pass, Reason: fmt.Sprintf(format, args...)}
+func pass(format string, args ...any) store.Admission {
+	return store.Admission{Answer: store.Pass, Reason: fmt.Sprintf(format, args...)}
 }
 
-func reject(format string, args ...any) store.Offer {
-	return store.Offer{Answer: store.Reject, Reason: fmt.Sprintf(format, args...)}
+func reject(format string, args ...any) store.Admission {
+	return store.Admission{Answer: store.Reject, Reason: fmt.Sprintf(format, args...)}
 }
 
-// decide answers a class of jobs. What the policy forbids is rejected; what only this host cannot do is passed.
-func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, error) {
+// decide admits a class of jobs, or not. What the policy forbids is rejected. What only this host cannot do is
+// passed, which leaves it to other workers.
+func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Admission, error) {
 	rt, defined := w.Policy.Runtimes[needs.Runtime]
 	if !defined {
 		if known, err := w.Store.KnowsRuntime(ctx, needs.Runtime); err != nil || known {
@@ -73,7 +74,7 @@ func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, er
 		return reject("there is no runtime %q; there are %s", needs.Runtime, strings.Join(slices.Sorted(maps.Keys(w.Policy.Runtimes)), ", ")), nil
 	}
 	limits, refusal := w.Policy.limits(needs.Limits, gradedBase(needs, rt.Limits))
-	memory := footprint(rt, needs, limits)
+	memory := peakMemory(rt, needs, limits)
 	switch refusal = cmp.Or(refusal, w.Policy.Network.admit(needs)); {
 	case refusal != nil:
 		return reject("%v", refusal), nil
@@ -88,18 +89,18 @@ func (w *Worker) decide(ctx context.Context, needs store.Needs) (store.Offer, er
 	case needs.SecretKey != nil && !slices.ContainsFunc(w.Policy.SecretKeys, func(k store.SecretKey) bool { return k.Opens(needs.SecretKey) }):
 		return pass("it lacks the key to the job's secrets; give it secrets.key"), nil
 	}
-	offer := w.chooseImage(ctx, rt, needs)
-	if offer.Answer == store.Run && !holds(w.imageOf(offer.ImageDigest), needs.Packages) {
+	admission := w.chooseImage(ctx, rt, needs)
+	if admission.Answer == store.Run && !hasPackages(w.imageOf(admission.ImageDigest), needs.Packages) {
 		if memory = max(memory, rt.OnDemand.BoxLimits().Memory); memory > w.Memory {
 			return pass("installing the job's packages needs %v of memory and the host's budget is %v", memory, w.Memory), nil
 		}
 	}
-	offer.Limits, offer.Memory, offer.Enforcement, offer.MaxWorkspaces = limits, memory, w.Backend.Enforcement(), w.Policy.MaxWorkspaces
-	return w.withChecker(ctx, offer, needs.Checker)
+	admission.Limits, admission.Memory, admission.Enforcement, admission.MaxWorkspaces = limits, memory, w.Backend.Enforcement(), w.Policy.MaxWorkspaces
+	return w.withChecker(ctx, admission, needs.Checker)
 }
 
-// footprint is the most memory that a job's boxes may hold at once.
-func footprint(rt executor.Runtime, needs store.Needs, limits job.Limits) job.Size {
+// peakMemory is the most memory that a job's boxes may hold at once.
+func peakMemory(rt executor.Runtime, needs store.Requirements, limits job.Limits) job.Size {
 	compiler := rt.CompileLimits.WithDefaults(job.Limits{}).Memory
 	switch {
 	case len(rt.Compile) == 0 || needs.Cmd || needs.Workspace != "":

@@ -15,10 +15,10 @@ const (
 	flushDelay = 30 * time.Millisecond
 	chunkSize  = 128 << 10
 	// A program is held back while this much of its output waits for the store.
-	heldBytes = 1 << 20
+	maxBufferedBytes = 1 << 20
 	// Past this many pieces in one flush, the streams keep their own order but not each other's.
 	// Otherwise a program that alternates between them would make a row of every byte.
-	orderedPieces = 64
+	maxOrderedChunks = 64
 )
 
 // recorder stores what an attempt produces, while it runs.
@@ -52,7 +52,7 @@ func newRecorder(ctx context.Context, w *Worker, a *store.Attempt, kill context.
 func (r *recorder) Output(phase job.Phase, stream job.Stream, data []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.bytes >= heldBytes && r.err == nil {
+	for r.bytes >= maxBufferedBytes && r.err == nil {
 		r.drained.Wait()
 	}
 	if r.err != nil {
@@ -76,7 +76,7 @@ func (r *recorder) extendable(phase job.Phase, stream job.Stream, size int) *job
 			}
 			return &pieces[i]
 		}
-		if len(pieces) < orderedPieces {
+		if len(pieces) < maxOrderedChunks {
 			break
 		}
 	}
@@ -89,7 +89,7 @@ func (r *recorder) Security(event job.SecurityEvent) {
 	r.add(func(pending *store.Report) { pending.Security = append(pending.Security, event) })
 }
 
-// add has change put something in the next report.
+// add lets change add something to the next report.
 func (r *recorder) add(change func(*store.Report)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -101,11 +101,11 @@ func (r *recorder) schedule() {
 	if r.timer == nil {
 		r.timer = time.AfterFunc(flushDelay, func() {
 			if sent, _ := r.flush(store.Report{}); sent {
-				r.worker.announce(r.ctx, store.Change{ID: r.attempt.ID})
+				r.worker.wakeWaiters(r.ctx, store.Change{ID: r.attempt.ID})
 			}
 		})
 	}
-	if r.bytes >= heldBytes/2 && r.timer.Stop() {
+	if r.bytes >= maxBufferedBytes/2 && r.timer.Stop() {
 		r.timer.Reset(0)
 	}
 }
@@ -133,7 +133,7 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 		return false, err
 	}
 
-	err = r.worker.persist(r.ctx, func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, report) })
+	err = r.worker.retry(r.ctx, func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, report) })
 	if err != nil {
 		r.kill(err)
 		r.mu.Lock()

@@ -21,8 +21,8 @@ import (
 const (
 	// callTimeout bounds one call to Postgres or the engine, so that a dead connection is noticed.
 	callTimeout = 20 * time.Second
-	// lastWords is how long a worker that was told to stop at once keeps trying to record that.
-	lastWords = 3 * time.Second
+	// shutdownGrace is how long a worker that was told to stop at once keeps trying to record that.
+	shutdownGrace = 3 * time.Second
 )
 
 // Backend is an executor.Backend that can also clean up after dead workers.
@@ -56,19 +56,19 @@ type Config struct {
 // Worker is one process's share of the fleet.
 type Worker struct {
 	Config
-	executor *executor.Executor
-	images   *images
-	lease    *lease
-	desk     *desk
-	metrics  *metrics
+	executor    *executor.Executor
+	images      *images
+	lease       *lease
+	slotTracker *slotTracker
+	metrics     *metrics
 	// lastOutage is when the backend last went away, if it has.
 	lastOutage atomic.Pointer[time.Time]
 
 	mu         sync.Mutex
 	running    map[job.ID]*running
 	workspaces map[job.ID]*workspace
-	// offered has each image that has been offered, by digest.
-	offered map[string]executor.Image
+	// admittedImages has each image on which jobs have been admitted, by digest.
+	admittedImages map[string]executor.Image
 }
 
 // New returns a Worker that does nothing until Run.
@@ -76,8 +76,8 @@ func New(config Config) *Worker {
 	config.Pool.Logger = config.Logger
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
-		lease: newLease(), desk: newDesk(config.Slots), running: map[job.ID]*running{},
-		workspaces: map[job.ID]*workspace{}, offered: map[string]executor.Image{},
+		lease: newLease(), slotTracker: newSlotTracker(config.Slots), running: map[job.ID]*running{},
+		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
 	}
 	w.metrics = newMetrics(w)
 	return w
@@ -86,42 +86,42 @@ func New(config Config) *Worker {
 // Run works until drain ends and its jobs have finished. If abort ends too, it hands them back instead.
 // It calls ready once it takes jobs.
 func (w *Worker) Run(drain, abort context.Context, ready func()) error {
-	// Records are written with a context that outlives abort by a moment.
+	// Records are written with a context that outlives abort by shutdownGrace.
 	records, endRecords := context.WithCancel(context.WithoutCancel(abort))
 	defer endRecords()
-	defer context.AfterFunc(abort, func() { time.AfterFunc(lastWords, endRecords) })()
+	defer context.AfterFunc(abort, func() { time.AfterFunc(shutdownGrace, endRecords) })()
 
-	if err := w.beat(drain); err != nil {
+	if err := w.heartbeat(drain); err != nil {
 		w.executor.Close()
 		return err
 	}
-	var chores sync.WaitGroup
-	upkeep, endUpkeep := context.WithCancel(records)
-	chores.Go(func() { w.keepLease(upkeep) })
-	chores.Go(func() { w.every(upkeep, w.Lease/beatsPerLease, nil, w.reap) })
-	chores.Go(func() { w.mendQueues(upkeep) })
+	var background sync.WaitGroup
+	maintenance, endMaintenance := context.WithCancel(records)
+	background.Go(func() { w.keepLease(maintenance) })
+	background.Go(func() { w.repeat(maintenance, w.Lease/heartbeatsPerLease, nil, w.reap) })
+	background.Go(func() { w.repairQueues(maintenance) })
 
 	var err error
 	if w.Slots > 0 {
-		chores.Go(func() { w.tendHost(upkeep) })
-		chores.Go(func() { w.keepWorkspaces(upkeep) })
-		chores.Go(func() { w.watchEngine(upkeep) })
+		background.Go(func() { w.maintainHost(maintenance) })
+		background.Go(func() { w.maintainWorkspaces(maintenance) })
+		background.Go(func() { w.watchEngine(maintenance) })
 		err = w.dispatch(drain, lifetimes{abort, records}, ready)
 	} else {
 		ready()
 		<-drain.Done()
 	}
 
-	endUpkeep()
-	chores.Wait()
+	endMaintenance()
+	background.Wait()
 	w.executor.Close()
-	leaving, cancel := context.WithTimeout(records, lastWords)
+	leaving, cancel := context.WithTimeout(records, shutdownGrace)
 	defer cancel()
 	changes, leaveErr := w.Store.Leave(leaving, w.ID)
 	if leaveErr != nil {
 		w.Logger.Warn("could not sign off; the lease will run out", "error", leaveErr)
 	}
-	w.announce(leaving, changes...)
+	w.wakeWaiters(leaving, changes...)
 	return err
 }
 
@@ -134,7 +134,7 @@ func (w *Worker) Ready() error {
 	if !time.Now().Before(w.lease.deadline()) {
 		return errors.New("the worker has no lease; Postgres does not answer")
 	}
-	if pause := w.desk.pauseReason(); pause != "" {
+	if pause := w.slotTracker.pauseReason(); pause != "" {
 		return errors.New(pause)
 	}
 	return nil
@@ -143,12 +143,12 @@ func (w *Worker) Ready() error {
 func (w *Worker) identity() store.Worker {
 	return store.Worker{
 		ID: w.ID, Host: w.Host, Backend: w.Backend.Describe(), Version: w.Version, Slots: w.Slots, Memory: w.Memory,
-		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.desk.pauseReason(), Strays: w.lease.strayTokens(),
+		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.slotTracker.pauseReason(), Strays: w.lease.unknownTokens(),
 	}
 }
 
-// announce wakes those who wait for the jobs.
-func (w *Worker) announce(ctx context.Context, changes ...store.Change) {
+// wakeWaiters wakes those who wait for the jobs.
+func (w *Worker) wakeWaiters(ctx context.Context, changes ...store.Change) {
 	var topics []queue.Topic
 	for _, change := range changes {
 		if change.Batch.IsZero() {
@@ -162,8 +162,8 @@ func (w *Worker) announce(ctx context.Context, changes ...store.Change) {
 	}
 }
 
-// persist calls write until Postgres has taken or refused it, or ctx ends.
-func (w *Worker) persist(ctx context.Context, write func(context.Context) error) error {
+// retry calls write until Postgres has taken or refused it, or ctx ends.
+func (w *Worker) retry(ctx context.Context, write func(context.Context) error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
 		err := write(call)
@@ -182,13 +182,13 @@ func (w *Worker) persist(ctx context.Context, write func(context.Context) error)
 	}
 }
 
-// every calls chore at each interval, and when woken, until ctx ends. It logs a failure once until it changes.
-func (w *Worker) every(ctx context.Context, interval time.Duration, woken <-chan struct{}, chore func(context.Context) error) {
+// repeat calls step at each interval, and when woken, until ctx ends. It logs a failure once until it changes.
+func (w *Worker) repeat(ctx context.Context, interval time.Duration, woken <-chan struct{}, step func(context.Context) error) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for last := ""; ; {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
-		err := chore(call)
+		err := step(call)
 		cancel()
 		if err == nil {
 			last = ""

@@ -43,8 +43,8 @@ func (w *Worker) enterWorkspace(a *store.Attempt) *workspace {
 	return nil
 }
 
-func (w *Worker) keepWorkspaces(ctx context.Context) {
-	w.every(ctx, w.Lease/beatsPerLease, nil, w.tendWorkspaces)
+func (w *Worker) maintainWorkspaces(ctx context.Context) {
+	w.repeat(ctx, w.Lease/heartbeatsPerLease, nil, w.syncWorkspaces)
 	for _, held := range w.heldWorkspaces() {
 		w.closeWorkspace(held, true)
 	}
@@ -56,8 +56,8 @@ func (w *Worker) heldWorkspaces() map[job.ID]*workspace {
 	return maps.Clone(w.workspaces)
 }
 
-// tendWorkspaces destroys a box before it tells Postgres so, which then frees the memory for others.
-func (w *Worker) tendWorkspaces(ctx context.Context) error {
+// syncWorkspaces destroys a box before it tells Postgres so, which then frees the memory for others.
+func (w *Worker) syncWorkspaces(ctx context.Context) error {
 	held := w.heldWorkspaces()
 	var dead []job.ID
 	for id, one := range held {

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
+
+	"github.com/sandtrail/sandtrail/internal/lib/pglock"
 )
 
 // sealOnce appends one batch of events to the log and signs a checkpoint. It signs only after the commit, because a
@@ -23,7 +25,7 @@ func (s *Sealer) sealOnce(ctx context.Context, key *Key, restart *Restart) (more
 	}
 	defer tx.Rollback(ctx)
 	var locked bool
-	if err := tx.QueryRow(ctx, trySealLock).Scan(&locked, nil, nil, nil); err != nil || !locked {
+	if err := tx.QueryRow(ctx, trySealLock, pglock.Sealer).Scan(&locked, nil, nil, nil); err != nil || !locked {
 		return false, err
 	}
 	var (

@@ -19,7 +19,7 @@ const (
 	// sealBatch bounds one transaction.
 	sealBatch = 2000
 	// The timeout frees the lock of a sealer that was frozen while it held it.
-	trySealLock = `SELECT pg_try_advisory_xact_lock(1398030341, 0), set_config('idle_in_transaction_session_timeout', '5s', true),
+	trySealLock = `SELECT pg_try_advisory_xact_lock($1, 0), set_config('idle_in_transaction_session_timeout', '5s', true),
 		set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)`
 )
 

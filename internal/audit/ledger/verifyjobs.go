@@ -120,7 +120,7 @@ func (p *jobRange) historyOf(id job.ID) *jobHistory {
 		h = &jobHistory{id: id}
 		p.histories[id], p.order = h, append(p.order, h)
 	}
-	return s
+	return h
 }
 
 func (p *jobRange) checkViews(ctx context.Context) error {

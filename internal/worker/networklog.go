@@ -12,11 +12,11 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// mostQuoted is how many refusals a failed job's message gives.
-const mostQuoted = 3
+// maxQuotedRefusals is how many refusals a failed job's message gives.
+const maxQuotedRefusals = 3
 
-// traffic puts what the guard reports of one attempt on the record.
-type traffic struct {
+// networkLog puts what the guard reports of one attempt on the record.
+type networkLog struct {
 	*netguard.Session
 	recorder *recorder
 	// secrets matches the values that must not be stored. A program can put one in a name, which loses its case.
@@ -24,8 +24,8 @@ type traffic struct {
 	refusals []string
 }
 
-func (w *Worker) beginTraffic(r *recorder, secrets []string) *traffic {
-	t := &traffic{recorder: r}
+func (w *Worker) beginNetworkLog(r *recorder, secrets []string) *networkLog {
+	t := &networkLog{recorder: r}
 	var patterns []string
 	for _, value := range secrets {
 		// No longer one can be in a name.
@@ -41,7 +41,7 @@ func (w *Worker) beginTraffic(r *recorder, secrets []string) *traffic {
 	return t
 }
 
-func (t *traffic) report(e netguard.Entry) {
+func (t *networkLog) report(e netguard.Entry) {
 	if t.secrets != nil {
 		e.Destination, e.Reason = t.secrets.ReplaceAllLiteralString(e.Destination, "***"), t.secrets.ReplaceAllLiteralString(e.Reason, "***")
 	}
@@ -59,7 +59,7 @@ func (t *traffic) report(e netguard.Entry) {
 			Type: job.NetworkDenied, Destination: e.Destination, Port: int(e.Port), Reason: e.Reason, Count: max(e.Count-1, 1),
 		})
 	}
-	if e.Decision != netguard.Allowed && e.Count == 1 && len(t.refusals) < mostQuoted {
+	if e.Decision != netguard.Allowed && e.Count == 1 && len(t.refusals) < maxQuotedRefusals {
 		target, verb := e.Destination, "was refused"
 		if e.Port != 0 {
 			target = net.JoinHostPort(target, strconv.Itoa(int(e.Port)))
@@ -72,7 +72,7 @@ func (t *traffic) report(e netguard.Entry) {
 }
 
 // finish ends the session, and adds its refusals to the message of a job that did not succeed.
-func (t *traffic) finish(outcome *job.Outcome) {
+func (t *networkLog) finish(outcome *job.Outcome) {
 	t.Close()
 	if outcome != nil && outcome.Status != job.Succeeded && outcome.Status != job.Cancelled && outcome.Status != job.Rejected {
 		outcome.Message = strings.Join(append([]string{outcome.Message}, t.refusals...), "; ")

@@ -11,9 +11,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// gate turns asynq's polling into a pull. asynq tries each queue in turn, as fast as it can; the gate is
+// puller turns asynq's polling into a pull. asynq tries each queue in turn, as fast as it can. The puller is
 // a hook on its Redis client that answers "empty" for it, except for the one try that was asked for.
-type gate struct {
+type puller struct {
 	closed   <-chan struct{}
 	requests chan job.Priority
 	answers  chan bool
@@ -21,12 +21,12 @@ type gate struct {
 	open job.Priority
 }
 
-func newGate(ctx context.Context) *gate {
-	return &gate{closed: ctx.Done(), requests: make(chan job.Priority), answers: make(chan bool, 1)}
+func newPuller(ctx context.Context) *puller {
+	return &puller{closed: ctx.Done(), requests: make(chan job.Priority), answers: make(chan bool, 1)}
 }
 
-// admit lets asynq try one queue, and reports whether it got a task.
-func (g *gate) admit(priority job.Priority) bool {
+// pull lets asynq try one queue, and reports whether it got a task.
+func (g *puller) pull(priority job.Priority) bool {
 	select {
 	case g.requests <- priority:
 		return <-g.answers
@@ -35,8 +35,8 @@ func (g *gate) admit(priority job.Priority) bool {
 	}
 }
 
-// dequeues recognises asynq's dequeue script, the only one whose first keys are a queue and its pause flag.
-func dequeues(cmd redis.Cmder) (job.Priority, bool) {
+// dequeuedPriority recognises asynq's dequeue script, the only one whose first keys are a queue and its pause flag.
+func dequeuedPriority(cmd redis.Cmder) (job.Priority, bool) {
 	if args := cmd.Args(); isScript(cmd) {
 		second, _ := args[4].(string)
 		for _, priority := range priorities {
@@ -48,9 +48,9 @@ func dequeues(cmd redis.Cmder) (job.Priority, bool) {
 	return "", false
 }
 
-func (g *gate) hook(next redis.ProcessHook) redis.ProcessHook {
+func (g *puller) hook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		priority, ok := dequeues(cmd)
+		priority, ok := dequeuedPriority(cmd)
 		if !ok {
 			return next(ctx, cmd)
 		}

@@ -34,8 +34,8 @@ type sink struct {
 
 func (s sink) File(path, content string) { s.files[path] = content }
 
-// attend runs a claimed attempt and closes it in the store. It may call vacate while that commits.
-func (w *Worker) attend(life lifetimes, a *store.Attempt, vacate func()) {
+// runAttempt runs a claimed attempt and closes it in the store. It may call releaseSlot while that commits.
+func (w *Worker) runAttempt(life lifetimes, a *store.Attempt, releaseSlot func()) {
 	ctx, kill := context.WithCancelCause(life.work)
 	defer kill(nil)
 	defer w.track(a.ID, &running{kill})()
@@ -51,11 +51,11 @@ func (w *Worker) attend(life lifetimes, a *store.Attempt, vacate func()) {
 	a.Job = job.Job{}
 	collectIfLarge(collected.files)
 	defer collectIfLarge(collected.files)
-	last.Files, last.InLine = collected.files, vacate
+	last.Files, last.InLine = collected.files, releaseSlot
 	err := recorder.close(last)
 	if store.Permanent(err) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
-		err = w.persist(life.records, func(ctx context.Context) error { return w.Store.Report(ctx, a, last) })
+		err = w.retry(life.records, func(ctx context.Context) error { return w.Store.Report(ctx, a, last) })
 	}
 	switch {
 	case err != nil:
@@ -110,9 +110,9 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 	}
 	task := executor.Task{
 		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.imageOf(a.ImageDigest).Setup, Limits: a.Limits},
-		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.of(a),
+		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.deadlineOf(a.Token()),
 	}
-	if err := w.equip(ctx, &task, a.ID); err != nil {
+	if err := w.attachTestData(ctx, &task, a.ID); err != nil {
 		return lost(err.Error(), false)
 	}
 	secrets := slices.Collect(maps.Values(a.Job.Secrets))
@@ -143,7 +143,7 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 }
 
 func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink) store.Report {
-	// What is not the job's doing spends no attempt, unless the job must never run twice.
+	// A fault of the host's does not count against the job's attempts, unless the job must never run twice.
 	once := a.Attempts == 1
 	for try := 1; ; try++ {
 		outcome, err := w.executor.Run(ctx, task, sink)
@@ -162,7 +162,7 @@ func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Ta
 			return lost(fmt.Sprintf("the worker on %s could not renew its lease, and killed the program", w.Host), once)
 		case err == nil:
 			return lost("the box reported a kill that nobody asked for", true)
-		case w.hostFault(ctx, a.ImageDigest):
+		case w.isHostFault(ctx, a.ImageDigest):
 			return lost(err.Error(), started && once)
 		case started:
 			return lost(err.Error(), true)

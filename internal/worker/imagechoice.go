@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/lib/glob"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -20,12 +19,12 @@ func (p Policy) allowsImage(name string) bool {
 		untagged = name[:colon]
 	}
 	return slices.ContainsFunc(p.Images, func(pattern string) bool {
-		return doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern, untagged)
+		return glob.Match(pattern, name) || glob.Match(pattern, untagged)
 	})
 }
 
-// chooseImage offers the image that the job names, or its runtime's, or one baked with its packages.
-func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs store.Needs) store.Offer {
+// chooseImage admits a job with the image that the job names, or its runtime's, or one baked with its packages.
+func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs store.Requirements) store.Admission {
 	name := cmp.Or(needs.ImageDigest, needs.Image, rt.Image)
 	digest, err := w.images.resolve(ctx, name)
 	if errors.Is(err, executor.ErrNoImage) {
@@ -34,10 +33,10 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 		return pass("%v", err)
 	}
 	w.mu.Lock()
-	_, seen := w.offered[digest]
+	_, seen := w.admittedImages[digest]
 	w.mu.Unlock()
 	if seen && len(needs.Packages) == 0 {
-		return store.Offer{Answer: store.Run, ImageDigest: digest}
+		return store.Admission{Answer: store.Run, ImageDigest: digest}
 	}
 
 	baked, err := w.Backend.Images(ctx)
@@ -48,12 +47,12 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 	if at := slices.IndexFunc(baked, func(i executor.Image) bool { return i.Digest == digest }); at >= 0 {
 		chosen = baked[at]
 	}
-	if !holds(chosen, needs.Packages) {
+	if !hasPackages(chosen, needs.Packages) {
 		baked = slices.DeleteFunc(baked, func(i executor.Image) bool {
-			return name != rt.Image || i.Runtime != strings.TrimSuffix(needs.Runtime, "-warm") && i.Runtime != needs.Runtime || len(i.Names) == 0 || !holds(i, needs.Packages)
+			return name != rt.Image || i.Runtime != cmp.Or(rt.Extends, needs.Runtime) && i.Runtime != needs.Runtime || len(i.Names) == 0 || !hasPackages(i, needs.Packages)
 		})
 		if len(baked) > 0 {
-			// The one with the fewest surprises.
+			// The one that adds least to what the job asked for.
 			chosen = slices.MinFunc(baked, func(a, b executor.Image) int {
 				return cmp.Or(cmp.Compare(len(a.Setup), len(b.Setup)), cmp.Compare(len(a.Packages), len(b.Packages)))
 			})
@@ -64,12 +63,12 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.offered[chosen.Digest] = chosen
-	return store.Offer{Answer: store.Run, ImageDigest: chosen.Digest}
+	w.admittedImages[chosen.Digest] = chosen
+	return store.Admission{Answer: store.Run, ImageDigest: chosen.Digest}
 }
 
-// holds takes a bare name to be met by any version of the package.
-func holds(image executor.Image, packages []string) bool {
+// hasPackages reports whether an image has all of the packages. A name without a version matches any version.
+func hasPackages(image executor.Image, packages []string) bool {
 	for _, wanted := range packages {
 		if !slices.ContainsFunc(image.Packages, func(has string) bool {
 			version, same := strings.CutPrefix(strings.ToLower(has), strings.ToLower(wanted))
@@ -87,7 +86,7 @@ func (w *Worker) missingPackages(task *executor.Task) []string {
 		return nil
 	}
 	image := w.imageOf(task.ImageDigest)
-	missing := slices.DeleteFunc(slices.Clone(task.Job.Packages), func(name string) bool { return holds(image, []string{name}) })
+	missing := slices.DeleteFunc(slices.Clone(task.Job.Packages), func(name string) bool { return hasPackages(image, []string{name}) })
 	if len(missing) > 0 && task.Runtime.OnDemand.Mount == executor.NodeModules {
 		return slices.Concat(image.Packages, missing)
 	}
@@ -97,5 +96,5 @@ func (w *Worker) missingPackages(task *executor.Task) []string {
 func (w *Worker) imageOf(digest string) executor.Image {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.offered[digest]
+	return w.admittedImages[digest]
 }

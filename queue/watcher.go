@@ -12,38 +12,38 @@ import (
 )
 
 const (
-	watchSpan  = 5 * time.Second
-	watchRetry = 200 * time.Millisecond
+	watchTimeout = 5 * time.Second
+	watchRetry   = 200 * time.Millisecond
 	// After this many wake-ups in a row for nothing, the queue is probably paused.
-	mostMisses = 100
+	maxMisses = 100
 )
 
-// lane knows whether one queue has a task, without polling and whoever enqueued it.
-type lane struct {
+// queueWatcher knows whether one queue has a task, without polling and whoever enqueued it.
+type queueWatcher struct {
 	priority job.Priority
 	ready    atomic.Bool
 	misses   atomic.Int64
 	empty    chan struct{}
 }
 
-// newLane is ready until a try shows otherwise, or a lower queue whose watch answered sooner would go first.
-func newLane(priority job.Priority) *lane {
-	l := &lane{priority: priority, empty: make(chan struct{}, 1)}
+// newQueueWatcher starts as ready. Otherwise a lower priority whose watcher answered sooner would go first.
+func newQueueWatcher(priority job.Priority) *queueWatcher {
+	l := &queueWatcher{priority: priority, empty: make(chan struct{}, 1)}
 	l.ready.Store(true)
 	return l
 }
 
-func (l *lane) exhausted() {
+func (l *queueWatcher) markEmpty() {
 	l.ready.Store(false)
 	l.misses.Add(1)
 	signal(l.empty)
 }
 
-func (l *lane) watch(ctx context.Context, client redis.UniversalClient, wake func()) {
+func (l *queueWatcher) watch(ctx context.Context, client redis.UniversalClient, wake func()) {
 	key := pendingKey(l.priority)
 	for ctx.Err() == nil {
 		// Moving a list's last element to its own end changes nothing, and blocks until there is one.
-		err := client.BLMove(ctx, key, key, "RIGHT", "RIGHT", watchSpan).Err()
+		err := client.BLMove(ctx, key, key, "RIGHT", "RIGHT", watchTimeout).Err()
 		if err == nil {
 			l.ready.Store(true)
 			wake()
@@ -52,7 +52,7 @@ func (l *lane) watch(ctx context.Context, client redis.UniversalClient, wake fun
 			case <-ctx.Done():
 			}
 		}
-		if (err != nil && !errors.Is(err, redis.Nil)) || l.misses.Load() > mostMisses {
+		if (err != nil && !errors.Is(err, redis.Nil)) || l.misses.Load() > maxMisses {
 			select {
 			case <-time.After(watchRetry):
 			case <-ctx.Done():

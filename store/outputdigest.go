@@ -8,16 +8,16 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Trail is the running count and hash of what a job has written, across its attempts. The events of a
-// loss and of the end commit to it, so a chunk needs no leaf of its own.
-type Trail struct {
+// OutputDigest is the running count and hash of what a job has written, across its attempts. The events of a
+// loss and of the end include it, so a chunk needs no ledger event of its own.
+type OutputDigest struct {
 	Chunks int64  `json:"chunks,omitempty"`
 	Bytes  int64  `json:"bytes,omitempty"`
 	Output string `json:"output_sha256,omitempty"`
 }
 
-// AddChunk extends the trail.
-func (t *Trail) AddChunk(e job.Event) {
+// AddChunk adds a chunk to the digest.
+func (t *OutputDigest) AddChunk(e job.Event) {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%s\n%d %d %d %s %s\n", t.Output, e.Seq, e.Attempt, e.Time.UnixMicro(), e.Phase, e.Stream)
 	sum.Write(e.Data)

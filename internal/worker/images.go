@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// offerAge bounds how many offers gather for classes that are no longer asked for.
-	offerAge     = 10 * time.Minute
-	hostInterval = 10 * time.Second
+	// admissionMaxAge is how long an admission is kept, so that those for classes no longer asked for do not pile up.
+	admissionMaxAge = 10 * time.Minute
+	hostInterval    = 10 * time.Second
 )
 
 // images remembers what each image's name stands for, which keeps the engine off a job's path.
@@ -23,7 +23,7 @@ type images struct {
 	mu      sync.Mutex
 	// digests has "" for an image that is missing or could not be looked up.
 	digests map[string]string
-	// changes counts the images that have come, gone or been rebuilt, and settled those that the offers reflect.
+	// changes counts the images that have come, gone or been rebuilt, and settled those that the admissions reflect.
 	changes, settled int
 }
 
@@ -49,7 +49,7 @@ func (i *images) note(name, digest string) {
 	i.digests[name] = digest
 }
 
-// refresh looks every image up again, and calls withdraw with the age from which offers are out of date.
+// refresh looks every image up again, and calls withdraw with the age from which admissions are out of date.
 func (i *images) refresh(ctx context.Context, withdraw func(age time.Duration) error) error {
 	i.mu.Lock()
 	known := maps.Clone(i.digests)
@@ -64,7 +64,7 @@ func (i *images) refresh(ctx context.Context, withdraw func(age time.Duration) e
 		i.mu.Unlock()
 	}
 	i.mu.Lock()
-	changes, age := i.changes, offerAge
+	changes, age := i.changes, admissionMaxAge
 	if changes != i.settled {
 		age = 0
 	}
@@ -78,16 +78,16 @@ func (i *images) refresh(ctx context.Context, withdraw func(age time.Duration) e
 	return nil
 }
 
-// tendHost follows the engine's health and images, and removes what dead workers left.
-func (w *Worker) tendHost(ctx context.Context) {
+// maintainHost follows the engine's health and images, and removes what dead workers left.
+func (w *Worker) maintainHost(ctx context.Context) {
 	var last time.Time
-	w.every(ctx, time.Second, nil, func(ctx context.Context) error {
-		if paused := w.desk.pauseReason() == enginePause; paused {
+	w.repeat(ctx, time.Second, nil, func(ctx context.Context) error {
+		if paused := w.slotTracker.pauseReason() == enginePause; paused {
 			if err := w.probe(ctx); err != nil {
 				return err
 			}
 			w.Logger.Info("the backend answers again")
-			w.desk.resume(enginePause)
+			w.slotTracker.resume(enginePause)
 		} else if time.Since(last) < min(hostInterval, w.Lease) {
 			return nil
 		}

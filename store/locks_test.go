@@ -1,0 +1,29 @@
+package store_test
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
+	"github.com/sandtrail/sandtrail/internal/lib/pglock"
+)
+
+func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
+	t.Parallel()
+	want := map[pglock.Class][]string{
+		pglock.Contents:   {"put_blobs", "remove"},
+		pglock.QueueCap:   {"submit"},
+		pglock.Host:       {"choose", "claim"},
+		pglock.RunningCap: {"choose"},
+		pglock.Workspace:  {"close_workspace", "offer_in_workspace"},
+	}
+	got := testenv.Query[map[pglock.Class][]string](t, testenv.Store(t, testenv.Database(t)), `
+		SELECT json_object_agg(class, functions) FROM (
+			SELECT m[1] AS class, array_agg(DISTINCT proname) AS functions
+			FROM pg_proc, regexp_matches(prosrc, 'advisory\w+\(([^,)]+)', 'g') AS m
+			WHERE pronamespace = 'sandtrail'::regnamespace GROUP BY 1) AS locks`)
+	if !maps.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("the functions take the locks %v, want %v", got, want)
+	}
+}
