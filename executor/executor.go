@@ -36,7 +36,11 @@ type Options struct {
 	MaxAge time.Duration
 	// PackageSets is how many sets of installed packages are kept. The default is 32.
 	PackageSets int
-	Logger      *slog.Logger
+	// CacheDir is where test data is kept between jobs. The default is the system's temporary directory.
+	CacheDir string
+	// CacheSize is the most test data that is kept between jobs. The default is 2 GiB.
+	CacheSize job.Size
+	Logger    *slog.Logger
 }
 
 // Executor runs jobs. It is safe for concurrent use, and does not bound how many run at once.

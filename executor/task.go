@@ -21,6 +21,12 @@ type Plan struct {
 	Limits job.Limits
 }
 
+// Blob names content by its hex SHA-256 hash and its size in bytes.
+type Blob struct {
+	SHA256 string
+	Size   int64
+}
+
 // Task is one attempt at a job.
 type Task struct {
 	Plan
@@ -38,6 +44,19 @@ type Task struct {
 	// TestData, if set, says that the job's tests hold hex SHA-256 hashes in place of their contents, and
 	// returns a content. The Executor checks it, and keeps it for the tenant's next jobs.
 	TestData func(ctx context.Context, hash string) (string, error)
+	// Content streams a blob of Inputs, Stdin or the tests. The Executor checks its size and hash before a
+	// program can see it, and closes the reader. It may be called from several goroutines at once.
+	Content func(ctx context.Context, blob Blob) (io.ReadCloser, error)
+	// Inputs are further input files by path, beside Job.Files.
+	Inputs map[string]Blob
+	// Stdin, if set, takes the place of Job.Stdin.
+	Stdin *Blob
+	// TestSizes, if not nil, says that the job's tests hold hashes as they do with TestData, and gives the size
+	// of each content, which is read through Content.
+	TestSizes map[string]int64
+	// Borrow, if set, asks for one more slot on this host, for some tests of a graded job. It must not block for
+	// long. The Executor calls release once for each slot that it was given.
+	Borrow func(ctx context.Context) (release func(), ok bool)
 	// Lease returns the time by which the program must be dead. It is asked again while the program
 	// runs, and the guest enforces the last answer even if this process freezes.
 	Lease func() time.Time
@@ -50,6 +69,14 @@ type Sink interface {
 	Security(event job.SecurityEvent)
 	// File takes one of the files that the job's outputs matched.
 	File(path, content string)
+}
+
+// FileSink is an optional interface of a Sink. Output files are then streamed to WriteFile, one at a time, in
+// place of Sink.File.
+type FileSink interface {
+	// WriteFile reads content to its end, or returns an error, which loses the attempt. If reading fails, the
+	// file is incomplete and must not be kept.
+	WriteFile(path string, content io.Reader) error
 }
 
 // Conn is a program's end of a network connection.
