@@ -34,6 +34,12 @@ type Backend interface {
 	Start(ctx context.Context, spec BoxSpec) (Box, error)
 }
 
+// Separator is an optional interface of a Backend. Without it, a job's tests always run one at a time.
+type Separator interface {
+	// SeparatesBoxes reports whether boxes without a network have nothing in common that a job can change.
+	SeparatesBoxes() bool
+}
+
 // Image is an image, and what was baked into it.
 type Image struct {
 	Digest string   `json:"digest"`

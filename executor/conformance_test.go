@@ -26,7 +26,7 @@ func TestConformance(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, open(t, mounts(t)...), executor.Options{})
 			r.warm = backend == "python-warm"
-			for _, cases := range []map[string]func(*testing.T, rig){conformance, sandboxConformance} {
+			for _, cases := range []map[string]func(*testing.T, rig){conformance, sandboxConformance, contentConformance} {
 				for _, name := range slices.Sorted(maps.Keys(cases)) {
 					t.Run(name, func(t *testing.T) { cases[name](t, r) })
 				}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/blobcache"
 	"github.com/sandtrail/sandtrail/executor/internal/grading"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/pkgcache"
@@ -36,7 +37,8 @@ type Options struct {
 	MaxAge time.Duration
 	// PackageSets is how many sets of installed packages are kept. The default is 32.
 	PackageSets int
-	// CacheDir is where test data is kept between jobs. The default is the system's temporary directory.
+	// CacheDir is where test data is kept between jobs, and other large content while a job needs it. The files have
+	// no names, so Executors can share it. The default is the system's temporary directory.
 	CacheDir string
 	// CacheSize is the most test data that is kept between jobs. The default is 2 GiB.
 	CacheSize job.Size
@@ -50,12 +52,13 @@ type Executor struct {
 	runner   *attempt.Runner
 	grader   *grading.Grader
 	packages *pkgcache.Cache
+	blobs    *blobcache.Cache
 }
 
 // New returns an Executor, which must be closed.
 func New(backend Backend, options Options) *Executor {
 	logger := cmp.Or(options.Logger, slog.Default())
-	e := &Executor{backend: backend}
+	e := &Executor{backend: backend, blobs: blobcache.New(options.CacheDir, int64(cmp.Or(options.CacheSize, 2*job.GiB)), cacheIdle)}
 	e.pool = pool.New(pool.Options{
 		Start: func(ctx context.Context, spec pool.Spec) (pool.Instance, error) {
 			return backend.Start(ctx, boxSpecOf(spec))
@@ -63,7 +66,7 @@ func New(backend Backend, options Options) *Executor {
 		SingleUse: backend.SingleUse(), Size: cmp.Or(options.PoolSize, 16), Logger: logger,
 		IdleTimeout: cmp.Or(options.IdleTimeout, 5*time.Minute), MaxAge: cmp.Or(options.MaxAge, time.Hour),
 	})
-	e.runner = attempt.NewRunner(e.pool)
+	e.runner = attempt.NewRunner(e.pool, options.CacheDir)
 	e.grader = grading.New(e.runner)
 	e.packages = pkgcache.New(cmp.Or(options.PackageSets, 32), func(treeID string) {
 		e.pool.DestroyMounting(treeID)
@@ -80,6 +83,12 @@ func New(backend Backend, options Options) *Executor {
 // program does is an outcome; an error means that the attempt was lost. If ctx ends first, the program is
 // killed and the outcome is Cancelled.
 func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, error) {
+	streams, outputBytes := streaming(sink, task.MaxOutputFiles)
+	task.MaxOutputFiles = outputBytes
+	return e.runMasked(ctx, task, streams)
+}
+
+func (e *Executor) runMasked(ctx context.Context, task Task, sink mask.Sink) (job.Outcome, error) {
 	var secrets *mask.Secrets
 	if w := task.Workspace; w != nil {
 		w.secrets = mask.New(w.secrets, task.Job.Secrets)
@@ -88,6 +97,7 @@ func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, 
 		secrets = mask.New(nil, task.Job.Secrets)
 	}
 	outcome, err := attempt.Settle(e.run(ctx, task, secrets, sink))
+	outcome, err = corruptAsOutcome(task, outcome, err)
 	if outcome.Limit != "" {
 		sink.Security(job.SecurityEvent{Type: job.LimitExceeded, Limit: outcome.Limit})
 	}
@@ -98,8 +108,9 @@ func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, 
 	return outcome, err
 }
 
-func (e *Executor) run(ctx context.Context, task Task, secrets *mask.Secrets, sink Sink) (outcome job.Outcome, err error) {
+func (e *Executor) run(ctx context.Context, task Task, secrets *mask.Secrets, sink mask.Sink) (outcome job.Outcome, err error) {
 	config := task.config()
+	e.attachInputs(task, &config)
 	began := time.Now()
 	packages, err := e.acquirePackages(ctx, task, secrets.Filter(sink))
 	if err != nil {
@@ -109,10 +120,25 @@ func (e *Executor) run(ctx context.Context, task Task, secrets *mask.Secrets, si
 		defer func() { e.releasePackages(task, packages, err) }()
 	}
 	if task.Job.Graded() {
-		return e.grader.Grade(ctx, grading.Task{Program: config, Validator: task.Checker.config(), TestData: task.TestData, Secrets: secrets, Sink: sink})
+		return e.grader.Grade(ctx, grading.Task{
+			Program: config, Validator: task.Checker.config(), TestData: e.testData(task), Borrow: e.borrowFor(task), Secrets: secrets, Sink: sink,
+		})
 	}
-	result, err := e.runner.New(config, secrets, sink).Run(ctx, attempt.RealTime)
+	a := e.runner.New(config, secrets, sink)
+	defer a.Close()
+	result, err := a.Run(ctx, attempt.RealTime)
 	return result.Outcome, err
+}
+
+// borrowFor returns the task's Borrow, or nil if its tests could observe each other. Secrets rule it out too, since
+// a test that ran ahead and was then skipped would change how often they were found.
+func (e *Executor) borrowFor(task Task) func(context.Context) (func(), bool) {
+	separator, ok := e.backend.(Separator)
+	if !ok || !separator.SeparatesBoxes() || task.Workspace != nil || task.Egress != nil ||
+		task.Job.Network.Mode == job.NetworkHost || len(task.Job.Secrets) > 0 {
+		return nil
+	}
+	return task.Borrow
 }
 
 // Try runs a job's Cmd and discards what it produces. It is for checking a host.
@@ -146,8 +172,9 @@ type PoolStats struct {
 // Stats reports on the pool.
 func (e *Executor) Stats() PoolStats { return PoolStats(e.pool.Stats()) }
 
-// Close removes every box. No Run may be under way.
+// Close removes every box, and all cached content. No Run may be under way.
 func (e *Executor) Close() {
 	e.packages.Wait()
 	e.pool.Close()
+	e.blobs.Close()
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/pkgcache"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
@@ -21,11 +22,11 @@ type installation struct {
 	executor *Executor
 	task     Task
 	wanted   []string
-	sink     Sink
+	sink     mask.Sink
 }
 
 // install fills a set with the wanted packages, for a job's task.
-func (e *Executor) install(ctx context.Context, forJob Task, wanted []string, set *pkgcache.Set, sink Sink) error {
+func (e *Executor) install(ctx context.Context, forJob Task, wanted []string, set *pkgcache.Set, sink mask.Sink) error {
 	installer := forJob.Runtime.OnDemand
 	i := &installation{executor: e, task: installerTask(forJob), wanted: wanted, sink: sink}
 	defer e.CloseWorkspace(i.task.Workspace)
@@ -67,7 +68,7 @@ func installerTask(forJob Task) Task {
 func (i *installation) run(ctx context.Context, script string, stdout io.Writer, args ...string) error {
 	i.task.Job.Cmd, i.task.Job.Args = script, args
 	sink := &installSink{Sink: i.sink, stdout: stdout}
-	outcome, err := i.executor.Run(ctx, i.task, sink)
+	outcome, err := i.executor.runMasked(ctx, i.task, sink)
 	if i.task.Job.Files = nil; err != nil || outcome.Status == job.Succeeded {
 		return err
 	} else if outcome.Status == job.Cancelled {
@@ -132,7 +133,7 @@ func failedPackages(wanted []string, output []byte) string {
 
 // installSink shows an installer's output as the job's setup output. If stdout is set, it gets that stream instead.
 type installSink struct {
-	Sink
+	mask.Sink
 	stdout io.Writer
 	tail   []byte
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/pkgcache"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -43,7 +44,7 @@ func (s *packageSet) versions() []Package {
 }
 
 // acquirePackages returns the task's packages, installing them if need be, or nil if it has none.
-func (e *Executor) acquirePackages(ctx context.Context, task Task, sink Sink) (*packageSet, error) {
+func (e *Executor) acquirePackages(ctx context.Context, task Task, sink mask.Sink) (*packageSet, error) {
 	if w := task.Workspace; w.opened() {
 		if w.packages != nil && task.Install != nil {
 			task.Install.Done(w.packages.versions())

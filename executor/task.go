@@ -54,8 +54,11 @@ type Task struct {
 	// TestSizes, if not nil, says that the job's tests hold hashes as they do with TestData, and gives the size
 	// of each content, which is read through Content.
 	TestSizes map[string]int64
-	// Borrow, if set, asks for one more slot on this host, for some tests of a graded job. It must not block for
-	// long. The Executor calls release once for each slot that it was given.
+	// MaxOutputFiles bounds the total size of the files that the job's outputs bring back. The default is 1 GiB for
+	// a FileSink. Any other Sink gets at most job.MaxInput.
+	MaxOutputFiles job.Size
+	// Borrow, if set, asks for one more slot on this host, for one test of a graded job that has shown itself slow.
+	// It must not block for long. The Executor calls release, from any goroutine, when that test ends.
 	Borrow func(ctx context.Context) (release func(), ok bool)
 	// Lease returns the time by which the program must be dead. It is asked again while the program
 	// runs, and the guest enforces the last answer even if this process freezes.
@@ -66,6 +69,7 @@ type Task struct {
 type Sink interface {
 	// Output must not keep data. It may block, which holds the program back.
 	Output(phase job.Phase, stream job.Stream, data []byte)
+	// Security may be called from several goroutines at once.
 	Security(event job.SecurityEvent)
 	// File takes one of the files that the job's outputs matched.
 	File(path, content string)
@@ -113,6 +117,7 @@ func (p Plan) config() attempt.Config {
 func (t Task) config() attempt.Config {
 	c := t.Plan.config()
 	c.Job, c.Tenant, c.Lease, c.Egress = t.Job, t.Tenant, t.Lease, t.Egress
+	c.OutputBytes = t.MaxOutputFiles
 	if t.Workspace != nil {
 		c.Workspace = &t.Workspace.held
 	}

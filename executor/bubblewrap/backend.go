@@ -59,6 +59,11 @@ func (b *Backend) SingleUse() bool { return true }
 // Images implements executor.Backend: there are none.
 func (b *Backend) Images(context.Context) ([]executor.Image, error) { return nil, nil }
 
+// SeparatesBoxes implements executor.Separator.
+func (b *Backend) SeparatesBoxes() bool {
+	return !slices.ContainsFunc(b.options.Mounts, func(m executor.Mount) bool { return m.Writable })
+}
+
 // Check implements executor.Backend by running a job, since many things can forbid user namespaces.
 func (b *Backend) Check(ctx context.Context) error {
 	if _, err := exec.LookPath("bwrap"); err != nil {

@@ -82,6 +82,11 @@ func (b *Backend) isGVisor() bool {
 // leaves, so a clean-up could not be checked.
 func (b *Backend) SingleUse() bool { return b.isGVisor() }
 
+// SeparatesBoxes implements executor.Separator.
+func (b *Backend) SeparatesBoxes() bool {
+	return !slices.ContainsFunc(b.options.Mounts, func(m executor.Mount) bool { return m.Writable })
+}
+
 // Check implements executor.Backend. An engine only warns of a limit that it cannot enforce, so this asks first.
 func (b *Backend) Check(ctx context.Context) error {
 	info, err := b.engine.Info(ctx)

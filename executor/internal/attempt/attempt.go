@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/layout"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/pool"
+	"github.com/sandtrail/sandtrail/executor/internal/spool"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -22,6 +25,9 @@ var (
 	ErrLease         = errors.New("the lease ran out")
 	ErrWorkspaceLost = errors.New("the workspace was lost, and its files with it")
 )
+
+// spoolMemory is how much of what comes out of a box is held in memory before it goes to disk.
+const spoolMemory = 512 << 10
 
 // Ended is an error that carries the job's outcome, when that is decided before the last phase.
 type Ended struct{ job.Outcome }
@@ -38,14 +44,20 @@ func Settle(outcome job.Outcome, err error) (job.Outcome, error) {
 
 // Runner makes attempts that share a pool and the host's processors.
 type Runner struct {
-	pool  *pool.Pool
-	cores *coreAllocator
+	pool     *pool.Pool
+	cores    *coreAllocator
+	spoolDir string
 }
 
-// NewRunner returns a Runner that takes its boxes from a pool.
-func NewRunner(boxes *pool.Pool) *Runner { return &Runner{pool: boxes, cores: newCoreAllocator()} }
+// NewRunner returns a Runner that takes its boxes from a pool, and keeps large content in spoolDir.
+func NewRunner(boxes *pool.Pool, spoolDir string) *Runner {
+	return &Runner{pool: boxes, cores: newCoreAllocator(), spoolDir: spoolDir}
+}
 
-// Attempt is one try at running a job.
+// NewSpool returns a place for what comes out of a box.
+func (r *Runner) NewSpool() *spool.Spool { return spool.New(r.spoolDir, spoolMemory) }
+
+// Attempt is one try at running a job. It must be closed. After Build, several sessions may be open at once.
 type Attempt struct {
 	runner *Runner
 	config Config
@@ -54,16 +66,23 @@ type Attempt struct {
 	// setupUsed is how much of the setup limit has been used.
 	setupUsed time.Duration
 	// opened is set once the job has had a box.
-	opened bool
+	opened atomic.Bool
+	// copies holds the files that are carried from one box to another.
+	copies *spool.Spool
 }
 
 // New returns an attempt that sends what the job produces to sink, with the secrets masked.
 func (r *Runner) New(config Config, secrets *mask.Secrets, sink mask.Sink) *Attempt {
-	return &Attempt{
-		runner: r, config: config, sink: secrets.Filter(sink), setupUsed: config.SetupUsed, opened: config.Secondary,
-		layout: layout.New(config.Job, config.Runtime.Language, config.ImageSetup, config.Limits),
+	a := &Attempt{
+		runner: r, config: config, sink: secrets.Filter(sink), setupUsed: config.SetupUsed, copies: r.NewSpool(),
+		layout: layout.New(config.Job, config.Inputs, config.Runtime.Language, config.ImageSetup, config.Limits),
 	}
+	a.opened.Store(config.Secondary)
+	return a
 }
+
+// Close frees the content of the files that Build returned.
+func (a *Attempt) Close() { a.copies.Close() }
 
 // Layout returns the job's files and commands, which must not be changed.
 func (a *Attempt) Layout() layout.Layout { return a.layout }
@@ -91,7 +110,9 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 		return Result{}, err
 	}
 	defer s.Close()
-	s.Put(files)
+	if err := s.Put(ctx, files); err != nil {
+		return Result{}, err
+	}
 
 	var result Result
 	if err = a.runSetups(ctx, s); err == nil && compile {
@@ -100,15 +121,16 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 	if err == nil {
 		command := a.Command(s, a.layout.Run, clock)
 		var exit wire.Exit
-		exit, err = s.Exec(ctx, command, a.layout.Outputs == nil)
-		result = Result{OutcomeOf(exit, a.config.Limits), &exit}
+		if exit, err = s.Exec(ctx, command, a.layout.Outputs == nil); err == nil {
+			result = Result{OutcomeOf(exit, a.config.Limits), &exit}
+		}
 	}
 	if result.Outcome, err = Settle(result.Outcome, err); err != nil || a.layout.Outputs == nil {
 		return result, err
 	}
-	outputs := wire.Get{Globs: a.layout.Outputs, Except: layout.Reserved}
-	result.Outcome.SkippedFiles, err = s.Get(outputs, func(f guestconn.File) { a.sink.File(f.Path, f.Content) })
-	if err != nil && result.Outcome.Limit == job.LimitMemory {
+	outputs := wire.Get{Globs: a.layout.Outputs, Except: layout.Reserved, Bytes: int64(a.config.OutputBytes)}
+	result.Outcome.SkippedFiles, err = s.Get(outputs, func(f wire.File, content io.Reader) error { return a.sink.WriteFile(f.Path, content) })
+	if err != nil && !s.box.Alive() && result.Outcome.Limit == job.LimitMemory {
 		result.Outcome.SkippedFiles, err = []job.SkippedFile{{Path: ".", Reason: "the box died with the program"}}, nil
 	}
 	return result, err
@@ -126,22 +148,42 @@ func (a *Attempt) Build(ctx context.Context) (files []guestconn.File, err error)
 	return slices.Concat(files, built), err
 }
 
-func (a *Attempt) filesAfterSetup(ctx context.Context) (files []guestconn.File, err error) {
+func (a *Attempt) filesAfterSetup(ctx context.Context) ([]guestconn.File, error) {
 	s, err := a.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	s.Put(a.layout.Files)
+	if err := s.Put(ctx, a.layout.Files); err != nil {
+		return nil, err
+	}
 	if err := a.runSetups(ctx, s); err != nil {
 		return nil, err
 	}
-	skipped, err := s.Get(wire.Get{Globs: []string{"."}}, func(f guestconn.File) { files = append(files, f) })
+	files, skipped, err := a.copyOut(s, ".")
 	if at := slices.IndexFunc(skipped, func(f job.SkippedFile) bool { return f.Path != "." }); at >= 0 {
 		message := fmt.Sprintf("what setup left cannot be copied for each test: %s: %s", skipped[at].Path, skipped[at].Reason)
 		return nil, Ended{job.Outcome{Status: job.SetupFailed, Message: message}}
 	}
 	return files, err
+}
+
+// copyOut takes a folder's files out of a box, for another. They may be job.MaxInput larger than the inputs.
+func (a *Attempt) copyOut(s *Session, dir string) (files []guestconn.File, skipped []job.SkippedFile, err error) {
+	request := wire.Get{Globs: []string{dir}, Bytes: int64(job.MaxInput)}
+	for _, input := range a.config.Inputs {
+		request.Bytes += input.Size()
+	}
+	skipped, err = s.Get(request, func(f wire.File, content io.Reader) error {
+		start, mode := a.copies.Size(), guestconn.Plain
+		if f.Executable {
+			mode = guestconn.Executable
+		}
+		_, err := io.Copy(a.copies, content)
+		files = append(files, guestconn.File{Path: f.Path, Content: a.copies.Since(start), Mode: mode})
+		return err
+	})
+	return files, skipped, err
 }
 
 func (a *Attempt) runSetups(ctx context.Context, s *Session) error {
@@ -158,28 +200,32 @@ func (a *Attempt) compileAfterSetup(ctx context.Context, s *Session) error {
 	if a.config.Workspace != nil {
 		return a.compileIn(ctx, s)
 	}
-	var sources []guestconn.File
-	if _, err := s.Get(wire.Get{Globs: []string{"."}}, func(f guestconn.File) { sources = append(sources, f) }); err != nil {
+	sources, _, err := a.copyOut(s, ".")
+	if err != nil {
 		return err
 	}
 	built, err := a.compileInOwnBox(ctx, sources)
-	s.Put(built)
-	return err
+	if err != nil {
+		return err
+	}
+	return s.Put(ctx, built)
 }
 
 // compileInOwnBox uses a box with the runtime's compile limits, since a box's memory is fixed and a compiler
 // needs more than most programs are given.
-func (a *Attempt) compileInOwnBox(ctx context.Context, sources []guestconn.File) (built []guestconn.File, err error) {
+func (a *Attempt) compileInOwnBox(ctx context.Context, sources []guestconn.File) ([]guestconn.File, error) {
 	s, err := a.open(ctx, a.config.Runtime.CompileLimits.WithDefaults(job.Limits{}), false)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	s.Put(sources)
+	if err := s.Put(ctx, sources); err != nil {
+		return nil, err
+	}
 	if err := a.compileIn(ctx, s); err != nil {
 		return nil, err
 	}
-	skipped, err := s.Get(wire.Get{Globs: []string{layout.BuildDir}}, func(f guestconn.File) { built = append(built, f) })
+	built, skipped, err := a.copyOut(s, layout.BuildDir)
 	if err == nil && len(skipped) > 0 {
 		message := fmt.Sprintf("what was compiled cannot be used: %s: %s", skipped[0].Path, skipped[0].Reason)
 		return nil, Ended{job.Outcome{Status: job.CompileFailed, Message: message}}
@@ -188,7 +234,9 @@ func (a *Attempt) compileInOwnBox(ctx context.Context, sources []guestconn.File)
 }
 
 func (a *Attempt) compileIn(ctx context.Context, s *Session) error {
-	s.Put([]guestconn.File{{Path: layout.BuildDir + "/.keep"}})
+	if err := s.Put(ctx, []guestconn.File{{Path: layout.BuildDir + "/.keep", Content: guestconn.Text("")}}); err != nil {
+		return err
+	}
 	return a.runStep(ctx, s, job.PhaseCompile, a.layout.Compile)
 }
 

@@ -30,7 +30,9 @@ const MaxHostSlowdown = 20
 // Command returns the run phase's command for a session. The caller may change it before Session.Exec.
 func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Command {
 	c := a.baseCommand(s, job.PhaseRun, argv)
-	c.Stdin = a.config.Job.Stdin
+	if c.Stdin = a.config.Stdin; c.Stdin == nil && a.config.Job.Stdin != "" {
+		c.Stdin = guestconn.Text(a.config.Job.Stdin)
+	}
 	if s.box.Spec.Resident {
 		c.Exec.Resident = &wire.Resident{Argv: a.config.Runtime.Resident, Env: environment(a.config.Runtime.Env, s.limits)}
 	}

@@ -14,6 +14,11 @@ type Config struct {
 	Job     job.Job
 	Tenant  string
 	Runtime Runtime
+	// Inputs are files beside Job.Files, and Stdin, if set, takes the place of Job.Stdin.
+	Inputs map[string]guestconn.Content
+	Stdin  guestconn.Content
+	// OutputBytes bounds the files that the job's outputs bring back.
+	OutputBytes job.Size
 	// ImageSetup is the image's own setup script, if it has one.
 	ImageDigest, ImageSetup string
 	// Limits has every default filled in.

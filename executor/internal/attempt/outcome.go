@@ -8,6 +8,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
+const cancelledMessage = "the job was cancelled"
+
 // OutcomeOf turns a program's Exit into the status and message that its user sees.
 func OutcomeOf(exit wire.Exit, limits job.Limits) job.Outcome {
 	switch {
@@ -51,7 +53,7 @@ func OutcomeOf(exit wire.Exit, limits job.Limits) job.Outcome {
 		o.Status, o.Limit = job.Failed, job.LimitProcesses
 		o.Message = fmt.Sprintf("the program passed its limit of %d processes", limits.Processes)
 	case wire.CauseKill:
-		o.Status, o.Message = job.Cancelled, "the job was cancelled"
+		o.Status, o.Message = job.Cancelled, cancelledMessage
 	default:
 	}
 	return o

@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -63,22 +64,32 @@ func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) 
 	spec.Resident = forProgram && !c.Secondary && !s.singleUse && a.canUseResident()
 
 	var err error
-	if s.box, err = boxes.Acquire(ctx, spec, c.Tenant, fresh); err != nil && !a.opened {
+	if s.box, err = boxes.Acquire(ctx, spec, c.Tenant, fresh); err != nil && !a.opened.Load() {
 		return nil, fmt.Errorf("%w: %w", ErrNotStarted, err)
 	} else if err != nil {
 		return nil, err
 	}
-	if a.opened = true; s.inWorkspace {
+	if a.opened.Store(true); s.inWorkspace {
 		c.Workspace.Box = s.box
 	}
 	return s, nil
 }
 
 // Put queues files for the box.
-func (s *Session) Put(files []guestconn.File) { s.box.Put(files) }
+func (s *Session) Put(ctx context.Context, files []guestconn.File) error {
+	return CancelledOr(ctx, s.box.Put(ctx, files))
+}
+
+// CancelledOr explains a failure to fetch content by the end of ctx, if it has ended.
+func CancelledOr(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return Ended{job.Outcome{Status: job.Cancelled, Message: cancelledMessage}}
+	}
+	return err
+}
 
 // Get calls each for every file in the box that matches the request, and returns those that were left out.
-func (s *Session) Get(request wire.Get, each func(guestconn.File)) ([]job.SkippedFile, error) {
+func (s *Session) Get(request wire.Get, each guestconn.Receiver) ([]job.SkippedFile, error) {
 	return s.box.Get(request, each)
 }
 
@@ -90,6 +101,10 @@ func (s *Session) Exec(ctx context.Context, command guestconn.Command, last bool
 	command.Exec.Cores, command.Tick, command.ResetAfter = cores, s.reportDenials, s.resetSent
 
 	exit, err := s.box.Run(ctx, command)
+	if _, notStarted := errors.AsType[guestconn.InputError](err); notStarted {
+		s.resetSent = false
+		return exit, CancelledOr(ctx, err)
+	}
 	s.reportDenials()
 	s.sink.Flush(err != nil || exit.Cause != "" || exit.Signal != "")
 	// The engine's mark that a box ran out of memory never clears, and would be taken for a later job's.

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// cacheBytes bounds the test data and compiled validators that are kept between jobs.
-	cacheBytes = 512 << 20
+	// cacheBytes bounds the compiled validators that are kept between jobs.
+	cacheBytes = 64 << 20
 	// cacheIdle is how long they are kept unused, and so how long a copy can outlast its erasure.
 	cacheIdle = 5 * time.Minute
 	// fileOverhead is about what a cached file takes beside its content.
@@ -21,7 +21,7 @@ const (
 // cacheKey keeps tenants apart, so that none can tell what another has stored.
 type cacheKey struct{ tenant, name string }
 
-// fileCache holds files in memory, up to a total size.
+// fileCache holds compiled validators in memory, up to a total size.
 type fileCache struct {
 	entries *otter.Cache[cacheKey, []guestconn.File]
 }
@@ -31,7 +31,7 @@ func newFileCache(maxBytes uint64) *fileCache {
 		MaximumWeight: maxBytes, ExpiryCalculator: otter.ExpiryAccessing[cacheKey, []guestconn.File](cacheIdle),
 		Weigher: func(_ cacheKey, files []guestconn.File) (size uint32) {
 			for _, f := range files {
-				size += uint32(len(f.Content)) + fileOverhead
+				size += uint32(f.Content.Size()) + fileOverhead
 			}
 			return size
 		},

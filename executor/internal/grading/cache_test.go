@@ -17,9 +17,9 @@ func TestCacheBuildsOnceAndKeepsTenantsApart(t *testing.T) {
 			if built += name; name == "!" {
 				return nil, errors.New("refused")
 			}
-			return []guestconn.File{{Content: name}}, nil
+			return []guestconn.File{{Content: guestconn.Text(name)}}, nil
 		})
-		if (err != nil) != (name == "!") || err == nil && files[0].Content != name {
+		if (err != nil) != (name == "!") || err == nil && files[0].Content != guestconn.Text(name) {
 			t.Errorf("%s: got %v, %v", name, files, err)
 		}
 	}
@@ -41,7 +41,7 @@ func TestCacheIsBounded(t *testing.T) {
 	c := newFileCache(maxBytes)
 	for i := range 100 {
 		_, _ = c.get(t.Context(), cacheKey{name: strconv.Itoa(i)}, func() ([]guestconn.File, error) {
-			return []guestconn.File{{Content: strings.Repeat("x", 100)}}, nil
+			return []guestconn.File{{Content: guestconn.Text(strings.Repeat("x", 100))}}, nil
 		})
 	}
 	if c.entries.CleanUp(); c.entries.WeightedSize() > maxBytes || c.entries.WeightedSize() == 0 {

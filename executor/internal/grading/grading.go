@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
 	"github.com/sandtrail/sandtrail/job"
@@ -19,7 +20,7 @@ const maxMessage = 1000
 // Grader grades jobs. It is safe for concurrent use.
 type Grader struct {
 	runner *attempt.Runner
-	// cache holds test data and compiled validators.
+	// cache holds compiled validators.
 	cache *fileCache
 }
 
@@ -33,10 +34,12 @@ type Task struct {
 	Program attempt.Config
 	// Validator has the runtime, image and limits of the job's custom validator, if it has one.
 	Validator attempt.Config
-	// TestData, if set, says that the job's tests hold hashes in place of their contents, and returns a content.
-	TestData func(ctx context.Context, hash string) (string, error)
-	Secrets  *mask.Secrets
-	Sink     mask.Sink
+	// TestData returns the content that a test's Stdin or Expected stands for.
+	TestData func(ctx context.Context, field string) (guestconn.Content, error)
+	// Borrow, if set, asks for a slot on which a test can run beside the others.
+	Borrow  func(ctx context.Context) (release func(), ok bool)
+	Secrets *mask.Secrets
+	Sink    mask.Sink
 }
 
 // Grade returns the job's outcome. An error means that the attempt was lost.

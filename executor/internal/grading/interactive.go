@@ -71,6 +71,14 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 		return err
 	}
 	defer validatorBox.Close()
+	// Fetching content must not use the time of either side.
+	command, err := v.prepare(ctx, validatorBox, t, attempt.RealTime)
+	if err != nil {
+		return err
+	}
+	if err := programBox.Put(ctx, s.files); err != nil {
+		return err
+	}
 
 	programCtx, stopProgram := context.WithCancelCause(ctx)
 	defer stopProgram(nil)
@@ -78,7 +86,8 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 	defer stopValidator()
 
 	var deadlock deadlockDetector
-	result, toProgram, toValidator := &validation{output: newCapture()}, guestconn.NewPipe(), guestconn.NewPipe()
+	result, toProgram, toValidator := &validation{output: newCapture(s.runner.NewSpool)}, guestconn.NewPipe(), guestconn.NewPipe()
+	defer result.output.close()
 	program := s.command(programBox, t.test)
 	program.Exec.Wall += interactionAllowance
 	connect(&program, toProgram, toValidator, t.output, func(data []byte) { deadlock.observe(true, data) })
@@ -87,7 +96,6 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 	validated := make(chan struct{})
 	go func() {
 		defer close(validated)
-		command := v.prepare(validatorBox, t.test, attempt.RealTime)
 		command.Exec.Wall += program.Exec.Wall + time.Duration(limits.Wall) // It must outlast the program.
 		connect(&command, toValidator, toProgram, result.output, func(data []byte) {
 			if deadlock.observe(false, data) {
@@ -101,7 +109,6 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 			toProgram.Close()
 		}
 	}()
-	programBox.Put(s.files)
 	exit, err := programBox.Exec(programCtx, program, true)
 
 	// The validator ended first if it did so without learning that the program had.
@@ -130,12 +137,12 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 	} else if exit.Cause == wire.CauseKill && programCtx.Err() != nil {
 		exit.Cause, validatorFirst = "", true
 	}
-	if err := cmp.Or(t.recordExit(exit, limits, s.task.Secrets), result.readFeedback(validatorBox)); err != nil {
+	if err := cmp.Or(t.recordExit(ctx, exit, limits, s.task.Secrets), result.readFeedback(validatorBox)); err != nil {
 		return err
 	}
 	if !result.gaveVerdict() || validatorFirst && result.exit.Code == exitReject || t.verdict == job.Accepted {
 		t.outcome.Limit, t.outcome.Signal = "", ""
-		v.apply(result, t)
+		return v.apply(ctx, result, t)
 	}
 	return nil
 }

@@ -4,16 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
 	"github.com/sandtrail/sandtrail/internal/lib/glob"
 	"github.com/sandtrail/sandtrail/job"
 )
+
+// maxReport bounds one report, which is read in memory.
+const maxReport = int64(job.MaxInput)
 
 // reportReader is a sink that takes the JUnit reports out of the files that a job leaves. What it is given
 // has been masked already.
@@ -33,47 +38,77 @@ func (r *reportReader) Output(phase job.Phase, stream job.Stream, data []byte) {
 	}
 }
 
-func (r *reportReader) File(path, content string) {
-	if slices.ContainsFunc(r.outputs, func(pattern string) bool { return glob.MatchFile(pattern, path) }) {
-		r.Sink.File(path, content)
+func (r *reportReader) WriteFile(path string, content io.Reader) error {
+	wanted := slices.ContainsFunc(r.outputs, func(pattern string) bool { return glob.MatchFile(pattern, path) })
+	if glob.MatchFile(r.pattern, path) && r.fault == nil {
+		var start strings.Builder
+		if _, err := io.Copy(&start, io.LimitReader(content, maxReport+1)); err != nil {
+			return err
+		}
+		r.addReport(path, start.String())
+		content = io.MultiReader(strings.NewReader(start.String()), content)
 	}
-	if !glob.MatchFile(r.pattern, path) || r.fault != nil {
+	if wanted {
+		return r.Sink.WriteFile(path, content)
+	}
+	_, err := io.Copy(io.Discard, content) // Every secret in it is counted.
+	return err
+}
+
+func (r *reportReader) addReport(path, text string) {
+	tests, err := verdict.ReadJUnit(text)
+	switch r.tests = append(r.tests, tests...); {
+	case errors.Is(err, verdict.ErrNotReport):
 		return
-	}
-	tests, err := verdict.ReadJUnit(content)
-	if r.tests = append(r.tests, tests...); len(r.tests) > job.MaxTests {
+	case int64(len(text)) > maxReport:
+		err = fmt.Errorf("it is larger than %v", job.Size(maxReport))
+	case len(r.tests) > job.MaxTests:
 		err = fmt.Errorf("there are more than %d test cases", job.MaxTests)
 	}
-	if err != nil && !errors.Is(err, verdict.ErrNotReport) {
+	if err != nil {
 		r.tests, r.fault = nil, fmt.Errorf("the report %s cannot be read: %w", path, err)
 	}
+}
+
+// dropGivenReports removes the reports that come with a job, since they say nothing of this run.
+func dropGivenReports(ctx context.Context, config *attempt.Config, pattern string) (err error) {
+	isReport := func(name string, content guestconn.Content) bool {
+		if clean, _ := job.CleanPath(name); err != nil || !glob.MatchFile(pattern, clean) {
+			return false
+		}
+		var text string
+		text, err = guestconn.ReadText(ctx, content, maxReport+1)
+		_, fault := verdict.ReadJUnit(text)
+		return !errors.Is(fault, verdict.ErrNotReport)
+	}
+	config.Job.Files, config.Inputs = maps.Clone(config.Job.Files), maps.Clone(config.Inputs)
+	maps.DeleteFunc(config.Job.Files, func(name, text string) bool { return isReport(name, guestconn.Text(text)) })
+	maps.DeleteFunc(config.Inputs, isReport)
+	return attempt.CancelledOr(ctx, err)
 }
 
 // runWithReports runs the job once, and takes its tests from the reports that it writes.
 func (g *Grader) runWithReports(ctx context.Context, task Task) (job.Outcome, error) {
 	j := &task.Program.Job
-	r := &reportReader{Sink: task.Sink, run: newTestRun(job.Test{})}
+	r := &reportReader{Sink: task.Sink, run: newTestRun(job.Test{}, newCapture(g.runner.NewSpool))}
+	defer r.run.output.close()
 	r.pattern, _ = job.CleanPath(j.Checker.JUnit)
 	for _, pattern := range j.Outputs {
 		clean, _ := job.CleanPath(pattern)
 		r.outputs = append(r.outputs, clean)
 	}
 	j.Outputs = append(slices.Clone(j.Outputs), r.pattern)
-	// A report that comes with the job says nothing of this run.
-	j.Files = maps.Clone(j.Files)
-	maps.DeleteFunc(j.Files, func(name, content string) bool {
-		if clean, _ := job.CleanPath(name); !glob.MatchFile(r.pattern, clean) {
-			return false
-		}
-		_, err := verdict.ReadJUnit(content)
-		return !errors.Is(err, verdict.ErrNotReport)
-	})
+	if err := dropGivenReports(ctx, &task.Program, r.pattern); err != nil {
+		return job.Outcome{}, err
+	}
 
-	result, err := g.runner.New(task.Program, task.Secrets, r).Run(ctx, attempt.ExcludeHostDelay)
+	a := g.runner.New(task.Program, task.Secrets, r)
+	defer a.Close()
+	result, err := a.Run(ctx, attempt.ExcludeHostDelay)
 	if err != nil || result.Exit == nil {
 		return result.Outcome, err
 	}
-	if err := r.run.recordExit(*result.Exit, task.Program.Limits, task.Secrets); err != nil {
+	if err := r.run.recordExit(ctx, *result.Exit, task.Program.Limits, task.Secrets); err != nil {
 		return result.Outcome, err
 	}
 	outcome := r.summarize(task.Secrets)

@@ -2,18 +2,17 @@ package grading
 
 import (
 	"cmp"
+	"context"
 	"regexp"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
+	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
-
-// stderrTail is how much of the end of a program's standard error is searched for the cause of its failure.
-const stderrTail = 256 << 10
 
 var (
 	// errorLine matches the line in which an interpreter or a compiler names a failure.
@@ -22,42 +21,39 @@ var (
 	allocationFailure = regexp.MustCompile(`(?m)java\.lang\.OutOfMemoryError: (Java heap|GC over|Requested)|std::bad_alloc|^MemoryError|JavaScript heap out of memory`)
 )
 
-// capture holds a program's streams. Its output limit bounds them.
-type capture map[job.Stream]*strings.Builder
-
-func newCapture() capture { return capture{job.Stdout: {}, job.Stderr: {}} }
-
-func (c capture) add(stream job.Stream, data []byte) { c[stream].Write(data) }
-
 // testRun is one test under way.
 type testRun struct {
-	test job.Test
+	test          job.Test
+	input, answer guestconn.Content
 	// outcome is the program's, but its Message explains the verdict.
 	outcome            job.Outcome
 	output             capture
 	verdict            job.Verdict
 	score              float64
 	scoreFromValidator bool
+	// kept is the start of each stream of a test that failed. It outlasts output.
+	kept map[job.Stream]string
 	// validatorHung stops the remaining tests, on which it would probably hang too.
 	validatorHung bool
 }
 
-func newTestRun(test job.Test) *testRun {
-	return &testRun{test: test, output: newCapture(), score: verdict.Worth(test)}
+func newTestRun(test job.Test, output capture) *testRun {
+	return &testRun{test: test, output: output, score: verdict.Worth(test)}
 }
 
 // recordExit sets the verdict that follows from how a program ended under attempt.ExcludeHostDelay. AC means
 // that its output is still to be checked. It returns an error if the whole job must end.
-func (t *testRun) recordExit(exit wire.Exit, limits job.Limits, secrets *mask.Secrets) error {
+func (t *testRun) recordExit(ctx context.Context, exit wire.Exit, limits job.Limits, secrets *mask.Secrets) (err error) {
 	// A box has some memory beyond the limit, for its guest.
 	if exit.Cause == "" && exit.Memory > int64(limits.Memory) {
 		exit.Cause = wire.CauseMemory
 	}
 	t.outcome = attempt.OutcomeOf(exit, limits)
-	status, stderr := t.outcome.Status, t.output[job.Stderr].String()
+	status, stderr := t.outcome.Status, ""
 	if status != job.Succeeded {
-		stderr = secrets.Text(stderr)
-		stderr = stderr[max(len(stderr)-stderrTail, 0):]
+		if stderr, err = t.output.lastErrors(ctx, secrets); err != nil {
+			return err
+		}
 	}
 	switch {
 	case status == job.Cancelled || status == job.SetupFailed || status == job.Error:

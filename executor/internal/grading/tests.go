@@ -3,14 +3,16 @@ package grading
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
+	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -20,7 +22,7 @@ const maxKeptOutput = 64 << 10
 // submission is a job's program, built and ready for its tests.
 type submission struct {
 	task    Task
-	cache   *fileCache
+	runner  *attempt.Runner
 	attempt *attempt.Attempt
 	// files is all that a test's box starts with.
 	files []guestconn.File
@@ -32,7 +34,8 @@ func (g *Grader) runTests(ctx context.Context, task Task, sheet *verdict.Sheet) 
 	// Buffered output is much faster, and is what a submission gets from any other judge.
 	runtime := &task.Program.Runtime
 	runtime.Env = slices.DeleteFunc(slices.Clone(runtime.Env), func(entry string) bool { return entry == "PYTHONUNBUFFERED=1" })
-	s := &submission{task: task, cache: g.cache, attempt: g.runner.New(task.Program, task.Secrets, task.Sink)}
+	s := &submission{task: task, runner: g.runner, attempt: g.runner.New(task.Program, task.Secrets, task.Sink)}
+	defer s.attempt.Close()
 	if s.files, err = s.attempt.Build(ctx); err != nil {
 		return outcome, err
 	}
@@ -51,13 +54,11 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 		maxScoreKnown = true
 	)
 	outcome := job.Outcome{Status: job.Succeeded, ExitCode: new(0)}
-	for i, test := range sheet.Due() {
-		t, err := s.runTest(ctx, test)
-		if err != nil {
-			return job.Outcome{}, err
-		}
+	scheduler := testScheduler{sheet: sheet, borrow: s.task.Borrow, policy: defaultBorrowPolicy}
+	scheduler.run = func(ctx context.Context, i int) (*testRun, error) { return s.runTest(ctx, sheet.Tests[i]) }
+	scheduler.record = func(i int, t *testRun) bool {
 		result := job.TestResult{
-			Name: cmp.Or(test.Name, strconv.Itoa(i+1)), Verdict: t.verdict, Usage: t.outcome.Usage, Message: shorten(s.task.Secrets, t.outcome.Message),
+			Name: cmp.Or(t.test.Name, strconv.Itoa(i+1)), Verdict: t.verdict, Usage: t.outcome.Usage, Message: shorten(s.task.Secrets, t.outcome.Message),
 		}
 		if t.verdict == job.Accepted {
 			result.Score, maxScoreKnown = t.score, maxScoreKnown && !t.scoreFromValidator
@@ -70,9 +71,11 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 			total = job.Usage{WallMS: total.WallMS + used.WallMS, CPUMS: total.CPUMS + used.CPUMS, MemoryBytes: max(total.MemoryBytes, used.MemoryBytes)}
 		}
 		sheet.Note(i, result)
-		if results = append(results, result); t.validatorHung {
-			break
-		}
+		results = append(results, result)
+		return !t.validatorHung
+	}
+	if err := scheduler.runAll(ctx); err != nil {
+		return job.Outcome{}, err
 	}
 	outcome.Usage = &total
 	outcome.Grade = job.Grade{
@@ -91,33 +94,11 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 func (s *submission) keepOutput(t *testRun) {
 	sink := s.task.Secrets.Filter(s.task.Sink)
 	for _, stream := range []job.Stream{job.Stdout, job.Stderr} {
-		if data := t.output[stream].String(); data != "" {
+		if data := t.kept[stream]; data != "" {
 			sink.Output(job.PhaseRun, stream, []byte(verdict.Head(data, maxKeptOutput)))
 		}
 	}
 	sink.Flush(true)
-}
-
-// loadData replaces the hashes in a test by their contents.
-func (s *submission) loadData(ctx context.Context, test *job.Test) error {
-	for _, field := range []*string{&test.Stdin, &test.Expected} {
-		hash := *field
-		if s.task.TestData == nil || hash == "" {
-			continue
-		}
-		found, err := s.cache.get(ctx, cacheKey{s.task.Program.Tenant, hash}, func() ([]guestconn.File, error) {
-			content, err := s.task.TestData(ctx, hash)
-			if err == nil && fmt.Sprintf("%x", sha256.Sum256([]byte(content))) != hash {
-				err = judgeError("the stored test data %s does not have its recorded hash", hash)
-			}
-			return []guestconn.File{{Content: content}}, err
-		})
-		if err != nil {
-			return err
-		}
-		*field = found[0].Content
-	}
-	return nil
 }
 
 // command returns the command that runs the program for a test.
@@ -125,45 +106,93 @@ func (s *submission) command(box *attempt.Session, test job.Test) guestconn.Comm
 	return s.attempt.Command(box, slices.Concat(s.attempt.Layout().Run, test.Args), attempt.ExcludeHostDelay)
 }
 
-// runTest runs one test in a clean box, which never holds the expected answer.
-func (s *submission) runTest(ctx context.Context, test job.Test) (*testRun, error) {
-	if err := s.loadData(ctx, &test); err != nil {
+// runTest runs and judges one test, and frees all of its output that the result does not need.
+func (s *submission) runTest(ctx context.Context, test job.Test) (t *testRun, err error) {
+	t = newTestRun(test, newCapture(s.runner.NewSpool))
+	defer t.output.close()
+	if t.input, err = s.task.TestData(ctx, test.Stdin); err != nil {
 		return nil, err
 	}
-	t := newTestRun(test)
+	if t.answer, err = s.task.TestData(ctx, test.Expected); err != nil {
+		return nil, err
+	}
 	if s.task.Program.Job.Checker.Interactive {
-		return t, s.runInteractive(ctx, t)
+		err = s.runInteractive(ctx, t)
+	} else {
+		err = s.runBatch(ctx, t)
 	}
-	box, err := s.attempt.Open(ctx)
-	if err != nil {
-		return nil, err
+	if err != nil || t.verdict == job.Accepted {
+		return t, err
 	}
-	box.Put(s.files)
-	command := s.command(box, test)
-	command.Stdin, command.Output = test.Stdin, t.output.add
-	exit, err := box.Exec(ctx, command, true)
-	if box.Close(); err == nil {
-		err = t.recordExit(exit, s.task.Program.Limits, s.task.Secrets)
+	t.kept = map[job.Stream]string{}
+	for stream, content := range t.output {
+		// One more byte shows whether the last character is whole.
+		if t.kept[stream], err = guestconn.ReadText(ctx, content, maxKeptOutput+1); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// runBatch runs the program in a clean box, which never holds the expected answer, and then judges its output.
+func (s *submission) runBatch(ctx context.Context, t *testRun) error {
+	exit, err := s.runProgram(ctx, t)
+	if err == nil {
+		err = t.recordExit(ctx, exit, s.task.Program.Limits, s.task.Secrets)
 	}
 	switch {
 	case err != nil || t.verdict != job.Accepted:
+		return err
 	case s.validator != nil:
-		err = s.validator.check(ctx, t)
-	default:
-		s.compare(t)
+		return s.validator.check(ctx, t)
 	}
-	return t, err
+	return attempt.CancelledOr(ctx, s.compare(ctx, t))
 }
 
-func (s *submission) compare(t *testRun) {
+func (s *submission) runProgram(ctx context.Context, t *testRun) (wire.Exit, error) {
+	box, err := s.attempt.Open(ctx)
+	if err != nil {
+		return wire.Exit{}, err
+	}
+	defer box.Close()
+	if err := box.Put(ctx, s.files); err != nil {
+		return wire.Exit{}, err
+	}
+	command := s.command(box, t.test)
+	command.Stdin, command.Output = t.input, t.output.add
+	return box.Exec(ctx, command, true)
+}
+
+func (s *submission) compare(ctx context.Context, t *testRun) (err error) {
 	checker, _ := s.task.Program.Job.Checker.With(t.test.CheckerArgs)
-	output := t.output[job.Stdout].String()
-	if t.outcome.Message = verdict.Compare(checker, t.test.Expected, output); t.outcome.Message == "" {
-		return
+	if t.outcome.Message, err = t.difference(ctx, checker, mask.New(nil, nil)); err != nil || t.outcome.Message == "" {
+		return err
 	}
 	t.verdict = job.WrongAnswer
 	// The message quotes parts of words, in which a secret would no longer be found.
 	if secrets := s.task.Secrets; !secrets.Empty() {
-		t.outcome.Message = cmp.Or(verdict.Compare(checker, secrets.Text(t.test.Expected), secrets.Text(output)), "the output differs in a secret")
+		t.outcome.Message, err = t.difference(ctx, checker, secrets)
+		t.outcome.Message = cmp.Or(t.outcome.Message, "the output differs in a secret")
 	}
+	return err
+}
+
+// difference compares the output with the answer, both masked.
+func (t *testRun) difference(ctx context.Context, checker job.Checker, secrets *mask.Secrets) (string, error) {
+	answer, err := t.answer.Open(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer answer.Close()
+	stdout, err := t.output[job.Stdout].Open(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer stdout.Close()
+	expected, output := secrets.Reader(answer), secrets.Reader(stdout)
+	difference, err := verdict.Compare(checker, expected, output)
+	if err == nil && !secrets.Empty() {
+		_, err = io.Copy(io.Discard, io.MultiReader(expected, output)) // Every secret in them is counted.
+	}
+	return difference, err
 }

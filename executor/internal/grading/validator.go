@@ -1,11 +1,13 @@
 package grading
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"path"
 	"regexp"
@@ -35,6 +37,7 @@ var definesMain = regexp.MustCompile(`\bmain\s*\(|__main__`)
 
 // validator is a custom validator, built and ready to run.
 type validator struct {
+	runner  *attempt.Runner
 	attempt *attempt.Attempt
 	files   []guestconn.File
 	args    []string
@@ -91,19 +94,41 @@ func (g *Grader) buildValidator(ctx context.Context, task Task) (v *validator, e
 	}
 	config.Tenant, config.Lease, config.Secondary = graded.Tenant, graded.Lease, true
 	log := &buildLog{Sink: task.Sink}
-	v = &validator{attempt: g.runner.New(config, mask.New(nil, nil), log), args: config.Job.Args, limits: config.Limits, secrets: task.Secrets}
+	v = &validator{runner: g.runner, attempt: g.runner.New(config, mask.New(nil, nil), log), args: config.Job.Args, limits: config.Limits, secrets: task.Secrets}
 
 	sources, recipe := v.attempt.Layout(), sha256.New()
 	fmt.Fprintf(recipe, "%q %q %q", config.ImageDigest, sources.Setups, sources.Compile)
 	for _, f := range sources.Files {
-		fmt.Fprintf(recipe, "%q %d %s", f.Path, len(f.Content), f.Content)
+		text, err := guestconn.ReadText(ctx, f.Content, f.Content.Size())
+		if err != nil {
+			return nil, err
+		}
+		fmt.Fprintf(recipe, "%q %d %s", f.Path, len(text), text)
 	}
 	key := cacheKey{graded.Tenant, fmt.Sprintf("validator %x", recipe.Sum(nil))}
-	v.files, err = g.cache.get(ctx, key, func() ([]guestconn.File, error) { return v.attempt.Build(ctx) })
+	v.files, err = g.cache.get(ctx, key, func() ([]guestconn.File, error) { return v.build(ctx) })
 	if early, ok := errors.AsType[attempt.Ended](err); ok && early.Status != job.Cancelled {
 		return nil, judgeError("%s", shorten(task.Secrets, withLastError("the validator could not be built: "+early.Message, log.text.String())))
 	}
 	return v, err
+}
+
+// build returns the validator's files in memory, so that they can outlast this job.
+func (v *validator) build(ctx context.Context) ([]guestconn.File, error) {
+	defer v.attempt.Close()
+	files, err := v.attempt.Build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files = slices.Clone(files)
+	for i, f := range files {
+		text, err := guestconn.ReadText(ctx, f.Content, f.Content.Size())
+		if err != nil {
+			return nil, err
+		}
+		files[i].Content = guestconn.Text(text)
+	}
+	return files, nil
 }
 
 // validation is what came of running a validator on one test.
@@ -120,9 +145,13 @@ func (v *validator) check(ctx context.Context, t *testRun) error {
 		return err
 	}
 	defer box.Close()
-	result := &validation{output: newCapture()}
-	command := v.prepare(box, t.test, attempt.ExcludeHostDelay)
-	command.Stdin, command.Output = t.output[job.Stdout].String(), result.output.add
+	result := &validation{output: newCapture(v.runner.NewSpool)}
+	defer result.output.close()
+	command, err := v.prepare(ctx, box, t, attempt.ExcludeHostDelay)
+	if err != nil {
+		return err
+	}
+	command.Stdin, command.Output = t.output[job.Stdout], result.output.add
 	if result.exit, err = box.Exec(ctx, command, false); err != nil {
 		return err
 	} else if result.exit.Cause == wire.CauseKill {
@@ -131,19 +160,18 @@ func (v *validator) check(ctx context.Context, t *testRun) error {
 	if err := result.readFeedback(box); err != nil {
 		return err
 	}
-	v.apply(result, t)
-	return nil
+	return v.apply(ctx, result, t)
 }
 
 // prepare puts the validator and a test's data in a box, and returns the command that runs it.
-func (v *validator) prepare(box *attempt.Session, test job.Test, clock attempt.Clock) guestconn.Command {
-	box.Put(slices.Concat(v.files, []guestconn.File{
-		{Path: inputFile, Content: test.Stdin}, {Path: answerFile, Content: test.Expected}, {Path: feedbackDir + "/.keep"},
+func (v *validator) prepare(ctx context.Context, box *attempt.Session, t *testRun, clock attempt.Clock) (guestconn.Command, error) {
+	err := box.Put(ctx, slices.Concat(v.files, []guestconn.File{
+		{Path: inputFile, Content: t.input}, {Path: answerFile, Content: t.answer}, {Path: feedbackDir + "/.keep", Content: guestconn.Text("")},
 	}))
 	// The three paths come before the validator's own arguments.
 	run := v.attempt.Layout().Run
 	paths := []string{path.Join(wire.Sandbox, inputFile), path.Join(wire.Sandbox, answerFile), path.Join(wire.Sandbox, feedbackDir) + "/"}
-	return v.attempt.Command(box, slices.Concat(run[:len(run)-len(v.args)], paths, v.args, test.CheckerArgs), clock)
+	return v.attempt.Command(box, slices.Concat(run[:len(run)-len(v.args)], paths, v.args, t.test.CheckerArgs), clock), err
 }
 
 // gaveVerdict reports whether the validator ended by accepting or rejecting the output.
@@ -155,14 +183,16 @@ func (r *validation) readFeedback(box *attempt.Session) error {
 	if r.feedback = map[string]string{}; !r.gaveVerdict() {
 		return nil
 	}
-	_, err := box.Get(wire.Get{Globs: []string{feedbackDir + "/*.txt"}}, func(f guestconn.File) {
-		r.feedback[path.Base(f.Path)] = strings.TrimSpace(f.Content)
+	_, err := box.Get(wire.Get{Globs: []string{feedbackDir + "/*.txt"}, Bytes: int64(job.MaxInput)}, func(f wire.File, content io.Reader) error {
+		text, err := io.ReadAll(content)
+		r.feedback[path.Base(f.Path)] = string(bytes.TrimSpace(text))
+		return err
 	})
 	return err
 }
 
 // apply gives a test the validator's verdict and score.
-func (v *validator) apply(r *validation, t *testRun) {
+func (v *validator) apply(ctx context.Context, r *validation, t *testRun) error {
 	message := cmp.Or(r.feedback["judgemessage.txt"], r.feedback["teammessage.txt"])
 	switch end := attempt.OutcomeOf(r.exit, v.limits); {
 	case !r.gaveVerdict():
@@ -170,12 +200,13 @@ func (v *validator) apply(r *validation, t *testRun) {
 		if end.Limit == "" && end.ExitCode != nil {
 			fault = fmt.Sprintf("the validator exited with code %d, not 42 or 43", r.exit.Code)
 		}
-		t.verdict, t.outcome.Message = job.JudgeError, withLastError(fault, v.secrets.Text(r.output[job.Stderr].String()))
+		stderr, err := r.output.lastErrors(ctx, v.secrets)
+		t.verdict, t.outcome.Message = job.JudgeError, withLastError(fault, stderr)
 		t.validatorHung = end.Status == job.TimedOut
-		return
+		return err
 	case r.exit.Code == exitReject:
 		t.verdict, t.outcome.Message = job.WrongAnswer, cmp.Or(message, "the validator rejected the output")
-		return
+		return nil
 	}
 	t.verdict, t.outcome.Message = job.Accepted, message
 	if text, given := r.feedback["score.txt"]; given {
@@ -183,6 +214,7 @@ func (v *validator) apply(r *validation, t *testRun) {
 	} else if text, given := r.feedback["score_multiplier.txt"]; given {
 		t.score *= t.readScore("score_multiplier.txt", text, 1)
 	}
+	return nil
 }
 
 func (t *testRun) readScore(name, text string, highest float64) float64 {

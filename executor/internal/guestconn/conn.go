@@ -21,6 +21,30 @@ import (
 // replyTimeout is how long the guest may take over any command other than running a program.
 const replyTimeout = 20 * time.Second
 
+var errNoAnswer = errors.New("the guest did not answer in time")
+
+// reply is a frame that answers a command.
+type reply struct {
+	wire.Frame
+	// buffer holds the payload of a Data frame.
+	buffer *piece
+}
+
+func newReply(frame wire.Frame) reply {
+	if frame.Kind != wire.KindData {
+		return reply{Frame: wire.Frame{Kind: frame.Kind, Payload: bytes.Clone(frame.Payload)}}
+	}
+	buffer := newPiece()
+	return reply{wire.Frame{Kind: frame.Kind, Payload: append(buffer[:0], frame.Payload...)}, buffer}
+}
+
+// recycle is called at most once, when the payload is no longer needed.
+func (r reply) recycle() {
+	if r.buffer != nil {
+		pieces.Put(r.buffer)
+	}
+}
+
 // Conn is a connection to one guest. Its commands must be given from one goroutine at a time.
 type Conn struct {
 	stream io.ReadWriteCloser
@@ -30,7 +54,7 @@ type Conn struct {
 	readyAt time.Time
 	cores   []int
 
-	replies    chan wire.Frame
+	replies    chan reply
 	readerDone chan struct{}
 	closed     chan struct{}
 	closeOnce  sync.Once
@@ -50,7 +74,7 @@ var ErrNoGreeting = errors.New("the guest did not greet")
 func Open(ctx context.Context, stream io.ReadWriteCloser) (*Conn, error) {
 	c := &Conn{
 		stream: stream, out: wire.NewWriter(stream),
-		replies: make(chan wire.Frame, 2), readerDone: make(chan struct{}), closed: make(chan struct{}),
+		replies: make(chan reply, 2), readerDone: make(chan struct{}), closed: make(chan struct{}),
 	}
 	c.tunnel = wire.NewTunnel(c.out, c.serveStream)
 	go c.readFrames()
@@ -101,7 +125,7 @@ func (c *Conn) abort(cause error) {
 
 // abortAfter aborts the connection unless the returned timer is stopped in time.
 func (c *Conn) abortAfter(d time.Duration) *time.Timer {
-	return time.AfterFunc(d, func() { c.abort(errors.New("the guest did not answer in time")) })
+	return time.AfterFunc(d, func() { c.abort(errNoAnswer) })
 }
 
 func (c *Conn) readFrames() {
@@ -140,7 +164,7 @@ func (c *Conn) route(frame wire.Frame) error {
 	default:
 	}
 	select {
-	case c.replies <- wire.Frame{Kind: frame.Kind, Payload: bytes.Clone(frame.Payload)}:
+	case c.replies <- newReply(frame):
 		return nil
 	case <-c.closed:
 		return c.closeCause
@@ -153,13 +177,18 @@ func (c *Conn) setRunning(e *execution) {
 	c.running = e
 }
 
-func (c *Conn) nextReply() (wire.Frame, error) {
+func (c *Conn) nextReply() (reply, error) {
+	select {
+	case frame := <-c.replies:
+		return frame, nil
+	default:
+	}
 	defer c.abortAfter(replyTimeout).Stop()
 	select {
 	case frame := <-c.replies:
 		return frame, nil
 	case <-c.readerDone:
-		return wire.Frame{}, c.closeCause
+		return reply{}, c.closeCause
 	}
 }
 
@@ -168,7 +197,7 @@ func await[M wire.Message](c *Conn, kind wire.Kind) (message M, err error) {
 	if err != nil {
 		return message, err
 	}
-	return expect[M](c, frame, kind)
+	return expect[M](c, frame.Frame, kind)
 }
 
 func expect[M wire.Message](c *Conn, frame wire.Frame, kind wire.Kind) (message M, err error) {

@@ -74,10 +74,14 @@ func FuzzGuest(f *testing.F) {
 			},
 		})
 		if err == nil {
-			_, _ = b.Get(wire.Get{}, func(f File) {
+			_, _ = b.Get(wire.Get{Bytes: limit}, func(f wire.File, content io.Reader) error {
+				if n, _ := io.Copy(io.Discard, content); n > limit {
+					t.Errorf("took a file of %d bytes", n)
+				}
 				if !fs.ValidPath(f.Path) {
 					t.Errorf("took the file %q", f.Path)
 				}
+				return nil
 			})
 		}
 		if b.Close(); written > limit {

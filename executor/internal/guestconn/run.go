@@ -3,6 +3,8 @@ package guestconn
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -18,8 +20,9 @@ const (
 
 // Command is a program to run, and where its streams go.
 type Command struct {
-	Exec  wire.Exec
-	Stdin string
+	Exec wire.Exec
+	// Stdin is nil for no input.
+	Stdin Content
 	// Pipe, if set, replaces Stdin with what another program writes.
 	Pipe *Pipe
 	// Output must not keep data. It may block, which holds the program back.
@@ -35,6 +38,9 @@ type Command struct {
 // execution is a Command under way.
 type execution struct {
 	Command
+	// input reads Stdin into buffer.
+	input    io.Reader
+	buffer   *piece
 	acks     chan struct{}
 	received int64
 	// watchdog aborts the connection at deadline. It is paused while Output blocks, which is not the guest's fault.
@@ -42,9 +48,24 @@ type execution struct {
 	deadline time.Time
 }
 
-// Run returns the program's Exit, or an error if the box was lost. If ctx ends, the program is killed.
+// InputError is a failure to read a program's Stdin. The box is not at fault, and no program is running in it.
+type InputError struct{ error }
+
+func (e InputError) Unwrap() error { return e.error }
+
+// Run returns the program's Exit, an InputError, or another error if the box was lost. If ctx ends, the program is killed.
 func (c *Conn) Run(ctx context.Context, command Command) (wire.Exit, error) {
-	e := &execution{Command: command, acks: make(chan struct{}, wire.StdinWindow), deadline: time.Now().Add(command.Exec.Wall + killGrace)}
+	e := &execution{Command: command, acks: make(chan struct{}, wire.StdinWindow)}
+	if e.Stdin != nil && e.Pipe == nil {
+		input, err := e.Stdin.Open(ctx)
+		if err != nil {
+			return wire.Exit{}, InputError{fmt.Errorf("read standard input: %w", err)}
+		}
+		defer input.Close()
+		e.input, e.buffer = input, newPiece()
+		defer pieces.Put(e.buffer)
+	}
+	e.deadline = time.Now().Add(e.Exec.Wall + killGrace)
 	e.watchdog = c.abortAfter(time.Until(e.deadline))
 	defer e.watchdog.Stop()
 	c.setRunning(e)
@@ -58,7 +79,12 @@ func (c *Conn) Run(ctx context.Context, command Command) (wire.Exit, error) {
 	inputOpen, window := true, wire.StdinWindow
 	sendInput := func() {
 		for inputOpen && window > 0 {
-			data, last := e.nextInput()
+			data, last, err := e.nextInput()
+			if err != nil {
+				c.abort(fmt.Errorf("read standard input: %w", err)) // The program must not see an early end.
+				inputOpen = false
+				return
+			}
 			if len(data) > 0 {
 				c.out.Queue(wire.Frame{Kind: wire.KindStdin, Payload: data})
 				window--
@@ -84,7 +110,7 @@ func (c *Conn) Run(ctx context.Context, command Command) (wire.Exit, error) {
 		}
 		select {
 		case frame := <-c.replies:
-			return expect[wire.Exit](c, frame, wire.KindExit)
+			return expect[wire.Exit](c, frame.Frame, wire.KindExit)
 		case <-c.readerDone:
 			return wire.Exit{}, c.closeCause
 		case <-e.acks:
@@ -104,13 +130,19 @@ func (c *Conn) Run(ctx context.Context, command Command) (wire.Exit, error) {
 }
 
 // nextInput returns as much input as fits in a frame, and whether that is the last of it.
-func (e *execution) nextInput() (data []byte, last bool) {
-	if e.Pipe != nil {
-		return e.Pipe.take()
+func (e *execution) nextInput() (data []byte, last bool, err error) {
+	switch {
+	case e.Pipe != nil:
+		data, last = e.Pipe.take()
+		return data, last, nil
+	case e.input == nil:
+		return nil, true, nil
 	}
-	data = []byte(e.Stdin[:min(len(e.Stdin), wire.MaxData)])
-	e.Stdin = e.Stdin[len(data):]
-	return data, e.Stdin == ""
+	n, err := fill(e.input, e.buffer[:])
+	if errors.Is(err, io.EOF) {
+		return e.buffer[:n], true, nil
+	}
+	return e.buffer[:n], false, err
 }
 
 // receive runs on the goroutine that reads the stream, so a slow store holds the program back instead of filling memory.

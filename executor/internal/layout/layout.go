@@ -45,13 +45,17 @@ type Layout struct {
 	Outputs      []string
 }
 
-// New lays out a valid job. imageSetup, if not empty, runs before the job's own setup script.
-func New(j job.Job, language Language, imageSetup string, limits job.Limits) (l Layout) {
-	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
+// New lays out a valid job. imageSetup, if not empty, runs before the job's own setup script. inputs are
+// further files, by path.
+func New(j job.Job, inputs map[string]guestconn.Content, language Language, imageSetup string, limits job.Limits) (l Layout) {
+	contents := make(map[string]guestconn.Content, len(j.Files)+len(inputs))
+	for name, text := range j.Files {
+		contents[name] = guestconn.Text(text)
+	}
+	maps.Copy(contents, inputs)
+	for _, name := range slices.Sorted(maps.Keys(contents)) {
 		clean, _ := job.CleanPath(name)
-		content := j.Files[name]
-		executable := strings.HasPrefix(content, "#!") || strings.HasPrefix(content, "\x7fELF")
-		l.Files = append(l.Files, guestconn.File{Path: clean, Content: content, Executable: executable})
+		l.Files = append(l.Files, guestconn.File{Path: clean, Content: contents[name], Mode: guestconn.ByContent})
 	}
 	l.Workdir, _ = job.CleanPath(j.Workdir)
 	for _, glob := range j.Outputs {
@@ -81,7 +85,7 @@ func New(j job.Job, language Language, imageSetup string, limits job.Limits) (l 
 			otherSources = append(otherSources, path.Join(wire.Sandbox, f.Path))
 		}
 	}
-	l.Files = append(l.Files, guestconn.File{Path: name, Content: j.Code})
+	l.Files = append(l.Files, guestconn.File{Path: name, Content: guestconn.Text(j.Code)})
 
 	paths := strings.NewReplacer("{file}", path.Join(wire.Sandbox, name), "{out}", path.Join(wire.Sandbox, BuildDir))
 	expand := func(words []string) (expanded []string) {
@@ -107,6 +111,6 @@ func (l *Layout) bash(name, script string) []string {
 		return []string{"bash", "-c", "--", script, "bash"}
 	}
 	saved := Reserved + "/" + name + ".sh"
-	l.Files = append(l.Files, guestconn.File{Path: saved, Content: script})
+	l.Files = append(l.Files, guestconn.File{Path: saved, Content: guestconn.Text(script)})
 	return []string{"bash", path.Join(wire.Sandbox, saved)}
 }

@@ -48,7 +48,6 @@ func (s *Secrets) Text(text string) string {
 	if s.Empty() {
 		return text
 	}
-	const pieceSize = 64 << 10
 	var (
 		out           strings.Builder
 		piece, masked []byte

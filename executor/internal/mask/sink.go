@@ -1,16 +1,17 @@
 package mask
 
 import (
+	"io"
 	"sync"
 
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Sink takes what a job produces. executor.Sink documents the methods.
+// Sink takes what a job produces. executor.Sink and executor.FileSink document the methods.
 type Sink interface {
 	Output(phase job.Phase, stream job.Stream, data []byte)
 	Security(event job.SecurityEvent)
-	File(path, content string)
+	WriteFile(path string, content io.Reader) error
 }
 
 // Filter is a Sink that masks secrets before it passes anything on.
@@ -60,7 +61,7 @@ func (f *Filter) Flush(truncated bool) {
 // Security implements Sink. Events hold no text of the job's.
 func (f *Filter) Security(event job.SecurityEvent) { f.next.Security(event) }
 
-// File implements Sink.
-func (f *Filter) File(path, content string) {
-	f.next.File(f.secrets.Text(path), f.secrets.Text(content))
+// WriteFile implements Sink.
+func (f *Filter) WriteFile(path string, content io.Reader) error {
+	return f.next.WriteFile(f.secrets.Text(path), f.secrets.Reader(content))
 }

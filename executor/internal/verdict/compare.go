@@ -4,6 +4,7 @@ package verdict
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"math"
 	"strconv"
 	"strings"
@@ -12,51 +13,73 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// shown is how many bytes of a word a message quotes.
-const shown = 40
+const (
+	// shown is how many bytes of a word a message quotes.
+	shown = 40
+	// margin is enough of a word, on either side of a difference, to quote it as if all were there.
+	margin = 2 * shown
+)
 
-// Compare is the default validator. It returns "" if it accepts the output, and else the first difference.
-func Compare(c job.Checker, expected, output string) string {
-	want, got := scanner{rest: strings.TrimPrefix(expected, "\uFEFF")}, scanner{rest: output}
-	absolute, relative := cmp.Or(c.FloatAbsoluteTolerance, c.FloatTolerance), cmp.Or(c.FloatRelativeTolerance, c.FloatTolerance)
-	differs := func(at int, wanted, found string) string {
-		return fmt.Sprintf("line %d: expected %s, got %s", 1+strings.Count(output[:at], "\n"), wanted, found)
+// Compare is the default validator. It returns "" if it accepts the output, and else the first difference. Its
+// memory does not grow with what it reads.
+func Compare(c job.Checker, expected, output io.Reader) (difference string, err error) {
+	want, got := &scanner{source: expected}, &scanner{source: output}
+	want.skipPrefix("\uFEFF")
+	for ended := false; !ended && difference == ""; {
+		linesBefore := got.lines
+		if !c.SpaceChangeSensitive {
+			want.skipAllSpace()
+			got.skipAllSpace()
+		} else if difference = compareSpace(want, got); difference != "" {
+			break
+		}
+		difference, ended = compareWord(&c, want, got, linesBefore)
 	}
+	return difference, cmp.Or(want.failure(), got.failure())
+}
+
+func differs(linesBefore int, wanted, found string) string {
+	return fmt.Sprintf("line %d: expected %s, got %s", 1+linesBefore, wanted, found)
+}
+
+func compareSpace(want, got *scanner) (difference string) {
 	for {
-		at := len(output) - len(got.rest)
-		if a, b := want.take(true), got.take(true); c.SpaceChangeSensitive && a != b {
-			same := commonPrefix(a, b, true)
-			return differs(at+same, quote(a[same:]+want.take(false), 0), quote(b[same:]+got.take(false), 0))
-		}
-		a, b := want.take(false), got.take(false)
-		if b != "" {
-			at = len(output) - len(got.rest)
-		}
-		same := commonPrefix(a, b, c.CaseSensitive)
-		switch {
-		case a == "" && b == "":
+		a, b := want.peek(true), got.peek(true)
+		same := commonPrefix(a, b, true)
+		want.skipSpace(same)
+		got.skipSpace(same)
+		if same < len(a) || same < len(b) {
+			lines := got.lines
+			return differs(lines, quote(want.spaceAndWord(), 0), quote(got.spaceAndWord(), 0))
+		} else if same < maxRun {
 			return ""
-		case same == len(a) && same == len(b):
-		case (absolute != nil || relative != nil) && near(a, b, absolute, relative):
-		default:
-			return differs(at, quote(a, same), quote(b, same))
 		}
 	}
 }
 
-type scanner struct{ rest string }
-
-// take returns the next run of whitespace, or of anything else.
-func (s *scanner) take(space bool) (run string) {
-	n := 0
-	for n < len(s.rest) && (s.rest[n] == ' ' || s.rest[n]-'\t' <= '\r'-'\t') == space {
-		n++
+// compareWord passes over one word of each. linesBefore is where the output's last word was.
+func compareWord(c *job.Checker, want, got *scanner, linesBefore int) (difference string, ended bool) {
+	absolute, relative := cmp.Or(c.FloatAbsoluteTolerance, c.FloatTolerance), cmp.Or(c.FloatRelativeTolerance, c.FloatTolerance)
+	for whole := true; ; whole = false {
+		a, b := want.peek(false), got.peek(false)
+		same, cut := commonPrefix(a, b, c.CaseSensitive), max(len(a), len(b)) == maxRun
+		switch {
+		case cut && same > maxRun-margin:
+			want.rest, got.rest = want.rest[same-margin:], got.rest[same-margin:]
+			continue
+		case same == len(a) && same == len(b):
+		case whole && !cut && (absolute != nil || relative != nil) && near(string(a), string(b), absolute, relative):
+		case len(b) == 0:
+			return differs(linesBefore, quote(string(a), same), quote("", same)), true
+		default:
+			return differs(got.lines, quote(string(a), same), quote(string(b), same)), true
+		}
+		want.rest, got.rest = want.rest[len(a):], got.rest[len(b):]
+		return "", len(a) == 0
 	}
-	run, s.rest = s.rest[:n], s.rest[n:]
-	return run
 }
 
-func commonPrefix(a, b string, exact bool) (n int) {
+func commonPrefix(a, b []byte, exact bool) (n int) {
 	for n < len(a) && n < len(b) && (a[n] == b[n] || !exact && a[n]^b[n] == 0x20 && a[n]|0x20-'a' <= 'z'-'a') {
 		n++
 	}

@@ -40,22 +40,21 @@ func enclosing(group string) iter.Seq[string] {
 	}
 }
 
-// Due yields the tests that are to run. Each must be given a Note before the next is asked for.
-func (s *Sheet) Due() iter.Seq2[int, job.Test] {
-	return func(yield func(int, job.Test) bool) {
-		for i, t := range s.Tests {
-			if s.barred(t) {
-				for name := range enclosing(t.Group) {
-					s.missed[name] = true
-				}
-			} else if !yield(i, t) {
-				return
-			}
-		}
+// Skip reports whether the test at a position is not to run, and if so records that. Each earlier test must have
+// been skipped or given a Note.
+func (s *Sheet) Skip(position int) bool {
+	if !s.Barred(position) {
+		return false
 	}
+	for name := range enclosing(s.Tests[position].Group) {
+		s.missed[name] = true
+	}
+	return true
 }
 
-func (s *Sheet) barred(t job.Test) bool {
+// Barred reports whether the results so far already rule a test out. No later result can undo that.
+func (s *Sheet) Barred(position int) bool {
+	t := s.Tests[position]
 	for name := range enclosing(t.Group) {
 		g := s.Groups[name]
 		if g.StopOnFailure && s.failed[name] || slices.ContainsFunc(g.Requires, func(other string) bool { return s.missed[other] }) {

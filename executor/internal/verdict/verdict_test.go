@@ -3,14 +3,25 @@ package verdict_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
 	"github.com/sandtrail/sandtrail/job"
 )
+
+func compare(t *testing.T, c job.Checker, expected, output string) string {
+	t.Helper()
+	difference, err := verdict.Compare(c, strings.NewReader(expected), iotest.HalfReader(strings.NewReader(output)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return difference
+}
 
 func TestDefaultValidator(t *testing.T) {
 	long := strings.Repeat("é", 100)
@@ -37,7 +48,7 @@ func TestDefaultValidator(t *testing.T) {
 		{"float_relative_tolerance 0.5", "1", "2", `line 1: expected "1", got "2"`},
 	} {
 		checker, err := job.Checker{}.With(strings.Fields(c[0]))
-		if got := verdict.Compare(checker, c[1], c[2]); got != c[3] || err != nil {
+		if got := compare(t, checker, c[1], c[2]); got != c[3] || err != nil {
 			t.Errorf("%q: got %s, %v", c, got, err)
 		}
 	}
@@ -54,12 +65,40 @@ func TestValidatorAgreesWithItsDefinition(t *testing.T) {
 	}
 	for range 20000 {
 		a, b := text(), text()
-		if same := slices.EqualFunc(strings.Fields(a), strings.Fields(b), strings.EqualFold); same != (verdict.Compare(job.Checker{}, a, b) == "") {
+		if same := slices.EqualFunc(strings.Fields(a), strings.Fields(b), strings.EqualFold); same != (compare(t, job.Checker{}, a, b) == "") {
 			t.Fatalf("%q and %q", a, b)
 		}
-		if (a == b) != (verdict.Compare(job.Checker{CaseSensitive: true, SpaceChangeSensitive: true}, a, b) == "") {
+		if (a == b) != (compare(t, job.Checker{CaseSensitive: true, SpaceChangeSensitive: true}, a, b) == "") {
 			t.Fatalf("%q and %q, exactly", a, b)
 		}
+	}
+}
+
+// A difference is described alike wherever it lies in a word, or in whitespace, that is too long to hold at once.
+func TestValidatorOnLongRuns(t *testing.T) {
+	exact := job.Checker{SpaceChangeSensitive: true}
+	for _, offset := range []int{-200, -81, -80, -79, -20, -1, 0, 1, 100, 1<<20 - 80, 1 << 20} {
+		n := 1<<20 + offset
+		for _, end := range [][2]string{{"", ""}, {"x", "X"}, {"", "y"}, {"x", ""}, {"x 1", "x 2"}, {"x" + strings.Repeat("z", 99), "y" + strings.Repeat("z", 99)}} {
+			long, short := strings.Repeat("a", n), strings.Repeat("a", 100)
+			if got, want := compare(t, exact, long+end[0], long+end[1]), compare(t, exact, short+end[0], short+end[1]); got != want {
+				t.Errorf("%q after %d letters: got %s, want %s", end, n, got, want)
+			}
+		}
+		lines := strings.Repeat("\n", n)
+		if got, want := compare(t, exact, lines+" a", lines+"a"), fmt.Sprintf(`line %d: expected " a", got "a"`, n+1); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if got, want := compare(t, job.Checker{}, "a", lines+"b"), fmt.Sprintf(`line %d: expected "a", got "b"`, n+1); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestValidatorReportsAFailedRead(t *testing.T) {
+	broken := io.MultiReader(strings.NewReader("1 "), iotest.ErrReader(io.ErrClosedPipe))
+	if _, err := verdict.Compare(job.Checker{}, broken, strings.NewReader("1")); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -103,7 +142,10 @@ func TestScores(t *testing.T) {
 		{map[string]job.Group{"s/b": {Requires: []string{"s/a"}}, "s/c": {Requires: []string{"s/b"}}}, false, "2", "012", 3, 21},
 	} {
 		sheet, ran := verdict.NewSheet(job.Job{Tests: tests, Groups: c.groups, Checker: job.Checker{StopOnFailure: c.stop}}), ""
-		for i, test := range sheet.Due() {
+		for i, test := range tests {
+			if sheet.Skip(i) {
+				continue
+			}
 			result := job.TestResult{Verdict: job.Accepted, Score: verdict.Worth(test)}
 			if ran += fmt.Sprint(i); c.fails == fmt.Sprint(i) {
 				result = job.TestResult{Verdict: job.WrongAnswer}
