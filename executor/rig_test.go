@@ -71,6 +71,11 @@ func (c *counted) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 	return countedBox{box, c}, nil
 }
 
+func (c *counted) SeparatesBoxes() bool {
+	separator, ok := c.Backend.(executor.Separator)
+	return ok && separator.SeparatesBoxes()
+}
+
 type countedBox struct {
 	executor.Box
 	of *counted

@@ -7,7 +7,11 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/sandtrail/sandtrail/internal/dev/seeded"
 )
+
+func TestMain(m *testing.M) { seeded.Run(m) }
 
 // maskSlowly gives stars for each run of overlapping matches.
 func maskSlowly(text string, values []string) string {

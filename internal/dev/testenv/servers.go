@@ -5,7 +5,6 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sandtrail/sandtrail/internal/dev/devstack"
+	"github.com/sandtrail/sandtrail/internal/dev/seeded"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -29,9 +29,7 @@ var stopCluster = func() {}
 // Main is the TestMain of a package that uses Database or has property tests.
 func Main(m *testing.M) {
 	queue.Silence()
-	// Property tests are the same in every run, and quick, unless rapid's own flags say otherwise.
-	_, _, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40"), flag.Set("rapid.nofailfile", "true")
-	code := m.Run()
+	code := seeded.Run(m)
 	stopCluster()
 	os.Exit(code)
 }
