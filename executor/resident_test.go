@@ -40,6 +40,8 @@ print([l for l in open("/proc/self/status") if l.startswith(("CapEff", "CapPrm",
 		"C's stdout":  {Code: "import ctypes\nctypes.CDLL(None).printf(b'from C')"},
 		"own module":  {Files: map[string]string{"random.py": "print('mine')", "helper.py": "x = 1"}, Code: "import random, helper\nprint(helper.x)"},
 		"processes":   {Code: "import multiprocessing as m\ndef f(x): return x * 2\nif __name__ == '__main__':\n    with m.Pool(2) as p: print(p.map(f, [1, 2]))"},
+		"empty words": {Args: []string{"", "2", ""}, Env: map[string]string{"A": ""}, Code: "import os, sys\nprint(sys.argv, [os.environ['A']])"},
+		"orphan":      {Code: "import os, time\nif os.fork() == 0:\n    if os.fork() == 0: time.sleep(0.05)\n    os._exit(7)\ntime.sleep(0.2)\nraise SystemExit(3)"},
 		"hash seed":   {Env: map[string]string{"PYTHONHASHSEED": "1"}, Code: "print(hash('a'))"},
 		"dataclasses": {Code: "import dataclasses, pickle\n@dataclasses.dataclass\nclass A:\n    x: 'int'\nprint(pickle.loads(pickle.dumps(A(1))))"},
 	} {

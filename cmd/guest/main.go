@@ -1,12 +1,20 @@
 // Command guest is process 1 of every box. Workers start it; it is of no use by hand.
+//
+// Named mappings cannot merge, and each one makes a fork slower.
+//
+//go:debug decoratemappings=0
 package main
 
 import (
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/sandtrail/sandtrail/executor/guest"
 )
+
+// The guest needs the process's first thread.
+func init() { runtime.LockOSThread() }
 
 func main() {
 	if err := guest.Serve(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
@@ -47,6 +48,8 @@ type Backend struct {
 	installed bool
 	// held has the id of each container that is in use as a box.
 	held sync.Map
+	// socketWorked is set once a guest has reached its socket, and socketFailed once only the relay served.
+	socketWorked, socketFailed atomic.Bool
 }
 
 func (b *Backend) holds(id string) bool {

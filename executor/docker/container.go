@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
@@ -40,8 +41,43 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 	if err != nil {
 		return nil, err
 	}
+	trySocket := b.mayUseSocket()
+	if trySocket {
+		if c, err := b.startWithSocket(ctx, spec.ImageDigest, *host); err == nil {
+			b.socketWorked.Store(true)
+			return c, nil
+		}
+	}
+	c, err := b.startBox(ctx, spec.ImageDigest, host, nil)
+	if err != nil {
+		b.forgetGuest()
+		return nil, err
+	}
+	if trySocket {
+		b.socketFailed.Store(true)
+	}
+	return c, nil
+}
+
+// startWithSocket fails if the engine does not share this process's files, as when the worker is in a container.
+func (b *Backend) startWithSocket(ctx context.Context, image string, host container.HostConfig) (*box, error) {
+	socket, err := listenForGuest()
+	if err != nil {
+		return nil, err
+	}
+	defer socket.close()
+	host.Mounts = append(slices.Clip(host.Mounts), mount.Mount{Type: mount.TypeBind, Source: socket.path(), Target: socketTarget, ReadOnly: true})
+	return b.startBox(ctx, image, &host, socket)
+}
+
+// startBox has the guest connect to socket, or if that is nil, use the engine's relay.
+func (b *Backend) startBox(ctx context.Context, image string, host *container.HostConfig, socket *guestSocket) (*box, error) {
+	command := []string{wire.GuestDir + "/guest"}
+	if socket != nil {
+		command = append(command, socketTarget)
+	}
 	created, err := b.engine.ContainerCreate(ctx, &container.Config{
-		Image: spec.ImageDigest, Entrypoint: []string{wire.GuestDir + "/guest"}, User: "0:0", WorkingDir: "/",
+		Image: image, Entrypoint: command, User: "0:0", WorkingDir: "/",
 		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
@@ -51,8 +87,10 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 	}
 	c := &box{backend: b, id: created.ID}
 	b.held.Store(c.id, true)
-	if err := c.start(ctx); err != nil {
-		b.forgetGuest()
+	if err = c.start(ctx); err == nil && socket != nil {
+		err = c.connect(ctx, socket)
+	}
+	if err != nil {
 		return nil, errors.Join(err, c.Remove(context.WithoutCancel(ctx)))
 	}
 	return c, nil
@@ -124,10 +162,14 @@ func (b *Backend) hostConfig(ctx context.Context, spec executor.BoxSpec) (*conta
 	return host, nil
 }
 
-// box is a container, with the guest's stdout taken out of the attached stream.
+// box is a container. It is always attached, for the guest's standard error.
 type box struct {
 	backend *Backend
 	id      string
+
+	// in and out are the guest's socket, or else its standard output and input.
+	in  io.ReadCloser
+	out io.Writer
 
 	attached types.HijackedResponse
 	stdout   *io.PipeReader
@@ -146,7 +188,7 @@ func (c *box) start(ctx context.Context) (err error) {
 	}
 	var stdout *io.PipeWriter
 	c.stdout, stdout = io.Pipe()
-	c.copied = make(chan struct{})
+	c.in, c.out, c.copied = c.stdout, c.attached.Conn, make(chan struct{})
 	go func() {
 		defer close(c.copied)
 		_, err := stdcopy.StdCopy(stdout, &c.stderr, c.attached.Reader)
@@ -155,12 +197,39 @@ func (c *box) start(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c *box) Read(p []byte) (int, error)  { return c.stdout.Read(p) }
-func (c *box) Write(p []byte) (int, error) { return c.attached.Conn.Write(p) }
+// connect waits for the guest's connection. On failure it closes the box.
+func (c *box) connect(ctx context.Context, socket *guestSocket) error {
+	conn, err := socket.accept(ctx, c.copied)
+	if err != nil {
+		return errors.Join(err, c.Close())
+	}
+	c.in, c.out = conn, conn
+	go func() {
+		// A box that the engine has let go of could not be removed, so it is lost as it would be on the relay.
+		<-c.copied
+		_, _ = conn.CloseRead(), conn.CloseWrite()
+	}()
+	return nil
+}
+
+// Read holds an error back for a moment, since a guest's socket closes before the engine has passed on what the
+// guest wrote to its standard error as it died.
+func (c *box) Read(p []byte) (int, error) {
+	n, err := c.in.Read(p)
+	if err != nil {
+		select {
+		case <-c.copied:
+		case <-time.After(time.Second):
+		}
+	}
+	return n, err
+}
+
+func (c *box) Write(p []byte) (int, error) { return c.out.Write(p) }
 
 func (c *box) Close() error {
 	c.attached.Close()
-	err := c.stdout.Close()
+	err := errors.Join(c.in.Close(), c.stdout.Close())
 	<-c.copied
 	return err
 }

@@ -20,7 +20,7 @@ func (b *Backend) installGuest(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	archive, err := pack(map[string][]byte{"guest": program})
+	archive, err := pack(map[string][]byte{"guest": program, socketName: nil})
 	if err != nil {
 		return err
 	}

@@ -97,8 +97,11 @@ func (a account) environment(extra []string, first string) []string {
 
 // pipe makes a pipe that belongs to the job's user, who could otherwise not open /dev/stdout.
 func (a account) pipe() (ends [2]int, err error) {
-	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil || unix.Fchown(ends[0], a.id, a.id) == nil {
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return ends, err
+	}
+	if _, err := rawCall(unix.SYS_FCHOWN, ends[0], a.id, a.id); err == nil {
+		return ends, nil
 	}
 	// gVisor cannot change a pipe's owner, so this thread becomes the user for a moment.
 	_, _ = unix.Close(ends[0]), unix.Close(ends[1])

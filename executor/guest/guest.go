@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,7 +21,8 @@ type guest struct {
 	readyAt  time.Time
 	out      *wire.Writer
 	commands chan func()
-	children chan os.Signal
+	poller   *poller
+	children *childWatcher
 	// found has the path of each program that was looked for.
 	found map[string]string
 
@@ -36,43 +37,52 @@ type guest struct {
 	residentFailed bool
 }
 
-// Serve speaks to a worker on standard input and output until the input ends.
+// Serve speaks to a worker on the Unix socket that the process's argument names, or with none, on standard input and
+// output. It returns only if it cannot begin, and ends the process when its input ends. It must be called from the
+// main goroutine, on the first thread, to which an init function can lock that.
 func Serve() error {
 	// The guest kills every process that it can see, which is safe only in a namespace of its own.
 	if os.Getpid() != 1 {
 		return errors.New("must be process 1 of a box; workers start it by themselves")
 	}
+	if runtime.LockOSThread(); unix.Gettid() != 1 {
+		return errors.New("must be started on the process's first thread")
+	}
 	// The guest shares the job's limits.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
 
-	if err := errors.Join(unix.SetNonblock(0, true), unix.SetNonblock(1, true)); err != nil {
+	poller, err := startPoller()
+	if err != nil {
+		return fmt.Errorf("make an epoll descriptor: %w", err)
+	}
+	stream, err := openWorkerStream(poller, strings.Join(os.Args[1:], ""))
+	if err != nil {
 		return fmt.Errorf("open the worker's stream: %w", err)
 	}
-	g := &guest{
-		out:      wire.NewWriter(os.NewFile(1, "to worker")),
-		commands: make(chan func(), 4),
-		found:    map[string]string{},
-		children: make(chan os.Signal, 1),
-	}
+	g := &guest{out: wire.NewWriter(stream), commands: make(chan func(), 4), found: map[string]string{}, poller: poller}
 	g.egress = newEgress(g.out)
-	signal.Notify(g.children, unix.SIGCHLD)
 
 	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}
 	if err := g.prepare(); err != nil {
 		hello.Fault = err.Error()
 	}
-	g.readyAt = time.Now()
+	g.children, g.readyAt = newChildWatcher(poller), time.Now()
 	if err := g.out.Send(wire.Encode(wire.KindHello, hello)); err != nil {
 		return fmt.Errorf("greet: %w", err)
 	}
 
 	go g.work()
-	err := g.listen(wire.NewReader(os.NewFile(0, "from worker"), wire.MaxCommand))
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
+	go func() {
+		err := g.listen(wire.NewReader(stream, wire.MaxCommand))
+		if errors.Is(err, io.EOF) {
+			os.Exit(0)
+		}
+		fmt.Fprintln(os.Stderr, "guest:", err)
+		os.Exit(1)
+	}()
+	g.children.run()
+	return nil
 }
 
 func (g *guest) prepare() (err error) {
@@ -179,8 +189,8 @@ func (g *guest) next(in *wire.Reader) (wire.Frame, error) {
 func (g *guest) work() {
 	for {
 		select {
-		case <-g.children:
-			new(usage).reap(unix.WNOHANG)
+		case <-g.poller.ready[childEnded]:
+			new(usage).reap()
 		case command := <-g.commands:
 			if command(); len(g.commands) == 0 {
 				_ = g.out.Flush() // A broken stream also ends listen.

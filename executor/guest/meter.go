@@ -46,16 +46,15 @@ func openMeter() meter {
 
 func (m cgroupMeter) cpu() time.Duration {
 	// Reading our own clock first brings the cgroup's count of it up to date.
-	var own unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &own)
-	return time.Duration(m.usage.number(m.usageKey))*m.usageUnit - time.Duration(own.Nano())
+	own := ownCPUTime()
+	return time.Duration(m.usage.number(m.usageKey))*m.usageUnit - own
 }
 
 func (m cgroupMeter) memoryKills(int64) int64 { return m.events.number("oom_kill ") }
 
 func (m cgroupMeter) interval() time.Duration { return 100 * time.Millisecond }
 
-// liveFile is a small file of the kernel's, kept open because it is read for every job.
+// liveFile is a small file of the kernel's, kept open because it is read for every job. No job can lock it.
 type liveFile int
 
 func openLive(path string) (liveFile, error) {
@@ -64,8 +63,8 @@ func openLive(path string) (liveFile, error) {
 }
 
 func (f liveFile) read(into []byte) []byte {
-	n, _ := unix.Pread(int(f), into, 0)
-	return into[:max(n, 0)]
+	n, _ := rawTransfer(unix.SYS_PREAD64, int(f), into)
+	return into[:n]
 }
 
 // number returns the number that follows key, or 0.

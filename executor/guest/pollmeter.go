@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"errors"
+	"os"
 	"strconv"
 	"time"
 
@@ -57,10 +59,11 @@ func (m *pollMeter) memoryKills(limit int64) int64 {
 }
 
 func (p process) proportionalMemory() int64 {
-	file, err := openLive("/proc/" + strconv.Itoa(p.pid) + "/smaps_rollup")
-	if err != nil {
+	text, err := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/smaps_rollup")
+	if errors.Is(err, unix.ESRCH) {
+		return 0 // It has just ended.
+	} else if err != nil {
 		return p.resident
 	}
-	defer unix.Close(int(file))
-	return (file.number("Pss_Anon:") + file.number("Pss_Shmem:")) << 10
+	return (numberAfter(text, "Pss_Anon:") + numberAfter(text, "Pss_Shmem:")) << 10
 }

@@ -79,7 +79,7 @@ func newProcesses(preexisting []process) []process {
 // killNewProcesses ends one program's processes and spares the preexisting ones. If the program forks too fast for that, it kills all.
 func killNewProcesses(u *usage, preexisting []process) {
 	for try := 0; len(preexisting) > 0 && try < 200; try++ {
-		u.reap(unix.WNOHANG)
+		u.reap()
 		victims := newProcesses(preexisting)
 		if len(victims) == 0 && u.ended {
 			return

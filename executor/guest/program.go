@@ -20,17 +20,24 @@ type program struct {
 	input chan []byte
 	stops chan wire.Cause
 	lease atomic.Int64
+	// received counts the input so far. inputSize is -1 until the input has ended.
+	received  int64
+	inputSize atomic.Int64
 }
 
 func newProgram(request wire.Exec) *program {
 	p := &program{Exec: request, input: make(chan []byte, wire.StdinWindow+1), stops: make(chan wire.Cause, 1)}
 	p.lease.Store(int64(request.Lease.Until))
+	p.inputSize.Store(-1)
 	return p
 }
 
 func (p *program) queueInput(data []byte) error {
 	select {
 	case p.input <- bytes.Clone(data):
+		if p.received += int64(len(data)); len(data) == 0 {
+			p.inputSize.Store(p.received)
+		}
 		return nil
 	default:
 		return errors.New("the worker overran the input window")
@@ -64,34 +71,31 @@ func (g *guest) run(p *program) wire.Exit {
 		return wire.Exit{Fault: g.egress.fault.Error()}
 	}
 	g.ensureResident(p.Resident)
-	streams, err := openStreams(p, g.account, g.out)
+	streams, err := openStreams(p, g.account, g.out, g.poller)
 	if err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
 	before := reading{cpu: g.meter.cpu(), memoryKills: g.meter.memoryKills(0)}
-	if p.Keep && new(usage).reap(unix.WNOHANG) {
+	if p.Keep && new(usage).reap() {
 		before.preexisting = listProcesses()
 	}
 	before.time = time.Now()
-	pid, err := g.spawn(p.Exec, streams.programEnds)
+	spent := new(usage)
+	started, err := g.start(p.Exec, streams.programEnds, spent, before.preexisting)
 	streams.start()
 	if err != nil {
 		streams.finish()
 		return wire.Exit{Fault: err.Error()}
 	}
 
-	spent := &usage{main: pid}
-	exit := wire.Exit{Cause: g.watch(p, spent, before), Wall: time.Since(before.time)}
-	if !p.Keep {
-		g.killJob(spent)
-	} else if exit.Cause != "" {
-		killNewProcesses(spent, before.preexisting)
-	}
+	exit := wire.Exit{Cause: g.watch(p, started, streams, spent, before), Wall: time.Since(before.time)}
+	fault := started.end(exit.Cause != "")
 	exit.CPU, exit.Memory = g.cpuSince(before, spent), spent.peak
 	overflowed := streams.finish()
 	g.seccompMonitor.reportRest()
-	if err := g.forker.fault(); err != nil {
-		return wire.Exit{Fault: err.Error()}
+	outOfMemory := g.meter.memoryKills(p.Memory) > before.memoryKills
+	if fault != nil && !outOfMemory {
+		return wire.Exit{Fault: fault.Error()}
 	}
 	if spent.status.Signaled() {
 		exit.Signal = signalName(spent.status.Signal())
@@ -102,7 +106,7 @@ func (g *guest) run(p *program) wire.Exit {
 	_, polled := g.meter.(*pollMeter)
 	switch {
 	case exit.Cause == wire.CauseKill || exit.Cause == wire.CauseLease:
-	case g.meter.memoryKills(p.Memory) > before.memoryKills, polled && exit.Memory > p.Memory:
+	case outOfMemory, polled && exit.Memory > p.Memory:
 		exit.Cause = wire.CauseMemory
 	case exit.Cause != "":
 	case overflowed:
@@ -111,6 +115,25 @@ func (g *guest) run(p *program) wire.Exit {
 		exit.Cause = wire.CauseCPU
 	}
 	return exit
+}
+
+// processTree is the processes of one program. It adds those that end to the program's usage.
+type processTree interface {
+	// collect does not wait.
+	collect()
+	// end kills what must not outlive the program. It returns an error if the program was not run as asked.
+	end(stopped bool) error
+}
+
+// start forks the resident if there is one that can take the request, and otherwise the guest.
+func (g *guest) start(request wire.Exec, stdio [3]int, spent *usage, preexisting []process) (processTree, error) {
+	if g.resident != nil {
+		if forked, err := g.forkResident(request, stdio, spent); !errors.Is(err, errTooLong) {
+			return forked, err
+		}
+		g.stopResident(new(usage))
+	}
+	return g.spawn(request, stdio, spent, preexisting)
 }
 
 type reading struct {
@@ -130,7 +153,7 @@ func (g *guest) cpuSince(before reading, spent *usage) time.Duration {
 }
 
 // watch waits for the main process to end, or for a cause to stop it.
-func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
+func (g *guest) watch(p *program, started processTree, streams *streams, spent *usage, before reading) wire.Cause {
 	// The job can undo its affinity, so its CPU time can grow at the pace of every core.
 	untilNextCheck := func(cpuLeft time.Duration) time.Duration {
 		soonest := max(cpuLeft/time.Duration(runtime.NumCPU()), 2*time.Millisecond)
@@ -142,12 +165,16 @@ func (g *guest) watch(p *program, spent *usage, before reading) wire.Cause {
 		select {
 		case cause := <-p.stops:
 			return cause
-		case <-g.children:
-			if spent.reap(unix.WNOHANG); spent.ended {
+		case <-g.poller.ready[stdoutReadable]:
+			streams.startCopying(1)
+		case <-g.poller.ready[stderrReadable]:
+			streams.startCopying(2)
+		case <-g.poller.ready[childEnded]:
+			if started.collect(); spent.ended {
 				return ""
 			}
 		case <-timer.C:
-			spent.reap(unix.WNOHANG)
+			started.collect()
 			cpuLeft := p.CPU - g.cpuSince(before, spent)
 			switch {
 			case spent.ended:

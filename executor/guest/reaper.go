@@ -9,21 +9,25 @@ import (
 
 // usage adds up the processes that have ended, and notes how the main one did.
 type usage struct {
-	main   int
-	ended  bool
-	status unix.WaitStatus
-	cpu    time.Duration
-	peak   int64
+	main int
+	// resident is left out, since its figures include all earlier jobs.
+	resident int
+	ended    bool
+	status   unix.WaitStatus
+	cpu      time.Duration
+	peak     int64
 }
 
 // reap collects ended processes, orphans too, and reports whether any still lives.
-func (u *usage) reap(options int) (alive bool) {
+func (u *usage) reap() (alive bool) { return u.collect(rawWait) }
+
+func (u *usage) collect(wait func(*unix.WaitStatus, *unix.Rusage) (pid int, err error)) (alive bool) {
 	for {
 		var (
 			status unix.WaitStatus
 			spent  unix.Rusage
 		)
-		pid, err := unix.Wait4(-1, &status, options|unix.WALL, &spent)
+		pid, err := wait(&status, &spent)
 		switch {
 		case errors.Is(err, unix.EINTR):
 			continue
@@ -31,19 +35,28 @@ func (u *usage) reap(options int) (alive bool) {
 			return false
 		case pid == 0:
 			return true
-		case pid == u.main && !u.ended:
-			u.ended, u.status = true, status
+		case pid != u.resident:
+			u.add(pid == u.main, status, &spent)
 		}
-		u.cpu += time.Duration(spent.Utime.Nano() + spent.Stime.Nano())
-		u.peak = max(u.peak, spent.Maxrss<<10)
 	}
+}
+
+// add counts a process that has ended. A later process can get the main one's id, so only the first is taken for it.
+func (u *usage) add(isMain bool, status unix.WaitStatus, spent *unix.Rusage) {
+	if isMain && !u.ended {
+		u.ended, u.status = true, status
+	}
+	u.cpu += time.Duration(spent.Utime.Nano() + spent.Stime.Nano())
+	u.peak = max(u.peak, spent.Maxrss<<10)
 }
 
 // killAll returns once the guest is the only process in the box. The kernel signals them all under
 // one lock, so not even a fork bomb slips through.
 func killAll(u *usage) {
-	if u.reap(unix.WNOHANG) {
+	if u.reap() {
 		_ = unix.Kill(-1, unix.SIGKILL)
-		u.reap(0)
+		u.collect(func(status *unix.WaitStatus, spent *unix.Rusage) (int, error) {
+			return unix.Wait4(-1, status, unix.WALL, spent)
+		})
 	}
 }

@@ -1,15 +1,18 @@
 package guest
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -17,7 +20,7 @@ import (
 )
 
 const (
-	// residentTimeout bounds its start, and each fork. It is shorter than the worker waits past a wall limit.
+	// residentTimeout bounds its start. It is shorter than the worker waits past a wall limit.
 	residentTimeout = 4 * time.Second
 	// A request must fit in a pipe.
 	maxForkRequest = 60 << 10
@@ -27,22 +30,16 @@ const (
 // signal it or reach its memory.
 type resident struct {
 	wire.Resident
-	pid     int
-	control *os.File
-}
-
-// forkRequest is what a fork of the resident does in place of the steps of spawn.
-type forkRequest struct {
-	Argv, Env []string
-	Dir       string
-	User      int
-	Cores     []int
-	Limits    [][2]uint64
+	pid int
+	// env is all of its variables, and control its socket.
+	env     []string
+	control int
 }
 
 // ensureResident starts the resident that a program wants, if it can, and stops any other. No process of a job may be alive.
 func (g *guest) ensureResident(wanted *wire.Resident) {
 	if r := g.resident; r != nil {
+		new(usage).reap()
 		if wanted != nil && slices.Equal(r.Argv, wanted.Argv) && slices.Equal(r.Env, wanted.Env) && unix.Kill(r.pid, 0) == nil {
 			return
 		}
@@ -58,7 +55,7 @@ func (g *guest) ensureResident(wanted *wire.Resident) {
 
 func (g *guest) stopResident(u *usage) {
 	if killAll(u); g.resident != nil {
-		_ = g.resident.control.Close()
+		rawClose(g.resident.control)
 	}
 	g.resident = nil
 }
@@ -73,7 +70,9 @@ func (g *guest) startResident(wanted wire.Resident) error {
 		return err
 	}
 	_ = unix.SetNonblock(ends[0], true)
-	g.resident = &resident{Resident: wanted, control: os.NewFile(uintptr(ends[0]), "resident")}
+	// With the job's home it would run, as root, what the job has put there.
+	env := g.account.environment(append(slices.Clone(wanted.Env), "HOME=/nonexistent"), "")
+	g.resident = &resident{Resident: wanted, env: env, control: ends[0]}
 	// Its standard streams are pipes, as a job's are, since the interpreter notes what kind they are.
 	var pipe [2]int
 	if err = unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err == nil {
@@ -83,85 +82,152 @@ func (g *guest) startResident(wanted wire.Resident) error {
 			f.add("connect a stream", unix.SYS_DUP3, uintptr(fd), uintptr(target))
 		}
 		f.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, place(f, uint64(0)), 0, sigsetSize)
-		// With the job's home it would run, as root, what the job has put there.
-		env := g.account.environment(append(slices.Clone(wanted.Env), "HOME=/nonexistent"), "")
 		f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(wanted.Argv), f.texts(env))
 		g.resident.pid, err = f.start()
 		defer unix.Close(pipe[0])
 		_ = unix.Close(pipe[1])
 	}
-	if _ = unix.Close(ends[1]); err == nil {
-		_, err = g.resident.readReply()
+	if _ = unix.Close(ends[1]); err != nil {
+		return err
+	}
+	ready, err := g.resident.receive(g.poller, residentTimeout)
+	if err == nil && ready == nil {
+		err = os.ErrDeadlineExceeded
 	}
 	return err
 }
 
-func (r *resident) readReply() (string, error) {
-	var reply [256]byte
-	_ = r.control.SetReadDeadline(time.Now().Add(residentTimeout))
-	n, err := r.control.Read(reply[:])
-	return string(reply[:n]), err
+// receive returns the resident's next message, or nil if none comes in time. It returns io.EOF if the resident has ended.
+func (r *resident) receive(p *poller, patience time.Duration) ([]byte, error) {
+	message := make([]byte, 256)
+	for deadline := time.Now().Add(patience); ; {
+		n, err := rawTransfer(unix.SYS_READ, r.control, message)
+		switch {
+		case n > 0:
+			return message[:n], nil
+		case !errors.Is(err, unix.EAGAIN):
+			return nil, io.EOF
+		}
+		if err := p.watch(r.control, childEnded); err != nil || !time.Now().Before(deadline) {
+			return nil, err
+		}
+		select {
+		case <-p.ready[childEnded]:
+		case <-time.After(time.Until(deadline)):
+		}
+	}
 }
 
 var errTooLong = errors.New("the request is too long")
 
-// fork starts a job's main process as a child of the guest's, as spawn does.
-func (g *guest) fork(request wire.Exec, stdio [3]int) (pid int, err error) {
-	message := forkRequest{
-		Argv: request.Argv, Env: g.account.environment(request.Env, request.Path), Dir: path.Join(wire.Sandbox, request.Dir),
-		User: g.account.id, Cores: request.Cores,
-	}
-	for _, limit := range limitsOf(request) {
-		message.Limits = append(message.Limits, [2]uint64{uint64(limit.resource), limit.value})
-	}
-	encoded, err := json.Marshal(message)
-	if err != nil || len(encoded) > maxForkRequest {
-		return 0, errTooLong
+// forkResident starts a job's main process as a fork of the resident. The request goes through a pipe that only the
+// fork reads, so that nothing of a job is ever in the resident's memory.
+func (g *guest) forkResident(request wire.Exec, stdio [3]int, spent *usage) (processTree, error) {
+	encoded := g.forkRequest(request)
+	if len(encoded) > maxForkRequest {
+		return nil, errTooLong
 	}
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
-		return 0, err
+		return nil, err
 	}
-	defer unix.Close(pipe[0])
-	n, _ := unix.Write(pipe[1], encoded)
-	if _ = unix.Close(pipe[1]); n < len(encoded) {
-		return 0, errTooLong
+	defer rawClose(pipe[0])
+	n, _ := rawTransfer(unix.SYS_WRITE, pipe[1], encoded)
+	if rawClose(pipe[1]); n < len(encoded) {
+		return nil, errTooLong
 	}
-	raw, err := g.resident.control.SyscallConn()
-	if err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			err = unix.Sendmsg(int(fd), []byte{0}, unix.UnixRights(stdio[0], stdio[1], stdio[2], pipe[0]), nil, unix.MSG_NOSIGNAL)
-		})
+	r := g.resident
+	spent.resident = r.pid
+	err := unix.Sendmsg(r.control, []byte{0}, unix.UnixRights(stdio[0], stdio[1], stdio[2], pipe[0]), nil, unix.MSG_NOSIGNAL)
+	if err = cmp.Or(err, g.poller.watch(r.control, childEnded)); err != nil {
+		g.stopResident(spent)
+		return nil, fmt.Errorf("the resident interpreter did not fork: %w", err)
 	}
-	var reply string
-	if err == nil {
-		reply, err = g.resident.readReply()
-	}
-	if pid, _ = strconv.Atoi(reply); pid < 2 {
-		g.stopResident(new(usage))
-		return 0, fmt.Errorf("the resident interpreter did not fork: %s %w", reply, err)
-	}
-	return pid, nil
+	return &forked{guest: g, spent: spent}, nil
 }
 
-// killJob returns once nothing is alive in the box but the guest and its resident.
-func (g *guest) killJob(u *usage) {
-	if g.resident == nil {
-		killAll(u)
-		return
+// forkRequest says what a fork does in place of the steps of forkConfined. It is words between NULs: several
+// lists, each led by its length. The variables are those that differ from the resident's own.
+func (g *guest) forkRequest(request wire.Exec) []byte {
+	var cores, limits []string
+	for _, core := range request.Cores {
+		cores = append(cores, strconv.Itoa(core))
 	}
-	// After one signal to all of the user's processes none can fork, so a listing misses none.
-	for try := 0; try < 100 && g.account.killProcesses() == nil; try++ {
-		u.reap(unix.WNOHANG)
-		switch left := listPIDs(); {
-		case len(left) == 1 && left[0] == g.resident.pid:
-			return
-		case !slices.Contains(left, g.resident.pid):
-			try = 100
+	for _, limit := range limitsOf(request) {
+		limits = append(limits, strconv.Itoa(limit.resource), strconv.FormatUint(limit.value, 10))
+	}
+	env := g.account.environment(request.Env, request.Path)
+	changed := slices.DeleteFunc(env, func(entry string) bool { return slices.Contains(g.resident.env, entry) })
+	var words []string
+	for _, list := range [][]string{{strconv.Itoa(g.account.id), path.Join(wire.Sandbox, request.Dir)}, cores, limits, request.Argv, changed} {
+		words = append(append(words, strconv.Itoa(len(list))), list...)
+	}
+	return []byte(strings.Join(words, "\x00"))
+}
+
+// forked is a program that runs in a fork of the resident, which reaps all of its processes and reports each.
+type forked struct {
+	guest *guest
+	spent *usage
+	// empty is set once the resident has no child left. lost is set if it cannot tell.
+	empty, lost bool
+	fault       error
+}
+
+// residentReport tells of one process that has ended. Any other message says why a fork could not confine itself.
+type residentReport struct {
+	mark           byte // '='
+	isMain, others bool
+	status         unix.WaitStatus
+	spent          unix.Rusage
+}
+
+func (f *forked) collect() {
+	for more := true; more && !f.empty && !f.lost; {
+		more = f.receive(0)
+	}
+}
+
+// receive reports whether a message came.
+func (f *forked) receive(patience time.Duration) bool {
+	var report residentReport
+	fields := unsafe.Slice((*byte)(unsafe.Pointer(&report)), unsafe.Sizeof(report))
+	message, err := f.guest.resident.receive(f.guest.poller, patience)
+	switch {
+	case message == nil && err == nil:
+		return false
+	case err != nil:
+		f.lose(errors.New("the resident interpreter ended"))
+	case copy(fields, message) < len(fields) || report.mark != '=':
+		f.lose(fmt.Errorf("the resident interpreter did not fork: %s", message))
+	default:
+		f.spent.add(report.isMain, report.status, &report.spent)
+		f.empty = !report.others
+	}
+	return true
+}
+
+// lose has the program count as killed, which end then sees to.
+func (f *forked) lose(fault error) {
+	if f.lost = true; !f.spent.ended {
+		f.spent.ended, f.spent.status, f.fault = true, unix.WaitStatus(unix.SIGKILL), fault
+	}
+}
+
+// end returns once nothing is alive in the box but the guest and its resident.
+func (f *forked) end(bool) error {
+	// The signal is repeated, since it misses a fork that has not yet become the job's user.
+	for deadline := time.Now().Add(residentTimeout / 2); !f.empty && !f.lost; {
+		if time.Now().After(deadline) || f.guest.account.killProcesses() != nil {
+			f.lose(nil)
+		} else {
+			f.receive(10 * time.Millisecond)
 		}
-		time.Sleep(time.Duration(try+1) * 100 * time.Microsecond)
 	}
-	g.stopResident(u)
+	if f.lost {
+		f.guest.stopResident(f.spent)
+	}
+	return f.fault
 }
 
 // killProcesses kills the job user's processes and spares root's. For that call the thread takes the user's effective

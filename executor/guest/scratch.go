@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -21,9 +22,12 @@ var errSocket = errors.New("a TCP socket lingers")
 type scratch struct {
 	owner   account
 	sandbox *os.Root
-	folders []*os.File
+	// folders starts with wire.Sandbox.
+	folders []folder
 	ipc     []liveFile
 	sockets []liveFile
+	// entries is a buffer for reading folders.
+	entries [8 << 10]byte
 	// fault is the first failure to put a file; the next program reports it instead of starting.
 	fault error
 }
@@ -31,13 +35,13 @@ type scratch struct {
 func openScratch(owner account) (*scratch, error) {
 	s := &scratch{owner: owner}
 	for _, dir := range []string{wire.Sandbox, "/tmp", "/dev/shm", "/dev/mqueue"} {
-		place, err := os.Open(dir)
+		fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if errors.Is(err, fs.ErrNotExist) && dir == "/dev/mqueue" {
 			continue
 		} else if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("open %s: %w", dir, err)
 		}
-		s.folders = append(s.folders, place)
+		s.folders = append(s.folders, folder{dir, fd})
 	}
 	// A kernel that lacks one of these tables lacks what it would list.
 	for _, table := range []string{"shm", "msg", "sem"} {
@@ -122,21 +126,21 @@ func (s *scratch) makeDir(dir string) error {
 // reset removes all that a job left, whose processes must be dead, and then checks. What cannot be removed fails the check.
 func (s *scratch) reset() error {
 	s.fault = nil
-	for _, place := range s.folders {
-		if err := empty(place); err != nil {
-			return fmt.Errorf("empty %s: %w", place.Name(), err)
+	for _, f := range s.folders {
+		if err := f.empty(s.entries[:]); err != nil {
+			return fmt.Errorf("empty %s: %w", f.path, err)
 		}
 	}
 	// The job owns /sandbox itself, so it can also have changed its mode and attributes.
-	if err := os.Chmod(wire.Sandbox, 0o755); err != nil {
-		return err
+	if _, err := rawCall(unix.SYS_FCHMOD, s.folders[0].fd, 0o755, 0); err != nil {
+		return fmt.Errorf("restore the mode of %s: %w", wire.Sandbox, err)
 	}
 	var buffer [1024]byte
-	n, err := unix.Listxattr(wire.Sandbox, buffer[:])
+	n, err := rawTransfer(unix.SYS_FLISTXATTR, s.folders[0].fd, buffer[:])
 	if err != nil && !errors.Is(err, unix.ENOTSUP) {
 		return fmt.Errorf("list the attributes of %s: %w", wire.Sandbox, err)
 	}
-	for name := range strings.SplitSeq(string(buffer[:max(n, 0)]), "\x00") {
+	for name := range strings.SplitSeq(string(buffer[:n]), "\x00") {
 		if name != "" && !strings.HasPrefix(name, "security.") {
 			return fmt.Errorf("%s has an extended attribute", wire.Sandbox)
 		}
@@ -154,20 +158,36 @@ func (s *scratch) reset() error {
 	return nil
 }
 
-// empty removes a folder's entries, and reads it again until it finds none.
-func empty(dir *os.File) error {
+// folder is one that jobs can write to.
+type folder struct {
+	path string
+	fd   int
+}
+
+// empty removes the folder's entries, and reads it again until it finds none.
+func (f folder) empty(buffer []byte) error {
 	for {
-		if _, err := dir.Seek(0, 0); err != nil {
-			return err
-		}
-		names, err := dir.Readdirnames(-1)
+		names, err := f.list(buffer)
 		if err != nil || len(names) == 0 {
 			return err
 		}
 		for _, name := range names {
-			if err := os.RemoveAll(path.Join(dir.Name(), name)); err != nil {
+			if err := os.RemoveAll(path.Join(f.path, name)); err != nil {
 				return err
 			}
 		}
+	}
+}
+
+func (f folder) list(buffer []byte) (names []string, err error) {
+	if _, err := rawCall(unix.SYS_LSEEK, f.fd, 0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	for {
+		n, err := rawTransfer(unix.SYS_GETDENTS64, f.fd, buffer)
+		if n == 0 {
+			return names, err
+		}
+		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
 	}
 }

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
 	"os/exec"
 	"path"
@@ -15,15 +14,43 @@ import (
 
 const openFiles = 16384
 
-// spawn starts the job's main process, confined and as the job's user.
-func (g *guest) spawn(request wire.Exec, stdio [3]int) (pid int, err error) {
+// spawned is a program whose main process is the guest's own child.
+type spawned struct {
+	forker       *forker
+	spent        *usage
+	keep         bool
+	preexisting  []process
+	stopWatching func()
+}
+
+func (s *spawned) collect() { s.spent.reap() }
+
+func (s *spawned) end(stopped bool) error {
+	s.stopWatching()
+	if !s.keep {
+		killAll(s.spent)
+	} else if stopped {
+		killNewProcesses(s.spent, s.preexisting)
+	}
+	return s.forker.fault()
+}
+
+func (g *guest) spawn(request wire.Exec, stdio [3]int, spent *usage, preexisting []process) (_ processTree, err error) {
+	if spent.main, err = g.forkConfined(request, stdio); err != nil {
+		return nil, err
+	}
+	s := &spawned{forker: g.forker, spent: spent, keep: request.Keep, preexisting: preexisting}
+	if s.stopWatching, err = g.children.watch(spent.main); err != nil {
+		killNewProcesses(spent, preexisting)
+		return nil, fmt.Errorf("watch the process: %w", err)
+	}
+	return s, nil
+}
+
+// forkConfined starts the job's main process, confined and as the job's user.
+func (g *guest) forkConfined(request wire.Exec, stdio [3]int) (pid int, err error) {
 	f := g.forker
 	f.reset()
-	if g.resident != nil {
-		if pid, err := g.fork(request, stdio); !errors.Is(err, errTooLong) {
-			return pid, err
-		}
-	}
 	binary, err := g.find(request.Argv[0])
 	if err != nil {
 		return 0, err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,12 +19,14 @@ const flushDelay = 10 * time.Millisecond
 
 var copyBuffers = sync.Pool{New: func() any { return new([wire.MaxData]byte) }}
 
-// streams carries a program's standard input, output and error.
+// streams carries a program's standard input, output and error. Most programs take no input and write to one stream
+// or none, so a pipe gets a goroutine only once it needs one.
 type streams struct {
-	program     *program
-	out         *wire.Writer
-	guestEnds   [3]*os.File
-	programEnds [3]int
+	program *program
+	out     *wire.Writer
+	// A descriptor is -1 once it is closed, or has become one of files.
+	guestEnds, programEnds [3]int
+	files                  [3]*os.File
 
 	written  atomic.Int64
 	flushing atomic.Bool
@@ -34,50 +37,125 @@ type streams struct {
 	copiers  sync.WaitGroup
 }
 
-func openStreams(p *program, user account, out *wire.Writer) (*streams, error) {
-	s := &streams{program: p, out: out, finished: make(chan struct{})}
+// outputKinds has the kind of frame for each output stream, by its descriptor.
+var outputKinds = [...]wire.Kind{1: wire.KindStdout, 2: wire.KindStderr}
+
+func openStreams(p *program, user account, out *wire.Writer, poller *poller) (*streams, error) {
+	s := &streams{program: p, out: out, finished: make(chan struct{}), guestEnds: [3]int{-1, -1, -1}, programEnds: [3]int{-1, -1, -1}}
 	for i := range s.guestEnds {
 		ends, err := user.pipe()
+		if err == nil {
+			if s.guestEnds[i], s.programEnds[i] = ends[0], ends[1]; i == 0 {
+				s.guestEnds[i], s.programEnds[i] = ends[1], ends[0]
+			}
+			_, err = rawCall(unix.SYS_FCNTL, s.guestEnds[i], unix.F_SETFL, unix.O_NONBLOCK)
+		}
+		if err == nil && i > 0 {
+			err = poller.watch(s.guestEnds[i], stdoutReadable+event(i-1))
+		}
 		if err != nil {
+			s.closeRest()
 			return nil, fmt.Errorf("make a pipe: %w", err)
 		}
-		ours, theirs := ends[0], ends[1]
-		if i == 0 {
-			ours, theirs = theirs, ours
-		}
-		if err := unix.SetNonblock(ours, true); err != nil {
-			return nil, fmt.Errorf("prepare a pipe: %w", err)
-		}
-		s.guestEnds[i], s.programEnds[i] = os.NewFile(uintptr(ours), "pipe"), theirs
 	}
+	s.preloadInput()
 	return s, nil
 }
 
-// start is called once the program holds its ends of the pipes.
-func (s *streams) start() {
-	for _, fd := range s.programEnds {
-		_ = unix.Close(fd)
+// preloadInput fills the input pipe before the program starts, if all of the input has come and surely fits.
+func (s *streams) preloadInput() {
+	const pipeCapacity = 4096 // The least that a pipe has.
+	p := s.program
+	if size := p.inputSize.Load(); size < 0 || size > pipeCapacity {
+		return
 	}
+	for data := <-p.input; len(data) > 0; data = <-p.input {
+		_, _ = rawTransfer(unix.SYS_WRITE, s.guestEnds[0], data)
+	}
+	rawClose(s.guestEnds[0])
+	s.guestEnds[0] = -1
+}
+
+// start is called once the program holds its ends of the pipes. The guest keeps its copies of the output ends, since
+// their closing would wake it to no purpose.
+func (s *streams) start() {
 	stalled := func() { _ = s.out.Send(wire.Frame{Kind: wire.KindStdout}) }
 	if s.clock = newOwnClock(s.program); s.program.OwnWall > 0 {
 		s.copiers.Go(func() { s.clock.enforce(s.finished, stalled) })
 	} else if s.program.Interactive {
 		s.copiers.Go(func() { s.clock.reportIdle(s.finished, stalled) })
 	}
-	s.copiers.Go(func() { s.copyInput(s.guestEnds[0]) })
-	s.copiers.Go(func() { s.copyOutput(s.guestEnds[1], wire.KindStdout) })
-	s.copiers.Go(func() { s.copyOutput(s.guestEnds[2], wire.KindStderr) })
+	if s.guestEnds[0] < 0 {
+		s.clock.inputArrived(time.Now(), true)
+	} else {
+		pipe, programEnd := s.file(0), s.programEnds[0]
+		s.programEnds[0] = -1
+		s.copiers.Go(func() {
+			_ = unix.Close(programEnd)
+			s.copyInput(pipe)
+		})
+	}
+	if s.program.Keep {
+		s.startCopying(1)
+		s.startCopying(2)
+	}
 }
 
-// finish forwards what is already in the pipes without waiting for them to close, and reports
-// whether the output passed its limit.
+func (s *streams) file(i int) *os.File {
+	s.files[i], s.guestEnds[i] = os.NewFile(uintptr(s.guestEnds[i]), "pipe"), -1
+	return s.files[i]
+}
+
+// startCopying gives an output stream its goroutine, unless it has one.
+func (s *streams) startCopying(i int) {
+	if s.files[i] == nil {
+		pipe := s.file(i)
+		s.copiers.Go(func() { s.copyOutput(pipe, outputKinds[i]) })
+	}
+}
+
+// finish forwards what is already in the pipes without waiting for them to close, and reports whether the output
+// passed its limit. Unless the program has Keep set, all of its processes must be dead.
 func (s *streams) finish() (overflowed bool) {
-	for _, pipe := range s.guestEnds {
-		_ = pipe.SetDeadline(time.Unix(1, 0))
+	for _, pipe := range s.files {
+		if pipe != nil {
+			_ = pipe.SetDeadline(time.Unix(1, 0))
+		}
 	}
 	close(s.finished)
+	for i := 1; i < len(s.guestEnds); i++ {
+		s.drain(s.guestEnds[i], outputKinds[i])
+	}
 	s.copiers.Wait()
+	s.closeRest()
 	return s.written.Load() > s.program.Output
+}
+
+// drain empties a pipe that never got a goroutine.
+func (s *streams) drain(fd int, kind wire.Kind) {
+	if fd < 0 {
+		return
+	}
+	buffer, _ := copyBuffers.Get().(*[wire.MaxData]byte)
+	defer copyBuffers.Put(buffer)
+	for {
+		if n, _ := rawTransfer(unix.SYS_READ, fd, buffer[:]); n == 0 || !s.forward(kind, buffer[:n]) {
+			return
+		}
+	}
+}
+
+func (s *streams) closeRest() {
+	// The guest's ends go first, so that the poller hears nothing of the others.
+	for _, fd := range slices.Concat(s.guestEnds[:], s.programEnds[:]) {
+		switch {
+		case fd < 0:
+		case s.program.Keep:
+			go unix.Close(fd) //nolint:errcheck // A process that was kept may hold the pipe's lock.
+		default:
+			rawClose(fd)
+		}
+	}
 }
 
 func (s *streams) copyInput(pipe *os.File) {

@@ -3,23 +3,47 @@
 import sys
 
 del sys.path[0]
-import atexit, builtins, ctypes, gc, importlib, io, os, resource, socket
+import _socket, atexit, builtins, ctypes, gc, importlib, io, mmap, os, resource
 from importlib.machinery import SourceFileLoader
-from json import JSONDecoder
 
+variables = dict(os.environ)
 for name in sys.argv[1:]:
     importlib.import_module(name)
+os.environ.clear()
+os.environ.update(variables)
 
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, WALL = 4, 36, 0x40000000
 libc = ctypes.CDLL(None, use_errno=True)
-prctl, c_exit = libc.prctl, libc.exit
-control = socket.socket(fileno=3)
-decode = JSONDecoder().decode
+prctl, wait4, waitid, c_exit = libc.prctl, libc.wait4, libc.waitid, libc.exit
+control = _socket.socket(fileno=3)
 loaded = set(sys.modules)
 # A new interpreter would take a file of one of these names beside the program for the module itself.
 shadowing = {name.partition(".")[0] for name in loaded} - {"__main__"}
 
+# The report on a process that has ended, as the guest's residentReport has it. The kernel writes the status and the
+# usage straight into this page, which forks do not get, so no job finds those of an earlier one.
+report = mmap.mmap(-1, 8 + 18 * 8)
+report.madvise(mmap.MADV_DONTFORK)
+report[0] = ord("=")
+status_field, usage_field = (ctypes.byref(ctypes.c_char.from_buffer(report, offset)) for offset in (4, 8))
 
-def confine(request, fds):
+
+def enable(option):
+    if prctl(option, 1, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "prctl")
+
+
+def read_request(fd):
+    """Returns the lists of the guest's forkRequest."""
+    words, lists, at = os.fsdecode(os.read(fd, 1 << 16)).split("\0"), [], 0
+    os.close(fd)
+    while at < len(words):
+        start, at = at + 1, at + 1 + int(words[at])
+        lists.append(words[start:at])
+    return lists
+
+
+def confine(fds, user, folder, cores, limits):
     os.setpgid(0, 0)
     adjust = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
     os.write(adjust, b"1000")
@@ -27,31 +51,27 @@ def confine(request, fds):
     for target, fd in enumerate(fds):
         os.dup2(fd, target)
         os.close(fd)
-    for which, value in request["Limits"]:
+    while limits:
+        value, which = int(limits.pop()), int(limits.pop())
         resource.setrlimit(which, (value, value))
-    if request["Cores"]:
-        os.sched_setaffinity(0, request["Cores"])
-    user = request["User"]
+    if cores:
+        os.sched_setaffinity(0, map(int, cores))
     os.setgroups([])
     os.setresgid(user, user, user)
     os.setresuid(user, user, user)
-    # PR_SET_DUMPABLE, which exec would have set. Without it /dev/stdout cannot be opened.
-    if prctl(4, 1, 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "prctl")
-    os.chdir(request["Dir"])
+    enable(PR_SET_DUMPABLE)  # As exec would have. Without it /dev/stdout cannot be opened.
+    os.chdir(folder)
 
 
-def become(request):
+def become(argv, changed_variables):
     """Returns the program's module, with the process as a new interpreter would have it."""
-    env = dict(entry.split("=", 1) for entry in request["Env"])
-    argv = request["Argv"]
-    folder = os.path.dirname(argv[1])
-    if any(name == ".local" or name.partition(".")[0] in shadowing for name in os.listdir(folder)):
-        os.execve(sys.executable, argv, env)
-    for name in os.environ.keys() - env.keys():
-        del os.environ[name]
-    for name, value in env.items() - os.environ.items():
+    for entry in changed_variables:
+        name, _, value = entry.partition("=")
         os.environ[name] = value
+    folder = os.path.dirname(argv[1])
+    for name in os.listdir(folder):
+        if name == ".local" or name.partition(".")[0] in shadowing:
+            os.execv(sys.executable, argv)
     sys.orig_argv, sys.argv = argv, argv[1:]
     sys.path.insert(0, folder)
     if "numpy.random" in sys.modules:
@@ -63,33 +83,44 @@ def become(request):
     return main
 
 
+def reap(main):
+    """Reports each process of a job as it ends, until none is left. Orphans become this process's children."""
+    left = True
+    while left:
+        pid = wait4(-1, status_field, WALL, usage_field)
+        if pid < 0:
+            os._exit(1)
+        left = waitid(os.P_ALL, 0, None, os.WEXITED | os.WNOHANG | os.WNOWAIT | WALL) == 0
+        report[1], report[2] = pid == main, left
+        control.send(report)
+
+
 def serve():
-    """Returns only in a fork that is to run a job. It forks twice, so that the job is the guest's own child."""
+    """Returns only in a fork that is to run a job."""
+    enable(PR_SET_CHILD_SUBREAPER)
+    room = _socket.CMSG_LEN(4 * 4)
     gc.collect()
     gc.freeze()
     control.send(b"ready")
     while True:
-        _, fds, _, _ = socket.recv_fds(control, 1, 4)
-        if not fds:
+        rights = control.recvmsg(1, room)[1]
+        if not rights:
             os._exit(0)
-        middle = os.fork()
-        if middle == 0:
+        fds = memoryview(rights[0][2]).cast("i").tolist()
+        main = os.fork()
+        if main == 0:
             break
         for fd in fds:
             os.close(fd)
-        os.waitpid(middle, 0)
+        reap(main)
     try:
-        if os.fork():
-            os._exit(0)
-        request = decode(os.read(fds[3], 1 << 16).decode())
-        os.close(fds[3])
-        confine(request, fds[:3])
-        control.send(b"%d" % os.getpid())
+        (user, folder), cores, limits, argv, changed_variables = read_request(fds.pop())
+        confine(fds, int(user), folder, cores, limits)
         control.close()
     except BaseException as error:
         control.send(repr(error).encode())
         os._exit(127)
-    return become(request)
+    return become(argv, changed_variables)
 
 
 def status_of(error):

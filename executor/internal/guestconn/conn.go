@@ -192,19 +192,19 @@ func (c *Conn) nextReply() (reply, error) {
 	}
 }
 
-func await[M wire.Message](c *Conn, kind wire.Kind) (message M, err error) {
+func await[M any, P wire.Message[M]](c *Conn, kind wire.Kind) (message M, err error) {
 	frame, err := c.nextReply()
 	if err != nil {
 		return message, err
 	}
-	return expect[M](c, frame.Frame, kind)
+	return expect[M, P](c, frame.Frame, kind)
 }
 
-func expect[M wire.Message](c *Conn, frame wire.Frame, kind wire.Kind) (message M, err error) {
+func expect[M any, P wire.Message[M]](c *Conn, frame wire.Frame, kind wire.Kind) (message M, err error) {
 	if frame.Kind != kind {
 		err = fmt.Errorf("the guest sent a frame of kind %d in place of %d", frame.Kind, kind)
 	} else {
-		message, err = wire.Decode[M](frame)
+		message, err = wire.Decode[M, P](frame)
 	}
 	if err != nil {
 		c.abort(err)

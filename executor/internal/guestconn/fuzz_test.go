@@ -51,7 +51,7 @@ func FuzzGuest(f *testing.F) {
 		wire.Encode(wire.KindDone, wire.Done{})))
 	f.Add(frames(exit, wire.Encode(wire.KindFile, wire.File{Path: "../a"}), wire.Frame{Kind: wire.KindData}))
 	f.Add(frames(wire.Frame{Kind: wire.KindStdout, Payload: make([]byte, 17)}))
-	f.Add(frames(wire.Frame{Kind: wire.KindOpen, Payload: []byte(stream + `{"Name":"a","Port":80}`)}, wire.Frame{Kind: wire.KindFlow, Payload: []byte(stream + "x")},
+	f.Add(frames(wire.Frame{Kind: wire.KindOpen, Payload: append([]byte(stream), wire.Encode(0, wire.Open{Name: "a", Port: 80}).Payload...)}, wire.Frame{Kind: wire.KindFlow, Payload: []byte(stream + "x")},
 		wire.Frame{Kind: wire.KindFlow, Payload: []byte(stream)}, wire.Frame{Kind: wire.KindCredit, Payload: []byte(stream + "\xff\xff\xff\xff")}))
 	hello := frames(wire.Encode(wire.KindHello, wire.Hello{Version: wire.Version}))
 	f.Fuzz(func(t *testing.T, said []byte) {

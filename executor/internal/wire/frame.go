@@ -8,7 +8,7 @@ package wire
 import (
 	"bufio"
 	"encoding/binary"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -16,12 +16,12 @@ import (
 )
 
 // Version changes whenever a frame's meaning does. Worker and guest must agree on it.
-const Version = 1
+const Version = 2
 
 const (
 	// MaxData bounds the payload of a frame of raw bytes.
 	MaxData = 64 << 10
-	// MaxCommand bounds a frame to the guest: the most arguments a job may have, escaped as JSON.
+	// MaxCommand bounds a frame to the guest: the most arguments a job may have.
 	MaxCommand = 8 << 20
 	// MaxReply bounds a frame from the guest, which the worker does not trust.
 	MaxReply = MaxData
@@ -83,26 +83,6 @@ type Frame struct {
 	Payload []byte
 }
 
-// Message is the set of JSON payloads.
-type Message interface {
-	Hello | File | Exec | Get | Lease | Exit | Denied | Skipped | Done | Network | Open
-}
-
-// Encode makes a frame with a JSON payload.
-func Encode[M Message](kind Kind, message M) Frame {
-	payload, _ := json.Marshal(message) //nolint:errchkjson // A Message holds nothing that can fail.
-	return Frame{kind, payload}
-}
-
-// Decode reads a frame's JSON payload.
-func Decode[M Message](frame Frame) (M, error) {
-	var message M
-	if err := json.Unmarshal(frame.Payload, &message); err != nil {
-		return message, fmt.Errorf("decode frame of kind %d: %w", frame.Kind, err)
-	}
-	return message, nil
-}
-
 // Reader reads frames of a bounded size.
 type Reader struct {
 	in      *bufio.Reader
@@ -110,12 +90,12 @@ type Reader struct {
 	payload []byte
 }
 
-// NewReader refuses frames whose payload is longer than most.
+// NewReader refuses frames whose payload is longer than limit.
 func NewReader(in io.Reader, limit uint32) *Reader {
 	return &Reader{in: bufio.NewReaderSize(in, 16<<10), limit: limit}
 }
 
-// Next returns a frame whose payload is valid until the next call.
+// Next returns a frame whose payload is valid until the next call. The error is io.EOF only between frames.
 func (r *Reader) Next() (Frame, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(r.in, header[:]); err != nil {
@@ -126,13 +106,15 @@ func (r *Reader) Next() (Frame, error) {
 		return Frame{}, fmt.Errorf("a frame of %d bytes passes the limit of %d", size, r.limit)
 	}
 	r.payload = slices.Grow(r.payload[:0], int(size))[:size]
-	if _, err := io.ReadFull(r.in, r.payload); err != nil {
+	if _, err := io.ReadFull(r.in, r.payload); errors.Is(err, io.EOF) {
+		return Frame{}, io.ErrUnexpectedEOF
+	} else if err != nil {
 		return Frame{}, err
 	}
 	return Frame{Kind(header[0]), r.payload}, nil
 }
 
-// Writer gathers frames into few writes, since each write crosses several processes of the container
+// Writer gathers frames into few writes, since each one wakes the other end, and perhaps the container
 // engine. It is safe for concurrent use. After a failed write, Flush keeps returning that error.
 type Writer struct {
 	mu  sync.Mutex

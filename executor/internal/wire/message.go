@@ -28,7 +28,7 @@ type Denied struct {
 type Hello struct {
 	Version int
 	// Fault, if set, is why the guest cannot confine jobs here.
-	Fault string `json:",omitempty"`
+	Fault string
 	// Cores lists the processors that the box may use.
 	Cores []int
 }
@@ -37,7 +37,7 @@ type Hello struct {
 type File struct {
 	Path       string
 	Size       int64
-	Executable bool `json:",omitempty"`
+	Executable bool
 }
 
 // Lease is the time after which the guest kills the program, unless it is extended. It counts from
@@ -52,25 +52,25 @@ type Exec struct {
 	// Env is added to the image's variables; a later entry wins.
 	Env []string
 	// Path, if set, goes before the rest of PATH.
-	Path string `json:",omitempty"`
+	Path string
 	// Resident, if set, is an interpreter to fork in place of starting Argv, which it must behave as.
-	Resident *Resident `json:",omitempty"`
+	Resident *Resident
 	// Dir is relative to Sandbox, and is made if missing.
-	Dir       string `json:",omitempty"`
+	Dir       string
 	Wall, CPU time.Duration
 	Output    int64
 	Processes int
 	// Memory is the limit where the box has no cgroup to hold it.
 	Memory int64
 	// Keep spares the processes that were there before, and if the program ends by itself, those it leaves.
-	Keep bool `json:",omitempty"`
+	Keep bool
 	// OwnWall, if set, is a second limit on time by the clock, which leaves out what is not the program's doing.
-	OwnWall time.Duration `json:",omitempty"`
+	OwnWall time.Duration
 	// Interactive has output sent at once, and the wait for an answer left out of OwnWall. An empty Stdout frame
 	// then says that the program is stalled: past its OwnWall if no answer is coming, or without an OwnWall, idle.
-	Interactive bool `json:",omitempty"`
+	Interactive bool
 	// Stack, if set, replaces the usual stack limit.
-	Stack int64 `json:",omitempty"`
+	Stack int64
 	Cores []int
 	Lease Lease
 }
@@ -94,11 +94,11 @@ const (
 
 // Exit reports a program's end. By then all its output has been sent.
 type Exit struct {
-	Code   int    `json:",omitempty"`
-	Signal string `json:",omitempty"`
-	Cause  Cause  `json:",omitempty"`
+	Code   int
+	Signal string
+	Cause  Cause
 	// Fault, if set, is why the program could not be started.
-	Fault     string `json:",omitempty"`
+	Fault     string
 	Wall, CPU time.Duration
 	Memory    int64
 }
@@ -107,7 +107,7 @@ type Exit struct {
 type Get struct {
 	Globs []string
 	// Except is a prefix of the paths to pass over.
-	Except string `json:",omitempty"`
+	Except string
 	Bytes  int64
 	Files  int
 }
@@ -119,5 +119,5 @@ type Skipped struct {
 
 // Done answers Get and Reset. A box whose Reset has a Fault must not be used again.
 type Done struct {
-	Fault string `json:",omitempty"`
+	Fault string
 }

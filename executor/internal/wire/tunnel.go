@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -27,9 +26,9 @@ var (
 // Open is what a stream is for. With no Port and no Credential it looks Name up: the worker answers with
 // the ports that are allowed, each a big-endian uint16.
 type Open struct {
-	Name       string `json:",omitempty"`
-	Port       uint16 `json:",omitempty"`
-	Credential string `json:",omitempty"`
+	Name       string
+	Port       uint16
+	Credential string
 }
 
 // Tunnel carries streams beside the other frames. Each has its own window, so that a slow one holds up
@@ -81,8 +80,8 @@ func (t *Tunnel) Receive(frame Frame) error {
 		return s.receive(frame.Kind, rest)
 	}
 	// The guest forgets a stream a moment before its server here has returned.
-	var request Open
-	if s != nil || t.serve == nil || t.serving >= 4*MaxStreams || json.Unmarshal(rest, &request) != nil {
+	request, err := Decode[Open](Frame{KindOpen, rest})
+	if s != nil || t.serve == nil || t.serving >= 4*MaxStreams || err != nil {
 		return errTunnel
 	}
 	if s = t.add(id); request.Port == 0 && request.Credential == "" {
