@@ -54,6 +54,9 @@ func (l Limits) WithDefaults(base Limits) Limits {
 	return l
 }
 
+// GradedWall is the wall limit for each test of a graded job that sets only a CPU limit.
+func GradedWall(cpu Duration) Duration { return 3*cpu + Duration(time.Second) }
+
 // The widest limits that any job may ask for. Operators set lower ceilings.
 const (
 	maxDuration  = Duration(30 * 24 * time.Hour)

@@ -164,43 +164,49 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 	}
 	limits := &p.Job.Limits
 	limits.CPU, limits.Memory = cmp.Or(g.job.Limits.CPU, limits.CPU), cmp.Or(g.job.Limits.Memory, limits.Memory)
-	var untimed []string
+	var timed []grade.Row
 	if limits.CPU == 0 {
-		if limits.CPU, untimed, err = g.inferTimeLimit(ctx, p); err != nil {
+		if timed, err = g.timeAccepted(ctx, p); err != nil {
 			return err
 		}
+		limits.CPU = inferTimeLimit(p, timed)
 	}
 	p.Job.Checker.StopOnFailure = g.stop
-	if err = g.print(ctx, p.Assign(submissions), g.newRowPrinter()); err == nil && untimed != nil {
-		return &cli.ExitError{Code: 1, Err: fmt.Errorf("the time limit may be too low, since timing %s was JE; run the command again", untimed[0])}
+	assignment := p.Assign(submissions)
+	assignment.Timed = timed
+	if err := g.print(ctx, assignment, g.newRowPrinter()); err != nil {
+		return err
 	}
-	return err
+	if at := slices.IndexFunc(timed, func(r grade.Row) bool { return r.Verdict == job.JudgeError }); at >= 0 {
+		return &cli.ExitError{Code: 1, Err: fmt.Errorf("the time limit may be too low, since timing %s was JE; run the command again", timed[at].Submission)}
+	}
+	return nil
 }
 
-// inferTimeLimit derives a time limit from the package's accepted submissions. untimed lists those that ended in a
-// judge error.
-func (g *gradeRun) inferTimeLimit(ctx context.Context, p *grade.Problem) (limit job.Duration, untimed []string, err error) {
-	var slowest grade.Row
+// timeAccepted grades the package's accepted submissions under calibrationLimit.
+func (g *gradeRun) timeAccepted(ctx context.Context, p *grade.Problem) (timed []grade.Row, err error) {
 	if accepted := p.Accepted(); len(accepted) > 0 {
 		cli.Notify("timing the package's accepted submissions")
 		timing := p.Assign(accepted)
 		timing.Shared.Limits.CPU, timing.Shared.Checker.StopOnFailure = calibrationLimit, true
-		err := g.grade(ctx, timing, func(r grade.Row) {
-			if r.Verdict == job.Accepted && r.Slowest() >= slowest.Slowest() {
-				slowest = r
-			} else if r.Verdict == job.JudgeError {
-				untimed = append(untimed, r.Submission)
-			}
-		})
-		if err != nil {
-			return 0, nil, err
+		err = g.grade(ctx, timing, func(r grade.Row) { timed = append(timed, r) })
+	}
+	return timed, err
+}
+
+// inferTimeLimit derives a time limit from the slowest of the timed submissions that were accepted.
+func inferTimeLimit(p *grade.Problem, timed []grade.Row) job.Duration {
+	var slowest grade.Row
+	for _, r := range timed {
+		if r.Verdict == job.Accepted && r.Slowest() >= slowest.Slowest() {
+			slowest = r
 		}
 	}
 	if slowest.Verdict == "" {
 		cli.Notify("time limit: %v of CPU for each test, the default; --time-limit sets another", grade.DefaultTimeLimit)
-		return grade.DefaultTimeLimit, untimed, nil
+		return grade.DefaultTimeLimit
 	}
 	took := time.Duration(slowest.Slowest()) * time.Millisecond
 	cli.Notify("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, cli.Escape(slowest.Submission))
-	return p.TimeLimitFor(took), untimed, nil
+	return p.TimeLimitFor(took)
 }

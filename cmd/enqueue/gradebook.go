@@ -124,6 +124,9 @@ func (g *gradeRun) grade(ctx context.Context, a grade.Assignment, each func(grad
 	if run.Reused > 0 {
 		cli.Notify("%d of %d are as in an earlier run, whose jobs are used; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
 	}
+	if run.FromTiming > 0 {
+		cli.Notify("%d of %d stayed within the limit when they were timed under %v, and are not run again", run.FromTiming, len(run.Batch.Jobs), calibrationLimit)
+	}
 	bar := cli.Progress(run.Len(), "submissions")
 	defer bar.Clear() //nolint:errcheck // Only a decoration.
 	for row, err := range run.Rows(ctx, c) {

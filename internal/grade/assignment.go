@@ -15,6 +15,9 @@ type Assignment struct {
 	Problem string
 	// Shared has the limits, image, packages, labels and priority of every job, and the tests of those without their own.
 	Shared job.Job
+	// Timed has the rows from which the time limit was inferred. Their jobs differ from this assignment's only in that
+	// limit and in stopping at a failure.
+	Timed []Row
 	// entries can be ranged over more than once, so that they need not all be in memory.
 	entries iter.Seq2[Entry, error]
 	// scope is added to the hash in the "grading" label. It narrows the search for earlier results when there may be
@@ -28,7 +31,9 @@ type Entry struct {
 	Job            job.Job
 	skipErr        error
 	task, codeHash string
-	expectation    expectation
+	// program is a hash of Job. It is set only for a problem's submissions.
+	program     string
+	expectation expectation
 }
 
 // assign builds an Assignment. It reads each submission's files, and calls fill to turn them into a job.

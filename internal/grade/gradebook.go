@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -26,12 +27,16 @@ type Row struct {
 	CodeSHA256    string           `json:"code_sha256,omitempty"`
 	IdenticalTo   string           `json:"identical_to,omitempty"`
 	Tests         []job.TestResult `json:"tests,omitzero"`
+	// CPULimit is the limit for each test that the job asked for. A job that was timed to infer the problem's limit
+	// had a wider one.
+	CPULimit job.Duration `json:"cpu_limit,omitempty"`
 	// Expected is the label of an example submission, and AsExpected says whether its result matches.
 	Expected   string `json:"expected,omitempty"`
 	AsExpected *bool  `json:"as_expected,omitempty"`
 
 	expectation expectation
 	usage       job.Usage
+	program     string
 }
 
 var compilerError = regexp.MustCompile(`(?m)^.*(error|undefined reference|multiple definition).*$`)
@@ -61,6 +66,14 @@ func (r Row) Slowest() (limit int64) {
 		limit = max(limit, cmp.Or(t.Usage, &r.usage).CPUMS)
 	}
 	return limit
+}
+
+// passesWithin reports whether the row was accepted, and no test came up to a CPU limit or its wall limit.
+func (r Row) passesWithin(cpu job.Duration) bool {
+	cpuMS, wallMS := time.Duration(cpu).Milliseconds(), time.Duration(job.GradedWall(cpu)).Milliseconds()
+	return r.Verdict == job.Accepted && !slices.ContainsFunc(r.Tests, func(t job.TestResult) bool {
+		return t.Usage == nil || t.Usage.CPUMS >= cpuMS || t.Usage.WallMS >= wallMS
+	})
 }
 
 // Mislabelled reports whether an example submission got another result than its folder's name says.

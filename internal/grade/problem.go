@@ -214,6 +214,7 @@ func (p *Problem) Assign(submissions []Submission) Assignment {
 		}
 		e.expectation = expectation{s.label, p.legacy}
 		e.Job, err = p.languages.program(files)
+		e.program = digest(e.Job)
 		return err
 	})
 }

@@ -15,9 +15,10 @@ import (
 // Run tracks an assignment from submission to results.
 type Run struct {
 	Assignment
-	// Batch has the jobs to wait for. Reused is how many of them an earlier run submitted.
-	Batch  client.Batch
-	Reused int
+	// Batch has the jobs to wait for. Reused is how many of them an earlier run submitted, and FromTiming how many
+	// are those of Timed.
+	Batch              client.Batch
+	Reused, FromTiming int
 
 	rows []Row
 	// fingerprints holds, for each row, a hash of everything that decides its result. A job with the same fingerprint
@@ -50,7 +51,7 @@ func (a Assignment) Prepare() (*Run, error) {
 		if err != nil {
 			return nil, err
 		}
-		row := Row{Submission: e.Name, Task: e.task, Expected: e.expectation.label, expectation: e.expectation}
+		row := Row{Submission: e.Name, Task: e.task, Expected: e.expectation.label, expectation: e.expectation, program: e.program}
 		j, fingerprint := r.job(e)
 		if e.skipErr == nil {
 			e.skipErr = j.Validate()
@@ -62,9 +63,25 @@ func (a Assignment) Prepare() (*Run, error) {
 		} else if row.CodeSHA256, row.IdenticalTo = e.codeHash, r.rows[first].Submission; r.rows[first].IdenticalTo == "" {
 			r.rows[first].IdenticalTo = e.Name
 		}
+		if row.Skipped == "" {
+			r.useTimingJob(&row)
+		}
 		r.rows, r.fingerprints = append(r.rows, row), append(r.fingerprints, fingerprint)
 	}
 	return r, nil
+}
+
+// useTimingJob gives a row the job that timed the same submission, if the time limit would have stopped none of its
+// tests. Otherwise the row is to get a job under that limit.
+func (r *Run) useTimingJob(row *Row) {
+	row.CPULimit = r.Shared.Limits.CPU
+	for _, timed := range r.Timed {
+		if timed.Submission == row.Submission && timed.program == row.program && timed.passesWithin(r.Shared.Limits.CPU) {
+			row.ID, row.CPULimit = timed.ID, timed.CPULimit
+			r.FromTiming++
+			return
+		}
+	}
 }
 
 // Len is the number of submissions.
@@ -80,7 +97,7 @@ func (r *Run) job(e Entry) (j job.Job, fingerprint string) {
 	return j, fingerprint
 }
 
-// Submit enqueues the entries that have no reusable job from an earlier run. With regrade it enqueues them all.
+// Submit enqueues the entries that have no reusable job from an earlier run. With regrade it looks for none.
 func (r *Run) Submit(ctx context.Context, c *client.Client, regrade bool) error {
 	if !regrade {
 		if err := r.reuseEarlierJobs(ctx, c); err != nil {
@@ -108,7 +125,7 @@ func (r *Run) Submit(ctx context.Context, c *client.Client, regrade bool) error 
 			r.Batch.Jobs = append(r.Batch.Jobs, row.ID)
 		}
 	}
-	r.Reused = len(r.Batch.Jobs) - len(pending)
+	r.Reused = len(r.Batch.Jobs) - len(pending) - r.FromTiming
 	return nil
 }
 
@@ -155,7 +172,7 @@ func (r *Run) reuseEarlierJobs(ctx context.Context, c *client.Client) error {
 		}
 	}
 	for i, fingerprint := range r.fingerprints {
-		if r.rows[i].Skipped == "" {
+		if r.rows[i].Skipped == "" && r.rows[i].ID.IsZero() {
 			r.rows[i].ID = newest[fingerprint]
 		}
 	}

@@ -17,7 +17,7 @@ var validatorLimits = job.Limits{Wall: job.Duration(time.Minute), Memory: job.Gi
 // gradedBase gives a graded job that sets only a CPU limit enough wall time to use it.
 func gradedBase(needs store.Requirements, base job.Limits) job.Limits {
 	if needs.Graded && needs.Limits.CPU != 0 {
-		base.Wall = 3*needs.Limits.CPU + job.Duration(time.Second)
+		base.Wall = job.GradedWall(needs.Limits.CPU)
 	}
 	return base
 }

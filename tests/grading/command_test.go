@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
@@ -29,6 +30,30 @@ func TestExamples(t *testing.T) {
 	gradebook(t, f.Shell, 0, "samples.jsonl:1 AC 1, samples.jsonl:2 WA 0, samples.jsonl:3 AC 1, samples.jsonl:4 WA 0", samples...)
 	if got := f.OK("enqueue", append([]string{"grade", "--summary", "--json", "--k", "1,2,3"}, samples...)...); got != `{"pass@1":0.5,"pass@2":1}`+"\n" {
 		t.Error(got)
+	}
+}
+
+func TestTimedSubmissionsAreNotRunAgain(t *testing.T) {
+	f := working(t)
+	problem := folder(t, "problem.yaml", "limits: {time_resolution: 20}", "data/secret/1.in", "", "data/secret/1.ans", "1", "data/secret/2.in", "", "data/secret/2.ans", "1",
+		"submissions/accepted/a.sh", "echo 1", "submissions/accepted/mislabelled.sh", "echo 2", "submissions/wrong_answer/b.sh", "echo 3")
+	jobs := func() int { return testenv.Query[int](t, f.Store, "SELECT count(*) FROM audit.jobs") }
+	const want = "a.sh AC 2, mislabelled.sh WA 0, b.sh WA 0"
+	for _, c := range []struct {
+		flags []string
+		jobs  int
+	}{{nil, 4}, {nil, 4}, {[]string{"--regrade"}, 8}} {
+		rows, said := gradebook(t, f.Shell, 1, want, append(c.flags, problem)...)
+		contains(t, said, "1 of 3 stayed within the limit")
+		if jobs() != c.jobs || rows[0].CPULimit != job.Duration(time.Minute) || rows[1].CPULimit != rows[2].CPULimit || len(rows[1].Tests) != 2 {
+			t.Errorf("with %q there are %d jobs, and the rows %+v", c.flags, jobs(), rows)
+		}
+		for _, row := range rows {
+			recorded := testenv.Query[string](t, f.Store, "SELECT limits->>'cpu' FROM audit.executions WHERE job_id = $1", row.ID)
+			if recorded != row.CPULimit.String() {
+				t.Errorf("%s ran under %s, and its row says %v", row.Submission, recorded, row.CPULimit)
+			}
+		}
 	}
 }
 
