@@ -21,9 +21,9 @@ const (
 	recordedJobs  = 10_000
 	cancelledJobs = 100_000
 
-	// noRecord takes the ledger out: with no events, the sealer has nothing to do either.
-	noRecord = `CREATE OR REPLACE FUNCTION sandtrail.record(p_kind text, p_job uuid, p_attempt integer, p_at timestamptz, p_facts jsonb, p_private jsonb)
-		RETURNS void LANGUAGE plpgsql AS 'BEGIN END'`
+	// While its trigger is enabled, skipEvents takes the ledger out: no event is stored, so the sealer has nothing to do either.
+	skipEvents = `CREATE FUNCTION public.skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+		CREATE TRIGGER skip BEFORE INSERT ON sandtrail.events FOR EACH ROW EXECUTE FUNCTION public.skip()`
 )
 
 func init() {
@@ -45,13 +45,12 @@ func withStore(run func(context.Context, *stack, *store.Store) error) func(conte
 // ledgerCost runs the cheapest job with and without the ledger, in turns.
 func ledgerCost(ctx context.Context, s *stack, db *store.Store) error {
 	const jobs, pairs = 1000, 7
-	var record string
-	if err := db.DB().QueryRow(ctx, "SELECT pg_get_functiondef('sandtrail.record'::regproc)").Scan(&record); err != nil {
+	if _, err := db.DB().Exec(ctx, skipEvents); err != nil {
 		return err
 	}
 	var rates [2][]float64
 	for round := -2; round < 2*pairs; round++ {
-		if _, err := db.DB().Exec(ctx, []string{record, noRecord}[round&1]); err != nil {
+		if _, err := db.DB().Exec(ctx, "ALTER TABLE sandtrail.events "+[]string{"DISABLE", "ENABLE"}[round&1]+" TRIGGER skip"); err != nil {
 			return err
 		}
 		took, err := s.batch(ctx, bashTrue.job, jobs)

@@ -84,18 +84,16 @@ func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2
 	if err != nil {
 		return Batch{}, err
 	}
-	// The jobs are accepted now, whatever becomes of Redis: workers enqueue any that it lacks.
+	// The jobs are accepted now, whatever becomes of Redis: workers also look in Postgres.
 	submitted := Batch{ID: origin.Batch, Jobs: make([]job.ID, len(accepted))}
 	for i, a := range accepted {
 		submitted.Jobs[i] = a.ID
 	}
-	_ = d.queue.EnqueueAll(ctx, func(yield func(job.ID, job.Priority) bool) {
-		for _, a := range accepted {
-			if a.Queued && !yield(a.ID, a.Priority) {
-				return
-			}
-		}
-	})
+	if !origin.Batch.IsZero() {
+		d.queue.Wake(ctx, queue.Parked)
+	} else if accepted[0].Queued {
+		_ = d.queue.Enqueue(ctx, accepted[0].ID, accepted[0].Priority)
+	}
 	return submitted, nil
 }
 

@@ -115,21 +115,36 @@ func (c *Consumer) Take(favoured job.Priority) *Delivery {
 	}
 	first := max(slices.Index(priorities[:], favoured), 0)
 	for _, l := range append(c.watchers[first:first+1:first+1], c.watchers[:]...) {
-		if !l.ready.Load() {
-			continue
-		}
-		if !c.puller.pull(l.priority) {
-			l.markEmpty()
-			continue
-		}
-		l.misses.Store(0)
-		select {
-		case d := <-c.deliveries:
+		if d := c.pull(l); d != nil {
 			return d
-		case <-time.After(time.Second): // asynq drops a task that is past its deadline without a word.
 		}
 	}
 	return nil
+}
+
+// TakeOnly is Take that pulls from the queue of one priority. It may return a task of another that was late to arrive.
+func (c *Consumer) TakeOnly(priority job.Priority) *Delivery {
+	if len(c.deliveries) > 0 {
+		return <-c.deliveries
+	}
+	return c.pull(c.watchers[slices.Index(priorities[:], priority)])
+}
+
+func (c *Consumer) pull(l *queueWatcher) *Delivery {
+	if !l.ready.Load() {
+		return nil
+	}
+	if !c.puller.pull(l.priority) {
+		l.markEmpty()
+		return nil
+	}
+	l.misses.Store(0)
+	select {
+	case d := <-c.deliveries:
+		return d
+	case <-time.After(time.Second): // asynq drops a task that is past its deadline without a word.
+		return nil
+	}
 }
 
 // Close stops taking tasks. Every Delivery from Take must be settled first.

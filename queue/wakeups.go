@@ -15,7 +15,7 @@ import (
 // Topic is something to be woken about. A wake-up only says "look again", and may be lost.
 type Topic string
 
-// The topics that workers watch.
+// The topics that workers watch. Parked says that Postgres has queued jobs for which no task will come.
 const (
 	Cancels Topic = "sandtrail:cancels"
 	Parked  Topic = "sandtrail:parked"

@@ -111,25 +111,33 @@ func newOutcomeJSON(outcome job.Outcome, files []File) (*outcomeJSON, error) {
 }
 
 type chunkHead struct {
-	Seq    int64      `json:"seq"`
-	Time   time.Time  `json:"time"`
-	Phase  job.Phase  `json:"phase"`
-	Stream job.Stream `json:"stream"`
+	Seq     int64      `json:"seq"`
+	Attempt int        `json:"attempt"`
+	Time    time.Time  `json:"time"`
+	Phase   job.Phase  `json:"phase"`
+	Stream  job.Stream `json:"stream"`
+}
+
+// numberChunks places output after what the attempt has stored, and returns the digest that includes it.
+func (a *Attempt) numberChunks(output []job.Event) (digest OutputDigest, heads []chunkHead, data [][]byte) {
+	digest = a.Trail
+	for _, e := range output {
+		e.Seq, e.Attempt, e.Time = digest.Chunks+1, a.Number, e.Time.Truncate(time.Microsecond)
+		if e.Data == nil {
+			e.Data = []byte{}
+		}
+		digest.AddChunk(e)
+		heads, data = append(heads, chunkHead{e.Seq, e.Attempt, e.Time, e.Phase, e.Stream}), append(data, e.Data)
+	}
+	return digest, heads, data
 }
 
 // Report commits r. After an error other than ErrFenced, send the same report again: it counts once.
 // ctx must have a deadline.
 func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
-	out := reportJSON{Trail: a.Trail, Security: r.Security, Network: latest(r.Network), Packages: r.Packages}
+	out := reportJSON{Security: r.Security, Network: latest(r.Network), Packages: r.Packages}
 	var chunks [][]byte
-	for _, e := range r.Output {
-		e.Seq, e.Attempt, e.Time = out.Trail.Chunks+1, a.Number, e.Time.Truncate(time.Microsecond)
-		if e.Data == nil {
-			e.Data = []byte{}
-		}
-		out.Trail.AddChunk(e)
-		out.Chunks, chunks = append(out.Chunks, chunkHead{e.Seq, e.Time, e.Phase, e.Stream}), append(chunks, e.Data)
-	}
+	out.Trail, out.Chunks, chunks = a.numberChunks(r.Output)
 	outputs := blobs{}
 	if r.Outcome != nil {
 		for path, content := range r.Files {

@@ -4,35 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 )
-
-// Answer is what a worker says to a class of jobs.
-type Answer string
-
-// The answers. Pass leaves the jobs to other workers; Reject ends them.
-const (
-	Run    Answer = "run"
-	Pass   Answer = "pass"
-	Reject Answer = "reject"
-)
-
-// Admission is a worker's decision on all jobs with the same Requirements. It holds until the worker withdraws it.
-type Admission struct {
-	Answer Answer
-	// Reason goes with Pass and Reject; the rest goes with Run.
-	Reason      string
-	ImageDigest string
-	Limits      job.Limits
-	// Memory is what each job counts against the host's budget.
-	Memory job.Size
-	// Enforcement says by what means the limits are held.
-	Enforcement string
-	// MaxWorkspaces is the most that the host may hold.
-	MaxWorkspaces int
-}
 
 // Claim asks for a worker's next job. After an error, pass the same Claim again: it will find a job
 // that it did start, although the answer was lost.
@@ -66,7 +40,8 @@ type Grant struct {
 // Token is that of the Claim that started the attempt.
 func (a *Attempt) Token() job.ID { return a.token }
 
-// Claim starts the job that should run next on a worker, within the limits of its host and of each tenant.
+// Claim starts the oldest job of the highest priority, within the limits of the worker's host and of each tenant. It takes one
+// job at a time and knows nothing of weights; Exchange does the same work for many jobs, in the order that the worker chooses.
 func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 	repeat := c.sent
 	c.sent = true
@@ -90,8 +65,8 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 		}
 		switch answer {
 		case "ask":
-			if err := s.offer(ctx, c, *needs); err != nil {
-				return Grant{}, fmt.Errorf("decide on a job: %w", err)
+			if _, err := s.Admit(ctx, c.Worker, Question{*needs}, c.Decide); err != nil {
+				return Grant{}, err
 			}
 			continue
 		case "rejected":
@@ -107,24 +82,4 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 		}
 		return grant, nil
 	}
-}
-
-func (s *Store) offer(ctx context.Context, c *Claim, encoded string) error {
-	var needs Requirements
-	offer := Admission{Answer: Pass, Reason: "the job is in a newer format; upgrade the worker"}
-	if json.Unmarshal([]byte(encoded), &needs) == nil && needs.Version <= specVersion {
-		var err error
-		if offer, err = c.Decide(ctx, needs); err != nil {
-			return err
-		}
-	}
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.offer($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-		c.Worker, encoded, offer.Answer, offer.Reason, offer.ImageDigest, offer.Limits, int64(offer.Memory), offer.Enforcement, offer.MaxWorkspaces)
-	return err
-}
-
-// WithdrawOffers has the worker asked again about the classes that it answered at least age ago.
-func (s *Store) WithdrawOffers(ctx context.Context, worker job.ID, age time.Duration) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.withdraw_offers($1, $2)", worker, age)
-	return err
 }

@@ -58,7 +58,7 @@ type Change struct {
 func (s *Store) Cancel(ctx context.Context, actor string, ids []job.ID) ([]Change, error) {
 	var all []Change
 	for part := range slices.Chunk(ids, maxPartJobs) {
-		const cancel, deadlock = "SELECT * FROM sandtrail.cancel($1, $2)", "40P01"
+		const cancel = "SELECT * FROM sandtrail.cancel($1, $2)"
 		changes, err := s.changes(ctx, cancel, part, actor)
 		// A worker commits several jobs' reports together, in no order.
 		for code(err) == deadlock {

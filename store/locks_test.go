@@ -14,8 +14,10 @@ func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 	want := map[pglock.Class][]string{
 		pglock.Contents:   {"put_blobs", "remove"},
 		pglock.QueueCap:   {"submit"},
-		pglock.Host:       {"choose", "claim"},
-		pglock.RunningCap: {"choose"},
+		pglock.Host:       {"choose", "claim", "recover_claims", "set_extra_slots", "start_jobs"},
+		pglock.RunningCap: {"choose", "set_extra_slots", "start_jobs"},
+		pglock.CapChange:  {"choose", "set_extra_slots", "set_tenant", "start_jobs", "unset_tenant"},
+		pglock.Unrunnable: {"reject_unrunnable"},
 		pglock.Workspace:  {"close_workspace", "offer_in_workspace"},
 	}
 	got := testenv.Query[map[pglock.Class][]string](t, testenv.Store(t, testenv.Database(t)), `

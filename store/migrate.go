@@ -71,6 +71,10 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err == nil {
 		_, err = provider.Up(ctx)
 	}
+	// Running workers and producers take their locks in several orders.
+	for code(err) == deadlock {
+		_, err = provider.Up(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("migrate: %w", err)
 	}

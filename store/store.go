@@ -18,15 +18,21 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-const connectTimeout = 5 * time.Second
+const (
+	connectTimeout = 5 * time.Second
+	// deadlock is the SQLSTATE of a transaction that Postgres rolled back to end one.
+	deadlock = "40P01"
+)
 
 // ErrNotFound says that there is no such job, or none that the caller may see.
 var ErrNotFound = errors.New("no such job")
 
 // Store is a pool of connections to one fleet's database. It is safe for concurrent use.
 type Store struct {
-	pool  *pgxpool.Pool
-	group *group
+	pool *pgxpool.Pool
+	// leases has one connection, for heartbeats, so that they never wait behind other work. It connects when it is first used.
+	leases *pgxpool.Pool
+	group  *group
 }
 
 // Open connects to Postgres 14 or later. It does not look at the schema.
@@ -59,11 +65,21 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		}
 		return nil, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
 	}
-	return &Store{pool: pool, group: &group{pool: pool}}, nil
+	config = config.Copy()
+	config.MaxConns, config.MinConns, config.MinIdleConns = 1, 0, 0
+	leases, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("read the database URL: %w", err)
+	}
+	return &Store{pool: pool, leases: leases, group: &group{pool: pool}}, nil
 }
 
 // Close waits for the queries under way.
-func (s *Store) Close() { s.pool.Close() }
+func (s *Store) Close() {
+	s.leases.Close()
+	s.pool.Close()
+}
 
 // DB is the pool, for queries of the audit views.
 func (s *Store) DB() *pgxpool.Pool { return s.pool }

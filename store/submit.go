@@ -92,7 +92,7 @@ type submissionJSON struct {
 // Submit commits all of the jobs or none, and returns them in order. Its memory does not grow with
 // their size. It may range over jobs again, if it deadlocks with another submitter of the same code.
 func (s *Store) Submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submission, error]) ([]Accepted, error) {
-	const deadlock, tries = "40P01", 5
+	const tries = 5
 	for try := 1; ; try++ {
 		accepted, err := s.submit(ctx, origin, jobs)
 		refusal, _ := errors.AsType[*pgconn.PgError](err)

@@ -23,16 +23,20 @@ type Tenant struct {
 	Own     bool  `json:"own_caps"`
 	Running int64 `json:"running"`
 	Queued  int64 `json:"queued"`
+	// Weight is the tenant's share of the slots, against those of the others that have jobs of the same priority queued.
+	Weight int32 `json:"weight"`
 }
 
-// Tenants lists AnyTenant, and then the tenants that have caps of their own or jobs that have not ended.
+// Tenants lists AnyTenant, and then the tenants that have caps or a weight of their own, or jobs that have not ended.
 func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
 	rows, _ := s.pool.Query(ctx, `
-		SELECT t.name, caps.max_running, caps.max_queued, coalesce(caps.name = t.name, false), running, queued
+		SELECT t.name, caps.max_running, caps.max_queued, coalesce(caps.name = t.name, false), running, queued,
+			coalesce((SELECT weight FROM sandtrail.weights WHERE tenant IN (t.name, '*') ORDER BY tenant = '*' LIMIT 1), 1)
 		FROM (SELECT name, sum(running)::bigint AS running, sum(queued)::bigint AS queued FROM (
 			SELECT tenant COLLATE "default" AS name, count(worker) AS running, count(*) - count(worker) AS queued
 			FROM sandtrail.live GROUP BY tenant
 			UNION ALL SELECT name, 0, 0 FROM sandtrail.tenants
+			UNION ALL SELECT tenant, 0, 0 FROM sandtrail.weights
 			UNION ALL SELECT '*', 0, 0) AS named GROUP BY name) AS t
 		LEFT JOIN LATERAL (SELECT * FROM sandtrail.tenants WHERE name IN (t.name, '*') ORDER BY name = '*' LIMIT 1) AS caps ON true
 		ORDER BY t.name <> '*', t.name`)
@@ -45,7 +49,13 @@ func (s *Store) SetCaps(ctx context.Context, tenant string, caps Caps) error {
 	return err
 }
 
-// UnsetCaps removes a tenant's own caps, and reports whether it had any.
+// SetWeight holds from each worker's next look at the queue. The weight of AnyTenant holds for those without their own.
+func (s *Store) SetWeight(ctx context.Context, tenant string, weight int32) error {
+	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_weight($1, $2)", tenant, weight)
+	return err
+}
+
+// UnsetCaps removes a tenant's own caps and weight, and reports whether it had any.
 func (s *Store) UnsetCaps(ctx context.Context, tenant string) (had bool, err error) {
 	err = s.pool.QueryRow(ctx, "SELECT sandtrail.unset_tenant($1)", tenant).Scan(&had)
 	return had, err

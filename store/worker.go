@@ -28,7 +28,7 @@ type Worker struct {
 type HeartbeatReply struct {
 	// Since is when the worker registered. It changes if its lease ran out and its jobs were taken away.
 	Since time.Time
-	// Room says that the host has a free slot, and Parked that some job waits without a task.
+	// Room says that the host has a free slot, and Parked that some job is queued.
 	Room, Parked bool
 	// Cancelled lists the worker's jobs that it should kill.
 	Cancelled []job.ID
@@ -39,7 +39,7 @@ type HeartbeatReply struct {
 // Heartbeat registers a worker, or renews its lease.
 func (s *Store) Heartbeat(ctx context.Context, w Worker, lease time.Duration) (HeartbeatReply, error) {
 	var p HeartbeatReply
-	err := s.pool.QueryRow(ctx, "SELECT * FROM sandtrail.heartbeat($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10)",
+	err := s.leases.QueryRow(ctx, "SELECT * FROM sandtrail.heartbeat($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10)",
 		w.ID, w.Host, w.Backend, w.Version, w.Slots, int64(w.Memory), w.Runtimes, w.Pause, lease, w.Strays,
 	).Scan(&p.Since, &p.Room, &p.Parked, &p.Cancelled, &p.Tokens)
 	if err != nil {
@@ -58,7 +58,7 @@ func (s *Store) TerminateStalled(ctx context.Context, age time.Duration) (ended 
 		SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
 			AND xact_start IS NOT NULL AND state_change < now() - $1::interval
-			AND query ~ '^SELECT (\* FROM )?sandtrail\.(claim|report|heartbeat)\('`, age).Scan(&ended)
+			AND query ~ '^SELECT (\* FROM )?sandtrail\.(claim|report|heartbeat|start_jobs|finish_jobs|recover_claims|set_extra_slots)\('`, age).Scan(&ended)
 	return ended, err
 }
 
@@ -90,10 +90,16 @@ func (s *Store) Undelivered(ctx context.Context, priority job.Priority, after jo
 	return pgx.CollectRows(rows, pgx.RowTo[job.ID])
 }
 
-// Park lets workers claim queued jobs without a task.
+// Park lets Claim take queued jobs without a task.
 func (s *Store) Park(ctx context.Context, ids []job.ID) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.park($1)", ids)
+	_, err := s.ParkQueued(ctx, ids)
 	return err
+}
+
+// ParkQueued is Park that also reports whether any of the jobs was still queued with a task.
+func (s *Store) ParkQueued(ctx context.Context, ids []job.ID) (found bool, err error) {
+	err = s.pool.QueryRow(ctx, "SELECT sandtrail.park($1)", appendIDs(nil, ids...)).Scan(&found)
+	return found, err
 }
 
 func rank(priority job.Priority) int {

@@ -124,7 +124,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 			Runtimes: s.Runtimes, Ceilings: s.Ceilings, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
 		},
-		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease),
+		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease), UnrunnableAfter: time.Duration(s.UnrunnableAfter),
 		Pool: executor.Options{
 			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,

@@ -16,15 +16,18 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-const noCap = "none"
+const (
+	noCap     = "none"
+	maxWeight = 1000
+)
 
 func tenantsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "tenants",
-		Short: "List and set each tenant's fleet-wide caps",
-		Long: `List each tenant's running and queued jobs, and its fleet-wide caps on them.
+		Short: "List and set each tenant's weight and fleet-wide caps",
+		Long: `List each tenant's running and queued jobs, its fleet-wide caps on them, and its weight.
 
-The caps of the name * hold for each tenant that has none of its own.`,
+The caps and the weight of the name * hold for each tenant that has none of its own.`,
 		Args: cobra.NoArgs,
 	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object a line")
@@ -33,8 +36,8 @@ The caps of the name * hold for each tenant that has none of its own.`,
 		if err != nil {
 			return err
 		}
-		return cli.List(tenants, *asJSON, []string{"TENANT", "RUNNING", "MAX RUNNING", "QUEUED", "MAX QUEUED"}, func(t store.Tenant) []string {
-			return []string{t.Name, fmt.Sprint(t.Running), capText(t.MaxRunning), fmt.Sprint(t.Queued), capText(t.MaxQueued)}
+		return cli.List(tenants, *asJSON, []string{"TENANT", "RUNNING", "MAX RUNNING", "QUEUED", "MAX QUEUED", "WEIGHT"}, func(t store.Tenant) []string {
+			return []string{t.Name, fmt.Sprint(t.Running), capText(t.MaxRunning), fmt.Sprint(t.Queued), capText(t.MaxQueued), fmt.Sprint(t.Weight)}
 		})
 	})
 	command.AddCommand(setTenantCommand(), unsetTenantCommand())
@@ -44,30 +47,40 @@ The caps of the name * hold for each tenant that has none of its own.`,
 func setTenantCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "set TENANT",
-		Short:   "Give a tenant caps of its own; one that is not named stays as it is",
-		Example: "  worker tenants set '*' --max-running 20\n  worker tenants set evals --max-running none --max-queued 100000",
+		Short:   "Give a tenant caps or a weight of its own; what is not named stays as it is",
+		Example: "  worker tenants set '*' --max-running 20\n  worker tenants set evals --max-running none --max-queued 100000\n  worker tenants set exams --weight 3",
 		Args:    cobra.ExactArgs(1),
 	}
 	var running, queued capFlag
 	command.Flags().Var(&running, "max-running", "most jobs that run at once; further ones wait")
 	command.Flags().Var(&queued, "max-queued", "most jobs that wait; a submission past it is refused")
-	command.MarkFlagsOneRequired("max-running", "max-queued")
+	weight := command.Flags().Int32("weight", 1, "share of the slots, against other tenants with jobs of the same priority queued")
+	command.MarkFlagsOneRequired("max-running", "max-queued", "weight")
 	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 		name := args[0]
 		if err := job.ValidateName("tenant", name); err != nil && name != store.AnyTenant {
 			return err
+		}
+		if *weight < 1 || *weight > maxWeight {
+			return fmt.Errorf("--weight: give a whole number from 1 to %d", maxWeight)
 		}
 		tenants, err := db.Tenants(ctx)
 		if err != nil {
 			return err
 		}
 		// The first is AnyTenant.
-		caps := tenants[max(slices.IndexFunc(tenants, func(t store.Tenant) bool { return t.Name == name }), 0)].Caps
-		caps.MaxRunning, caps.MaxQueued = running.or(caps.MaxRunning), queued.or(caps.MaxQueued)
-		if err := db.SetCaps(ctx, name, caps); err != nil {
+		t := tenants[max(slices.IndexFunc(tenants, func(t store.Tenant) bool { return t.Name == name }), 0)]
+		if running.given || queued.given {
+			t.MaxRunning, t.MaxQueued = running.or(t.MaxRunning), queued.or(t.MaxQueued)
+			err = db.SetCaps(ctx, name, t.Caps)
+		}
+		if err == nil && command.Flags().Changed("weight") {
+			t.Weight, err = *weight, db.SetWeight(ctx, name, *weight)
+		}
+		if err != nil {
 			return err
 		}
-		cli.Notify("%s: max running %s, max queued %s", name, capText(caps.MaxRunning), capText(caps.MaxQueued))
+		cli.Notify("%s: max running %s, max queued %s, weight %d", name, capText(t.MaxRunning), capText(t.MaxQueued), t.Weight)
 		return nil
 	})
 	return command
@@ -76,12 +89,12 @@ func setTenantCommand() *cobra.Command {
 func unsetTenantCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "unset TENANT",
-		Short: "Remove a tenant's own caps, so that those of * hold for it",
+		Short: "Remove a tenant's own caps and weight, so that those of * hold for it",
 		Args:  cobra.ExactArgs(1),
 		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 			had, err := db.UnsetCaps(ctx, args[0])
 			if err == nil && !had {
-				return fmt.Errorf("tenant %q has no caps of its own", args[0])
+				return fmt.Errorf("tenant %q has no caps or weight of its own", args[0])
 			}
 			return err
 		}),

@@ -26,12 +26,13 @@ type Settings struct {
 	Host  string `json:"host"`
 	Slots int    `json:"slots"`
 	// MemoryBudget of zero stands for most of the host's memory.
-	MemoryBudget job.Size     `json:"memory_budget"`
-	Backend      string       `json:"backend"`
-	Guest        string       `json:"guest"`
-	RedisTenant  string       `json:"redis_tenant"`
-	Lease        job.Duration `json:"lease"`
-	Ceilings     job.Limits   `json:"ceilings"`
+	MemoryBudget    job.Size     `json:"memory_budget"`
+	Backend         string       `json:"backend"`
+	Guest           string       `json:"guest"`
+	RedisTenant     string       `json:"redis_tenant"`
+	Lease           job.Duration `json:"lease"`
+	UnrunnableAfter job.Duration `json:"unrunnable_after"`
+	Ceilings        job.Limits   `json:"ceilings"`
 	// Runtimes has the built-in ones, with the file's laid over them.
 	Runtimes map[string]executor.Runtime `json:"runtimes"`
 
@@ -79,7 +80,8 @@ type Settings struct {
 
 func defaults() Settings {
 	s := Settings{
-		Tenant: "default", RedisTenant: "default", Slots: runtime.NumCPU(), Lease: job.Duration(10 * time.Second),
+		Tenant: "default", RedisTenant: "default", Slots: runtime.NumCPU(),
+		Lease: job.Duration(4 * time.Second), UnrunnableAfter: job.Duration(10 * time.Minute),
 		Ceilings: job.Limits{
 			Wall: job.Duration(time.Hour), CPU: job.Duration(4 * time.Hour), Setup: job.Duration(30 * time.Minute),
 			Memory: 8 * job.GiB, Output: 256 * job.MiB, Disk: 8 * job.GiB, Processes: 1024, CPUs: 16,

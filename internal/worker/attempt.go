@@ -34,8 +34,9 @@ type sink struct {
 
 func (s sink) File(path, content string) { s.files[path] = content }
 
-// runAttempt runs a claimed attempt and closes it in the store. It may call releaseSlot while that commits.
-func (w *Worker) runAttempt(life lifetimes, a *store.Attempt, releaseSlot func()) {
+// runAttempt runs a claimed attempt and closes it in the store.
+func (w *Worker) runAttempt(life lifetimes, s *slot) {
+	a := s.attempt
 	ctx, kill := context.WithCancelCause(life.work)
 	defer kill(nil)
 	defer w.track(a.ID, &running{kill})()
@@ -44,14 +45,14 @@ func (w *Worker) runAttempt(life lifetimes, a *store.Attempt, releaseSlot func()
 	w.metrics.started(a)
 	began := time.Now()
 
-	recorder := newRecorder(life.records, w, a, kill)
+	recorder := newRecorder(life.records, w, s, kill)
 	collected := sink{recorder, map[string]string{}}
 	collectIfLarge(a.Job.Files)
 	last := w.execute(ctx, a, collected)
 	a.Job = job.Job{}
 	collectIfLarge(collected.files)
 	defer collectIfLarge(collected.files)
-	last.Files, last.InLine = collected.files, releaseSlot
+	last.Files = collected.files
 	err := recorder.close(last)
 	if store.Permanent(err) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
@@ -110,7 +111,7 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 	}
 	task := executor.Task{
 		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.imageOf(a.ImageDigest).Setup, Limits: a.Limits},
-		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.deadlineOf(a.Token()),
+		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.deadlineOf(a.Token()), Borrow: sink.slot.borrow,
 	}
 	if err := w.attachTestData(ctx, &task, a.ID); err != nil {
 		return lost(err.Error(), false)

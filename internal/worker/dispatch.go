@@ -2,138 +2,266 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// redisActor is the actor of jobs from producers that have only Redis, which names nobody.
-const redisActor = "redis"
+const (
+	// maxEndDelay is the longest that a job's end waits for others to share its commit. It waits only while
+	// jobs are queued and the running ones keep every core busy.
+	maxEndDelay = 4 * time.Millisecond
+	// retryDelay is how long claims stop after one has failed.
+	retryDelay = 100 * time.Millisecond
+	// busyCapDelay is how long a worker waits for another's claim to let go of a tenant's cap.
+	busyCapDelay = 2 * time.Millisecond
+)
 
-// dispatch fills free slots until drain ends, and then waits for the jobs in them.
-func (w *Worker) dispatch(drain context.Context, life lifetimes, ready func()) error {
-	consumer, err := w.Queue.Consume(w.Slots, w.slotTracker.wake, w.Logger)
+// dispatcher fills a worker's slots. One goroutine owns its state, and sends one exchange at a time: the ends of the
+// jobs that have finished since the last, and claims for the slots that are free.
+type dispatcher struct {
+	worker *Worker
+	// calls carries the functions that other goroutines want run on the dispatcher's.
+	calls chan func()
+	// wakeups is ready after queued or hostHasRoom has been set.
+	wakeups             chan struct{}
+	queued, hostHasRoom atomic.Bool
+
+	life      lifetimes
+	scheduler *scheduler
+	lister    *lister
+	// ends has the slots whose jobs wait for the next exchange, since endsSince.
+	ends      []*slot
+	endsSince time.Time
+	// hostFull says that the last claim found no room on the host, and retryAt when claims may follow a failed one.
+	hostFull bool
+	retryAt  time.Time
+	// goroutines runs jobs and decisions, of which pending have yet to make their last call.
+	goroutines goroutinePool
+	pending    int
+}
+
+func newDispatcher(w *Worker) *dispatcher {
+	s := newScheduler(time.Now())
+	return &dispatcher{
+		worker: w, calls: make(chan func(), 2*w.Slots), wakeups: make(chan struct{}, 1), scheduler: s, goroutines: goroutinePool{work: make(chan func())},
+		lister: &lister{store: w.Store, worker: store.Worker{ID: w.ID, Host: w.Host}, scheduler: s, stale: true, listedAt: time.Now(), scans: map[tenantQueue]*scan{}},
+	}
+}
+
+// noteQueued says that Postgres may have a job for this worker. It never blocks.
+func (d *dispatcher) noteQueued() {
+	d.queued.Store(true)
+	signal(d.wakeups)
+}
+
+func (d *dispatcher) noteHeartbeat(reply store.HeartbeatReply) {
+	d.hostHasRoom.Store(reply.Room)
+	if signal(d.wakeups); reply.Parked {
+		d.noteQueued()
+	}
+}
+
+// run fills free slots until drain ends, and then waits for the jobs in them.
+func (d *dispatcher) run(drain context.Context, life lifetimes, ready func()) error {
+	w := d.worker
+	consumer, err := w.Queue.Consume(w.Slots, w.intake.wake, w.Logger)
 	if err != nil {
 		return err
 	}
 	defer consumer.Close()
+	var taking sync.WaitGroup
+	defer taking.Wait()
+	taking.Go(func() { w.intake.run(drain, life.records, consumer) })
 	parked, stop := w.Queue.Watch(queue.Parked)
 	defer stop()
-	slots := goroutinePool{work: make(chan func())}
-	defer slots.wait()
+	defer d.goroutines.wait()
+	d.life = life
 
 	ready()
-	for drain.Err() == nil {
-		t, ok := w.slotTracker.reserve(consumer.Ready())
-		if !ok {
-			select {
-			case <-drain.Done():
-			case <-w.slotTracker.changed:
-			case <-parked:
-				w.slotTracker.recordParked()
-			}
-			continue
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for draining := drain.Done(); draining != nil || d.pending > 0; {
+		call := func() {}
+		select {
+		case call = <-d.calls:
+		case <-d.wakeups:
+		case <-timer.C:
+		case <-parked:
+			d.queued.Store(true)
+		case <-draining:
+			draining = nil
 		}
-		if delivery := consumer.Take(t.favoured); delivery != nil || t.parked {
-			slots.do(func() { w.claimAndRun(life, t, delivery) })
+		if drain.Err() != nil {
+			w.pause.set(drainPause)
+		}
+		d.scheduler.advance(time.Now())
+		for call(); len(d.calls) > 0; {
+			(<-d.calls)()
+		}
+		if again := d.step(); again.IsZero() {
+			timer.Stop()
 		} else {
-			w.slotTracker.release(false)
+			timer.Reset(time.Until(again))
 		}
 	}
-	w.slotTracker.setPause(drainPause)
 	return nil
 }
 
-// claimAndRun uses one slot: it claims a job, runs it, and only then acknowledges the delivery, if there is one.
-func (w *Worker) claimAndRun(life lifetimes, t reservation, delivery *queue.Delivery) {
-	claim := &store.Claim{Worker: w.ID, Token: job.NewID(), Favoured: t.favoured, Decide: w.decide}
-	switch {
-	case delivery == nil:
-	case delivery.ID.IsZero():
+// freeSlots returns for how many slots it is worth claiming.
+func (d *dispatcher) freeSlots() int {
+	if w := d.worker; !d.hostFull && w.pause.get() == "" && w.leaseIsFresh() && !time.Now().Before(d.retryAt) {
+		return w.Slots - d.scheduler.busy
+	}
+	return 0
+}
+
+// step sends an exchange if one is due. It returns when to call it again if nothing happens, or the zero time for never.
+func (d *dispatcher) step() (again time.Time) {
+	w := d.worker
+	d.lister.stale = d.queued.Swap(false) || d.lister.stale
+	d.hostFull = !d.hostHasRoom.Swap(false) && d.hostFull
+	if due := d.endsSince.Add(maxEndDelay); len(d.ends) > 0 && d.scheduler.busy > runtime.GOMAXPROCS(0) && time.Now().Before(due) && !d.scheduler.idle() {
+		return due
+	}
+
+	ctx, cancel := context.WithTimeout(d.life.records, callTimeout)
+	defer cancel()
+	var picked []*flow
+	if free := d.freeSlots(); free > 0 {
 		var err error
-		claim.Delivered, err = w.recordTask(life.records, delivery)
-		// From here on the job is in Postgres. Were the task to outlive a crash, it could run the job twice.
-		delivery.Done(err)
-	default:
-		claim.Delivered = delivery.ID
-		defer delivery.Done(nil)
+		if again, err = d.lister.refresh(ctx); err != nil {
+			d.backOff(err)
+		} else {
+			picked = d.scheduler.pick(free)
+		}
+	}
+	if len(d.ends)+len(picked) > 0 {
+		d.exchange(ctx, picked)
 	}
 
-	var grant store.Grant
-	err := w.retry(life.work, func(ctx context.Context) (err error) {
-		w.awaitLease(ctx)
-		w.lease.track(claim.Token)
-		grant, err = w.Store.Claim(ctx, claim)
-		return err
-	})
-	if err != nil && life.work.Err() == nil {
-		w.Logger.Error("could not claim a job", "error", err)
+	free := d.freeSlots()
+	w.intake.saturated.Store(free <= 0)
+	for rank, priority := range priorities {
+		if !d.lister.stale && !d.scheduler.tenantWaits(w.RedisTenant, priority) {
+			w.intake.resume(rank)
+		}
 	}
-	w.slotTracker.recordClaim(t, grant)
-	if grant.Parked {
-		var waking sync.WaitGroup // A silent Redis must not delay the job.
-		defer waking.Wait()
-		waking.Go(func() { w.Queue.Wake(life.records, queue.Parked) })
+	switch {
+	case d.retryAt.After(d.scheduler.now):
+		return d.retryAt
+	case free <= 0:
+		return time.Time{}
+	case len(picked) > 0:
+		return d.scheduler.now
 	}
-	// The next task is fetched while the result commits. Postgres frees the slot before it sees that claim.
-	releaseSlot := sync.OnceFunc(func() { w.slotTracker.release(grant.Attempt != nil) })
-	if grant.Attempt != nil {
-		w.awaitLease(life.work)
-		w.runAttempt(life, grant.Attempt, releaseSlot)
-	}
-	w.lease.untrack(claim.Token)
-	releaseSlot()
+	return earliest(again, d.scheduler.restEnd())
+}
 
-	if grant.Attempt != nil {
-		w.wakeWaiters(life.records, store.Change{ID: grant.Attempt.ID, Batch: grant.Attempt.Batch})
-	} else if grant.Rejected != nil {
-		w.Logger.Info("job rejected", "job", grant.Rejected.ID)
-		w.metrics.rejected()
-		w.wakeWaiters(life.records, *grant.Rejected)
+func (d *dispatcher) backOff(err error) {
+	if time.Since(d.retryAt) > callTimeout && d.life.work.Err() == nil {
+		d.worker.Logger.Warn("could not claim a job; trying again", "error", err)
+	}
+	d.retryAt, d.lister.stale = time.Now().Add(retryDelay), true
+}
+
+// exchange commits the waiting ends, and claims a job for each picked slot.
+func (d *dispatcher) exchange(ctx context.Context, picked []*flow) {
+	w := d.worker
+	var (
+		flows  []*flow
+		claims []store.FlowClaim
+		ends   []*store.End
+	)
+	for _, f := range picked {
+		at := slices.Index(flows, f)
+		if at < 0 {
+			at, flows, claims = len(flows), append(flows, f), append(claims, store.FlowClaim{Flow: f.Flow})
+		}
+		token := job.NewID()
+		w.lease.track(token)
+		claims[at].Tokens = append(claims[at].Tokens, token)
+	}
+	for _, s := range d.ends {
+		ends = append(ends, s.end)
+	}
+
+	ended, grants, err := w.Store.Exchange(ctx, d.lister.worker, ends, claims)
+	for _, s := range d.ends {
+		committed := slices.Contains(ended, s.attempt.ID)
+		if s.ended <- committed; committed {
+			d.pending--
+		}
+	}
+	if d.ends = d.ends[:0]; err != nil {
+		d.backOff(err)
+		grants = d.recoverClaims(claims)
+	}
+	for i, grant := range grants {
+		d.takeGrant(flows[i], claims[i].Tokens, grant)
 	}
 }
 
-// recordTask records the job that a task carries, or else why it was rejected. A malformed payload is not
-// stored, since it may hold secrets.
-func (w *Worker) recordTask(ctx context.Context, d *queue.Delivery) (job.ID, error) {
-	s := store.Submission{Job: d.Job}
-	s.Job.Key, s.Job.Priority = d.TaskID, d.Priority
-	refuse := func(reason error) { s.Refusal = fmt.Sprintf("task %.260q was refused: %v", d.TaskID, reason) }
-	switch err := (job.Job{Cmd: ":", Key: d.TaskID}).Validate(); {
-	case err != nil:
-		s.Job.Key = ""
-		refuse(err)
-	case d.Malformed != nil:
-		refuse(d.Malformed)
-	case d.Job.SameTests:
-		refuse(errors.New("same_tests: a task has no job before it"))
-	case len(d.Job.Secrets) > 0:
-		refuse(errors.New("secrets: Redis would hold them in clear; submit with enqueue or the Go client"))
+// recoverClaims finds the jobs that a failed exchange started. If it cannot, the heartbeat closes their attempts as lost.
+func (d *dispatcher) recoverClaims(claims []store.FlowClaim) (grants []store.FlowGrant) {
+	if len(claims) == 0 {
+		return nil
 	}
-	var accepted []store.Accepted
-	err := w.retry(ctx, func(ctx context.Context) (err error) {
-		for {
-			accepted, err = w.Store.Submit(ctx, store.Origin{Tenant: w.RedisTenant, Actor: redisActor},
-				func(yield func(store.Submission, error) bool) { yield(s, nil) })
-			if !errors.Is(err, store.ErrKeyTaken) && !errors.Is(err, store.ErrQueueFull) {
-				return err
-			}
-			// The task's id stays free for another try, or with the job that has it.
-			s.Job.Key = ""
-			refuse(err)
+	w := d.worker
+	if err := w.retry(d.life.work, func(ctx context.Context) (err error) {
+		grants, err = w.Store.RecoverClaims(ctx, d.lister.worker, claims)
+		return err
+	}); err != nil {
+		return make([]store.FlowGrant, len(claims))
+	}
+	return grants
+}
+
+func (d *dispatcher) takeGrant(f *flow, tokens []job.ID, grant store.FlowGrant) {
+	w := d.worker
+	d.scheduler.recordGrant(f, len(tokens), grant)
+	for _, token := range tokens {
+		if !slices.ContainsFunc(grant.Started, func(a *store.Attempt) bool { return a.Token() == token }) {
+			w.lease.untrack(token)
 		}
-	})
-	if err != nil {
-		w.Logger.Error("could not record a task", "task", d.TaskID, "error", err)
-		return job.ID{}, err
 	}
-	if s.Refusal != "" {
-		w.Logger.Warn("task rejected", "job", accepted[0].ID, "reason", s.Refusal)
-		w.metrics.rejected()
+	for _, a := range grant.Started {
+		w.intake.noteStarted(a.ID)
+		d.pending++
+		d.goroutines.do(newSlot(d, f, a).run)
 	}
-	return accepted[0].ID, nil
+	if len(grant.Rejected) > 0 {
+		d.lister.stale = d.lister.stale || f.InWorkspace
+		d.goroutines.do(func() { w.announceRejected(d.life.records, grant.Rejected) })
+	}
+	switch grant.State {
+	case store.FlowHostFull:
+		d.hostFull = true
+	case store.FlowBusy:
+		time.AfterFunc(busyCapDelay, d.noteQueued)
+	case store.FlowUnknown:
+		d.pending++
+		d.goroutines.do(func() { d.decide(f, grant.Question) })
+	}
+}
+
+// decide runs apart from the dispatcher, since it may have to ask the backend.
+func (d *dispatcher) decide(f *flow, question store.Question) {
+	w, began := d.worker, time.Now()
+	ctx, cancel := context.WithTimeout(d.life.work, callTimeout)
+	defer cancel()
+	answer, err := w.Store.Admit(ctx, w.ID, question, w.decide)
+	took := time.Since(began)
+	d.calls <- func() {
+		if d.pending--; err != nil {
+			d.backOff(err)
+		}
+		d.scheduler.recordDecision(f, answer, took)
+	}
 }

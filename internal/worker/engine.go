@@ -58,7 +58,7 @@ func (w *Worker) backendDown(ctx context.Context) bool {
 	err := w.probe(context.WithoutCancel(ctx))
 	if err != nil {
 		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
-		w.slotTracker.setPause(enginePause)
+		w.pause.set(enginePause)
 		w.executor.KeepWarm()
 	}
 	return err != nil

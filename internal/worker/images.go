@@ -15,6 +15,8 @@ const (
 	// admissionMaxAge is how long an admission is kept, so that those for classes no longer asked for do not pile up.
 	admissionMaxAge = 10 * time.Minute
 	hostInterval    = 10 * time.Second
+	// maxMissingChecks bounds the missing images that one refresh looks for, since jobs may name any number.
+	maxMissingChecks = 32
 )
 
 // images remembers what each image's name stands for, which keeps the engine off a job's path.
@@ -54,7 +56,13 @@ func (i *images) refresh(ctx context.Context, withdraw func(age time.Duration) e
 	i.mu.Lock()
 	known := maps.Clone(i.digests)
 	i.mu.Unlock()
-	for name := range known {
+	missing := 0
+	for name, digest := range known { // The order is random, so each missing image has its turn.
+		if digest == "" {
+			if missing++; missing > maxMissingChecks {
+				continue
+			}
+		}
 		digest, err := i.backend.Resolve(ctx, name)
 		if err != nil && !errors.Is(err, executor.ErrNoImage) {
 			return err
@@ -82,12 +90,12 @@ func (i *images) refresh(ctx context.Context, withdraw func(age time.Duration) e
 func (w *Worker) maintainHost(ctx context.Context) {
 	var last time.Time
 	w.repeat(ctx, time.Second, nil, func(ctx context.Context) error {
-		if paused := w.slotTracker.pauseReason() == enginePause; paused {
+		if paused := w.pause.get() == enginePause; paused {
 			if err := w.probe(ctx); err != nil {
 				return err
 			}
 			w.Logger.Info("the backend answers again")
-			w.slotTracker.resume(enginePause)
+			w.pause.lift(enginePause)
 		} else if time.Since(last) < min(hostInterval, w.Lease) {
 			return nil
 		}

@@ -87,10 +87,12 @@ func (l *lease) canReap(length time.Duration) bool {
 	return time.Since(l.renewed) <= length/2 && time.Since(l.healthySince) >= length
 }
 
-// awaitLease returns once half of the lease is left, or ctx ends. A program that started with less, as after
-// an outage, could be killed at once.
+// leaseIsFresh reports whether half of the lease is left. A program that started with less, as after an outage,
+// could be killed at once.
+func (w *Worker) leaseIsFresh() bool { return time.Until(w.lease.deadline()) >= w.Lease/2 }
+
 func (w *Worker) awaitLease(ctx context.Context) {
-	for time.Until(w.lease.deadline()) < w.Lease/2 && ctx.Err() == nil {
+	for !w.leaseIsFresh() && ctx.Err() == nil {
 		time.Sleep(20 * time.Millisecond)
 	}
 }
@@ -111,7 +113,7 @@ func (w *Worker) heartbeat(ctx context.Context) error {
 		return err
 	}
 	w.lease.renew(asked, w.Lease, reply)
-	w.slotTracker.recordHeartbeat(reply)
+	w.dispatcher.noteHeartbeat(reply)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, id := range reply.Cancelled {

@@ -25,6 +25,7 @@ const (
 type recorder struct {
 	ctx     context.Context //nolint:containedctx // The Sink's methods take none.
 	worker  *Worker
+	slot    *slot
 	attempt *store.Attempt
 	kill    context.CancelCauseFunc
 
@@ -40,10 +41,10 @@ type recorder struct {
 	err error
 }
 
-func newRecorder(ctx context.Context, w *Worker, a *store.Attempt, kill context.CancelCauseFunc) *recorder {
-	r := &recorder{ctx: ctx, worker: w, attempt: a, kill: kill}
+func newRecorder(ctx context.Context, w *Worker, s *slot, kill context.CancelCauseFunc) *recorder {
+	r := &recorder{ctx: ctx, worker: w, slot: s, attempt: s.attempt, kill: kill}
 	r.drained = sync.NewCond(&r.mu)
-	if a.Number > 1 {
+	if s.attempt.Number > 1 {
 		r.Output(job.PhaseRun, job.Restart, nil)
 	}
 	return r
@@ -122,7 +123,7 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 
 	r.mu.Lock()
 	report, err := r.pending, r.err
-	report.Outcome, report.Loss, report.Files, report.InLine = end.Outcome, end.Loss, end.Files, end.InLine
+	report.Outcome, report.Loss, report.Files = end.Outcome, end.Loss, end.Files
 	if r.timer != nil {
 		r.timer.Stop()
 	}
@@ -131,6 +132,9 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 	r.mu.Unlock()
 	if err != nil || report.Empty() {
 		return false, err
+	}
+	if end := store.NewEnd(r.attempt, report); end != nil && r.slot.finish(end) {
+		return true, nil
 	}
 
 	err = r.worker.retry(r.ctx, func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, report) })

@@ -46,6 +46,8 @@ type Config struct {
 	RedisTenant string
 	// Lease is how long a silent worker keeps its jobs. All workers of a fleet must agree on it.
 	Lease time.Duration
+	// UnrunnableAfter is how long a job that every worker passes waits before it is rejected.
+	UnrunnableAfter time.Duration
 
 	Store   *store.Store
 	Queue   *queue.Queue
@@ -56,11 +58,13 @@ type Config struct {
 // Worker is one process's share of the fleet.
 type Worker struct {
 	Config
-	executor    *executor.Executor
-	images      *images
-	lease       *lease
-	slotTracker *slotTracker
-	metrics     *metrics
+	executor   *executor.Executor
+	images     *images
+	lease      *lease
+	pause      pause
+	intake     *intake
+	dispatcher *dispatcher
+	metrics    *metrics
 	// lastOutage is when the backend last went away, if it has.
 	lastOutage atomic.Pointer[time.Time]
 
@@ -76,10 +80,10 @@ func New(config Config) *Worker {
 	config.Pool.Logger = config.Logger
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
-		lease: newLease(), slotTracker: newSlotTracker(config.Slots), running: map[job.ID]*running{},
+		lease: newLease(), running: map[job.ID]*running{},
 		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
 	}
-	w.metrics = newMetrics(w)
+	w.metrics, w.intake, w.dispatcher = newMetrics(w), newIntake(w), newDispatcher(w)
 	return w
 }
 
@@ -99,14 +103,14 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	maintenance, endMaintenance := context.WithCancel(records)
 	background.Go(func() { w.keepLease(maintenance) })
 	background.Go(func() { w.repeat(maintenance, w.Lease/heartbeatsPerLease, nil, w.reap) })
-	background.Go(func() { w.repairQueues(maintenance) })
+	background.Go(func() { w.repeat(maintenance, min(w.Lease, w.UnrunnableAfter), nil, w.rejectUnrunnable) })
 
 	var err error
 	if w.Slots > 0 {
 		background.Go(func() { w.maintainHost(maintenance) })
 		background.Go(func() { w.maintainWorkspaces(maintenance) })
 		background.Go(func() { w.watchEngine(maintenance) })
-		err = w.dispatch(drain, lifetimes{abort, records}, ready)
+		err = w.dispatcher.run(drain, lifetimes{abort, records}, ready)
 	} else {
 		ready()
 		<-drain.Done()
@@ -134,7 +138,7 @@ func (w *Worker) Ready() error {
 	if !time.Now().Before(w.lease.deadline()) {
 		return errors.New("the worker has no lease; Postgres does not answer")
 	}
-	if pause := w.slotTracker.pauseReason(); pause != "" {
+	if pause := w.pause.get(); pause != "" {
 		return errors.New(pause)
 	}
 	return nil
@@ -143,7 +147,7 @@ func (w *Worker) Ready() error {
 func (w *Worker) identity() store.Worker {
 	return store.Worker{
 		ID: w.ID, Host: w.Host, Backend: w.Backend.Describe(), Version: w.Version, Slots: w.Slots, Memory: w.Memory,
-		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.slotTracker.pauseReason(), Strays: w.lease.unknownTokens(),
+		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.pause.get(), Strays: w.lease.unknownTokens(),
 	}
 }
 

@@ -1,3 +1,6 @@
+-- Released programs may be running. Taking these first, in the order in which jobs do, makes a deadlock unlikely.
+LOCK sandtrail.jobs, sandtrail.live, sandtrail.offers;
+
 -- Workspaces get an advisory lock number of their own. The sealer keeps the one that they shared, since
 -- released workers name it. internal/lib/pglock lists all numbers.
 DO $$

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	full = flag.Bool("full", false, "run the long form, with the default lease and a Docker engine of its own")
+	full = flag.Bool("full", false, "run the long form, with 50,000 jobs and a Docker engine of its own")
 	seed = flag.Uint64("seed", 1, "decides the jobs, and the order and length of the faults")
 )
 
@@ -54,6 +54,8 @@ type run struct {
 	expected map[job.ID]*expectation
 	// slowest is the longest that a lost worker's job took to start again.
 	slowest time.Duration
+	// undisturbed counts the attempts that no fault was near.
+	undisturbed int
 }
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -64,7 +66,7 @@ func TestChaos(t *testing.T) {
 	if *full {
 		plan = append(plan, engineFaults...)
 		plan = append(plan, plan...)
-		wave = 5000/len(plan) + 1
+		wave = 50_000/len(plan) + 1
 	}
 	r.random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 	// The jobs are drawn first, so that no timing can change them.
@@ -78,6 +80,9 @@ func TestChaos(t *testing.T) {
 		r.submit(waves[i], r.tenants[i%len(r.tenants)])
 		proof := f.strike(r)
 		t.Logf("%4.0fs  %s: %s", time.Since(began).Seconds(), f.name, proof)
+		if *full {
+			r.finishWave()
+		}
 	}
 	r.await("every job's end", "SELECT FROM sandtrail.live HAVING count(*) = 0")
 	took := time.Since(began)
@@ -92,8 +97,29 @@ func TestChaos(t *testing.T) {
 	r.checkNothingIsLeft()
 	t.Logf("seed %d: %d jobs and %d faults in %v; a lost worker's jobs started again within %v of a %v lease",
 		*seed, len(r.expected), len(plan), took.Round(time.Second), r.slowest.Round(100*time.Millisecond), r.lease)
-	if *full && r.slowest > 15*time.Second {
-		t.Error("that is past the promised 15 s")
+	if *full && r.slowest > 5*time.Second {
+		t.Error("that is past the promised 5 s")
+	}
+	if *full {
+		t.Logf("%d attempts ran between faults", r.undisturbed)
+	}
+}
+
+// finishWave lets the queued jobs end. Any attempt that starts once the fault is a lease in the past, and is lost, is lost falsely.
+func (r *run) finishWave() {
+	calm := time.Now().Add(r.lease)
+	for left := -1; left != 0; {
+		before := left
+		testenv.Await(r.t, "the end of a job", func() bool {
+			time.Sleep(200 * time.Millisecond)
+			left = testenv.Query[int](r.t, r.Store, "SELECT count(*) FROM sandtrail.live")
+			return left != before
+		})
+	}
+	const since = " FROM audit.executions WHERE started_at > $1"
+	r.undisturbed += testenv.Query[int](r.t, r.Store, "SELECT count(*)"+since, calm)
+	if lost := testenv.Query[[]string](r.t, r.Store, "SELECT array_agg(message)"+since+" AND status = 'lost'", calm); len(lost) > 0 {
+		r.t.Errorf("attempts were lost with no fault: %q", lost)
 	}
 }
 
@@ -107,7 +133,7 @@ func newRun(t *testing.T) *run {
 		"SANDTRAIL_LEDGER_KEY=" + key, "SANDTRAIL_LEDGER_PUBLIC_KEY=" + key + ".pub", "SANDTRAIL_LEDGER_CHECKPOINTS=" + t.TempDir(),
 	}
 	if *full {
-		r.lease, r.engine = 10*time.Second, fault.NewEngine(t, "sandtrail/bash")
+		r.engine = fault.NewEngine(t, "sandtrail/bash")
 		variables = append(variables, "DOCKER_HOST="+r.engine.Host, "SANDTRAIL_POOL_WARM=bash")
 	}
 	r.Rig = fault.Adopt(t, r.postgres.URL, r.redis.URL, append(variables, "SANDTRAIL_LEASE="+r.lease.String())...)

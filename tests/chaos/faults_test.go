@@ -137,19 +137,20 @@ func (r *run) flushRedis() string {
 	testenv.Must(r.t, err)
 	server := redis.NewClient(options)
 	defer server.Close()
-	// The anchor's task may have been parked, so this waits until some task is there.
-	for {
-		_, done := r.anchor()
-		var tasks *redis.StringSliceCmd
-		_, err = server.TxPipelined(r.t.Context(), func(pipe redis.Pipeliner) error {
-			tasks = pipe.Keys(r.t.Context(), "asynq:*:t:*")
-			return pipe.FlushAll(r.t.Context()).Err()
-		})
-		testenv.Must(r.t, err)
-		if done(); len(tasks.Val()) > 0 {
-			return fmt.Sprint(len(tasks.Val()), " tasks dropped")
-		}
+	// A worker takes a task at once unless it is cut off, so the link is stalled until the flush.
+	r.redisLink.Stall()
+	defer r.redisLink.Mend()
+	_, done := r.anchor()
+	defer done()
+	var keys *redis.StringSliceCmd
+	_, err = server.TxPipelined(r.t.Context(), func(pipe redis.Pipeliner) error {
+		keys = pipe.Keys(r.t.Context(), "asynq:*:t:*")
+		return pipe.FlushAll(r.t.Context()).Err()
+	})
+	if testenv.Must(r.t, err); len(keys.Val()) == 0 {
+		r.t.Error("there was no task")
 	}
+	return fmt.Sprint(len(keys.Val()), " tasks dropped")
 }
 
 func (r *run) restart(server *fault.Server, signal syscall.Signal) string {

@@ -1,5 +1,5 @@
 .PHONY: chaos
 SEED ?= 1
 
-chaos: setup ## Run 5,000 jobs on three workers under every fault, as root; SEED=N picks another run
-	go test -count=1 -v -timeout 20m ./tests/chaos -args -full -seed $(SEED)
+chaos: setup ## Run 50,000 jobs on three workers under every fault, as root; SEED=N picks another run
+	go test -count=1 -v -timeout 60m ./tests/chaos -args -full -seed $(SEED)

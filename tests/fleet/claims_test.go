@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -28,10 +29,12 @@ func register(t testing.TB, db *store.Store, host string, slots int, memory job.
 }
 
 func newClaim(worker, delivered job.ID) *store.Claim {
-	return &store.Claim{Worker: worker, Token: job.NewID(), Delivered: delivered, Decide: func(_ context.Context, needs store.Needs) (store.Offer, error) {
-		limits := needs.Limits.WithDefaults(job.Limits{})
-		return store.Offer{Answer: store.Run, Limits: limits, Memory: limits.Memory}, nil
-	}}
+	return &store.Claim{Worker: worker, Token: job.NewID(), Delivered: delivered, Decide: admitAll}
+}
+
+func admitAll(_ context.Context, needs store.Requirements) (store.Admission, error) {
+	limits := needs.Limits.WithDefaults(job.Limits{})
+	return store.Admission{Answer: store.Run, Limits: limits, Memory: limits.Memory}, nil
 }
 
 // A lock keeps any claim from recording its start until all of them are under way. Unless they take turns,
@@ -180,6 +183,7 @@ func TestAnAttemptThatItsWorkerNeverHeardOfIsLost(t *testing.T) {
 	t.Parallel()
 	r := fault.NewRig(t, patient)
 	w := r.Join("a", "2")
+	w.Signal(syscall.SIGSTOP)
 	accepted, err := r.Store.Submit(t.Context(), store.Origin{Tenant: "default", Actor: "tester"},
 		func(yield func(store.Submission, error) bool) {
 			yield(store.Submission{Job: job.Job{Cmd: "echo 0"}}, nil)
@@ -188,6 +192,7 @@ func TestAnAttemptThatItsWorkerNeverHeardOfIsLost(t *testing.T) {
 	_, err = r.Store.Claim(t.Context(), newClaim(w.ID, accepted[0].ID))
 	testenv.Must(t, err)
 	testenv.Must(t, r.Store.WithdrawOffers(t.Context(), w.ID, 0))
+	w.Signal(syscall.SIGCONT)
 	wantEchoes(r, []job.ID{accepted[0].ID})
 	wantHistory(r, accepted[0].ID, "a:lost a:succeeded")
 }

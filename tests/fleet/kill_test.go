@@ -60,20 +60,17 @@ func killWhileTheBoxIsMade(r *fault.Rig, j job.Job) job.ID {
 func killBeforeTheAcknowledgement(r *fault.Rig, j job.Job) job.ID {
 	redis, through := r.RedisLink()
 	victim := r.Join("victim", "1", through)
-	release := hold(r, "LOCK sandtrail.results IN SHARE MODE")
-	id := r.Submit(j)
-	awaitSQL(r, "a blocked result", "SELECT"+blocked, "report")
 	redis.Stall()
-	release()
+	id := r.Submit(j)
 	r.Result(id)
 	victim.Kill()
 	redis.Cut()
 
-	// asynq would deliver the task again in a minute or two.
+	// The job's task is still to come, and here is a second one.
 	q, err := queue.Open(r.RedisURL)
 	testenv.Must(r.T, err)
 	defer q.Close()
-	if state, err := q.State(r.T.Context(), id, job.Normal); state != queue.Stuck {
+	if state, err := q.State(r.T.Context(), id, job.Normal); err != nil || state == queue.Missing {
 		r.T.Fatalf("the task's state is %v, %v", state, err)
 	}
 	testenv.Must(r.T, q.Enqueue(r.T.Context(), id, job.High))
@@ -90,13 +87,13 @@ func TestAWorkerKilledAtEachStep(t *testing.T) {
 		history  string
 		status   job.Status
 	}{
-		"task taken":             {killInside("claim", "executions", false), 1, "heir:succeeded", job.Succeeded},
-		"start committed":        {killInside("claim", "executions", true), 2, again, job.Succeeded},
+		"task taken":             {killInside("start_jobs", "executions", false), 1, "heir:succeeded", job.Succeeded},
+		"start committed":        {killInside("start_jobs", "executions", true), 2, again, job.Succeeded},
 		"box half made":          {killWhileTheBoxIsMade, 2, again, job.Succeeded},
 		"output unsent":          {killInside("report", "chunks", false), 2, again, job.Succeeded},
-		"result unsent":          {killInside("report", "results", false), 2, again, job.Succeeded},
-		"only result unsent":     {killInside("report", "results", false), 1, "victim:lost", job.Error},
-		"result being committed": {killInside("report", "results", true), 2, "victim:succeeded", job.Succeeded},
+		"result unsent":          {killInside("finish_jobs", "results", false), 2, again, job.Succeeded},
+		"only result unsent":     {killInside("finish_jobs", "results", false), 1, "victim:lost", job.Error},
+		"result being committed": {killInside("finish_jobs", "results", true), 2, "victim:succeeded", job.Succeeded},
 		"task unacknowledged":    {killBeforeTheAcknowledgement, 2, "victim:succeeded", job.Succeeded},
 	} {
 		tests[name] = func(t *testing.T) {
@@ -203,7 +200,7 @@ func frozenInsideATransaction(t *testing.T) {
 	victim := r.Join("a", "1")
 	release := hold(r, "LOCK sandtrail.executions IN SHARE MODE")
 	id := r.Submit(job.Job{Cmd: "echo 0", Stdin: strings.Repeat("x", 16<<20)})
-	awaitSQL(r, "a blocked claim", "SELECT"+blocked, "claim")
+	awaitSQL(r, "a blocked claim", "SELECT"+blocked, "start_jobs")
 	victim.Signal(syscall.SIGSTOP)
 	release()
 	awaitSQL(r, "a stalled answer", "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'ClientWrite'")

@@ -106,7 +106,7 @@ func TestTenantCaps(t *testing.T) {
 	}
 	awaitReason(r, "the tenant is at its cap of 0 running")
 	wantEchoes(r, echoes(t, r.Client, 8, job.Job{}))
-	want := `{"name":"small","max_running":0,"max_queued":8,"own_caps":true,"running":0,"queued":8}`
+	want := `{"name":"small","max_running":0,"max_queued":8,"own_caps":true,"running":0,"queued":8,"weight":1}`
 	if list := r.OK("worker", "tenants", "--json"); !strings.Contains(list, want) {
 		t.Errorf("the tenants are %s", list)
 	}
@@ -122,7 +122,7 @@ func TestTenantCaps(t *testing.T) {
 		t.Errorf("the tenants are %s", list)
 	}
 	for args, message := range map[string]string{
-		"unset small": "no caps of its own", "set small": "max-running", "set small --max-queued -1": "whole number",
+		"unset small": "no caps or weight of its own", "set small": "max-running", "set small --max-queued -1": "whole number",
 	} {
 		if out := r.Run("worker", strings.Fields("tenants "+args)...); out.Code == 0 || !strings.Contains(out.Stderr, message) {
 			t.Errorf("tenants %s gave %+v", args, out)

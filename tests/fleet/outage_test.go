@@ -86,7 +86,8 @@ func TestRedisFaults(t *testing.T) {
 func TestPostgresFaults(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]func(*testing.T){
-		"crashed": postgresCrashes, "silent": postgresFallsSilent, "commit refused": postgresRefusesToCommit, "output held": outputIsHeldBack,
+		"crashed": postgresCrashes, "silent": postgresFallsSilent, "commit refused": postgresRefusesToCommit,
+		"answer lost": claimAnswerIsLost, "output held": outputIsHeldBack,
 	})
 }
 
@@ -123,16 +124,35 @@ func postgresFallsSilent(t *testing.T) {
 	w := r.Join("a", "2", through)
 	running := sleep(r, job.Job{}).up()
 	wantEchoes(r, echoes(t, r.Client, 1, job.Job{})) // This leaves a warm box.
-	link.Stall()
+	release := hold(r, "LOCK sandtrail.executions IN SHARE MODE")
 	next := sleep(r, job.Job{})
-	testenv.Await(t, "the job's claim to be held back", func() bool { return link.Holds(next.ID[:]) || link.Holds([]byte(next.String())) })
+	awaitSQL(r, "a blocked claim", "SELECT"+blocked, "start_jobs")
 	link.Cut()
+	testenv.Query[int](t, r.Store, "SELECT count(pg_terminate_backend(pid, 60000))"+blocked, "start_jobs")
+	release()
 	awaitFailedClaim(w, next)
 	link.Mend()
 	next.up().cancel()
 	running.cancel()
 	wantHistory(r, running.ID, "a:cancelled")
 	wantHistory(r, next.ID, "a:cancelled")
+}
+
+// The claim commits, and its answer is lost. The worker finds the job that it started, and runs it once.
+func claimAnswerIsLost(t *testing.T) {
+	r := fault.NewRig(t, "SANDTRAIL_LEASE=30s")
+	link, through := r.PostgresLink()
+	r.Join("a", "1", through)
+	release := hold(r, "LOCK sandtrail.executions IN SHARE MODE")
+	ids := echoes(t, r.Client, 1, job.Job{Attempts: 1})
+	awaitSQL(r, "a blocked claim", "SELECT"+blocked, "start_jobs")
+	link.Stall()
+	release()
+	awaitHistory(r, ids[0], "a:running")
+	link.Cut()
+	link.Mend()
+	wantEchoes(r, ids)
+	wantHistory(r, ids[0], "a:succeeded")
 }
 
 // Postgres answers a claim with the job before it commits. A worker must not start the job on that answer alone.
@@ -162,7 +182,7 @@ func awaitFailedClaim(w fault.Worker, s sleeper) {
 	t := s.rig.T
 	t.Helper()
 	testenv.Await(t, "the claim to fail", func() bool {
-		failed := strings.Contains(w.Stderr(), `trying again" error="claim a job`)
+		failed := strings.Contains(w.Stderr(), `trying again" error="end and claim jobs`)
 		if len(s.programs()) > 0 {
 			t.Fatal("a job started unrecorded")
 		}

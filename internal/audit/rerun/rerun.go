@@ -82,7 +82,7 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 	if err != nil {
 		return job.ID{}, err
 	}
-	_ = q.Enqueue(ctx, accepted[0].ID, accepted[0].Priority) // Workers enqueue any job that Redis lacks.
+	_ = q.Enqueue(ctx, accepted[0].ID, accepted[0].Priority) // Workers also find queued jobs in Postgres.
 	return accepted[0].ID, nil
 }
 

@@ -14,12 +14,16 @@ const (
 	QueueCap Class = 1398030338
 	// Host, by host, orders the claims of a host's workers.
 	Host Class = 1398030339
-	// RunningCap orders the starts of jobs whose tenant has a cap on running jobs.
+	// RunningCap, by tenant, orders the starts of a tenant that has a cap on running jobs.
 	RunningCap Class = 1398030340
 	// Sealer, with the key 0, lets one worker at a time seal the ledger.
 	Sealer Class = 1398030341
 	// Workspace, by tenant and name, orders the opening and closing of a workspace.
 	Workspace Class = 1398030342
+	// CapChange, with the key 0, is shared by claims, and taken alone to change a cap.
+	CapChange Class = 1398030343
+	// Unrunnable, with the key 0, lets one worker at a time reject the jobs that none can run.
+	Unrunnable Class = 1398030344
 )
 
 // The one-key locks.

@@ -2,7 +2,6 @@
 package fault
 
 import (
-	"bytes"
 	"net"
 	"sync"
 	"testing"
@@ -22,8 +21,6 @@ type Link struct {
 	budget  int
 	conns   map[net.Conn]bool
 	stopped int
-	// held has the write that waits for each connection.
-	held map[net.Conn][]byte
 }
 
 type linkState int
@@ -39,7 +36,7 @@ func NewLink(t testing.TB, network, listen, server string) *Link {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), network, listen)
 	testenv.Must(t, err)
-	l := &Link{Address: listener.Addr().String(), conns: map[net.Conn]bool{}, held: map[net.Conn][]byte{}}
+	l := &Link{Address: listener.Addr().String(), conns: map[net.Conn]bool{}}
 	l.changed = sync.NewCond(&l.mu)
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
@@ -77,18 +74,6 @@ func (l *Link) Stalled() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.state == stalled
-}
-
-// Holds reports whether a write that is being held back contains the data.
-func (l *Link) Holds(data []byte) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, write := range l.held {
-		if bytes.Contains(write, data) {
-			return true
-		}
-	}
-	return false
 }
 
 // Cut closes every connection, with what was held back, and refuses new ones.
@@ -150,25 +135,23 @@ func (l *Link) pump(to, from net.Conn, toServer bool) {
 	buffer := make([]byte, 16<<10)
 	for {
 		n, err := from.Read(buffer)
-		l.pass(to, buffer[:n], toServer)
+		l.pass(n, toServer)
 		if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {
 			return
 		}
 	}
 }
 
-func (l *Link) pass(to net.Conn, write []byte, toServer bool) {
+func (l *Link) pass(size int, toServer bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if toServer && l.budget > 0 {
-		if l.budget -= len(write); l.budget <= 0 {
+		if l.budget -= size; l.budget <= 0 {
 			l.state = stalled
 		}
 	}
 	if l.state == stalled {
 		l.stopped++
-		l.held[to] = write
-		defer delete(l.held, to)
 	}
 	for l.state == stalled {
 		l.changed.Wait()

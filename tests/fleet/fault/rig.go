@@ -18,7 +18,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Lease is shorter than the default, to keep tests quick, and long enough for a loaded machine.
+// Lease is the default one.
 const Lease = 4 * time.Second
 
 // Rig is a fleet that cleans up after the workers that a test kills.

@@ -1,0 +1,28 @@
+-- grant_roles runs one function for each version of the schema, so that a version lists only the rights that it adds.
+ALTER FUNCTION sandtrail.grant_roles RENAME TO grant_v1_roles;
+
+CREATE FUNCTION sandtrail.grant_roles()
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r record;
+    f regprocedure;
+BEGIN
+    PERFORM sandtrail.grant_v1_roles();
+    FOR r IN SELECT * FROM (VALUES
+        ('sandtrail_producer', 'sandtrail.weights', '{}'::name[]),
+        ('sandtrail_api', 'sandtrail.weights', '{}'),
+        ('sandtrail_reader', 'sandtrail.weights', '{}'),
+        ('sandtrail_worker', 'sandtrail.weights',
+            '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable}')
+    ) AS wanted(name, tables, functions) WHERE to_regrole(name) IS NOT NULL LOOP
+        EXECUTE format('GRANT SELECT ON %s TO %I', r.tables, r.name);
+        FOR f IN SELECT oid FROM pg_proc WHERE pronamespace = 'sandtrail'::regnamespace AND proname = ANY (r.functions) LOOP
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %I', f, r.name);
+        END LOOP;
+    END LOOP;
+    IF to_regproc('sandtrail.grant_content_roles') IS NOT NULL THEN
+        PERFORM sandtrail.grant_content_roles();
+    END IF;
+END $$;
+
+SELECT sandtrail.grant_roles();
