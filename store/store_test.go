@@ -20,16 +20,16 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// desk plays producer and worker on one database.
-type desk struct {
+// fixture plays producer and worker on one database.
+type fixture struct {
 	*store.Store
 	t      *testing.T
 	worker job.ID
 }
 
-func newDesk(t *testing.T) desk {
+func newFixture(t *testing.T) fixture {
 	t.Parallel()
-	d := desk{testenv.Store(t, testenv.Database(t)), t, job.NewID()}
+	d := fixture{testenv.Store(t, testenv.Database(t)), t, job.NewID()}
 	_, err := d.Heartbeat(t.Context(), store.Worker{ID: d.worker, Host: "host", Slots: 100, Memory: job.GiB}, time.Hour)
 	testenv.Must(t, err)
 	return d
@@ -45,33 +45,33 @@ func all(jobs ...job.Job) iter.Seq2[store.Submission, error] {
 	}
 }
 
-func (d desk) try(tenant string, jobs ...job.Job) ([]store.Accepted, error) {
+func (d fixture) try(tenant string, jobs ...job.Job) ([]store.Accepted, error) {
 	return d.Submit(d.t.Context(), store.Origin{Tenant: tenant, Actor: "tester"}, all(jobs...))
 }
 
-func (d desk) submit(j job.Job) job.ID {
+func (d fixture) submit(j job.Job) job.ID {
 	accepted, err := d.try("tenant", j)
 	testenv.Must(d.t, err)
 	return accepted[0].ID
 }
 
-func (d desk) newClaim(id job.ID) *store.Claim {
+func (d fixture) newClaim(id job.ID) *store.Claim {
 	return &store.Claim{Worker: d.worker, Delivered: id, Decide: func(context.Context, store.Requirements) (store.Admission, error) {
 		return store.Admission{Answer: store.Run, ImageDigest: "sha256:image", Memory: job.MiB}, nil
 	}}
 }
 
-func (d desk) claim(id job.ID) *store.Attempt {
+func (d fixture) claim(id job.ID) *store.Attempt {
 	grant, err := d.Claim(d.t.Context(), d.newClaim(id))
 	testenv.Must(d.t, err)
 	return grant.Attempt
 }
 
-func (d desk) end(a *store.Attempt, status job.Status, output ...job.Event) {
+func (d fixture) end(a *store.Attempt, status job.Status, output ...job.Event) {
 	testenv.Must(d.t, d.Report(d.t.Context(), a, store.Report{Output: output, Outcome: &job.Outcome{Status: status}}))
 }
 
-func (d desk) result(id job.ID) job.Result {
+func (d fixture) result(id job.ID) job.Result {
 	for result, err := range d.Results(d.t.Context(), "", []job.ID{id}, false) {
 		testenv.Must(d.t, err)
 		return result
@@ -106,7 +106,7 @@ func TestWorkersMayMigrateTogether(t *testing.T) {
 
 // Keys are matched by this hash, so it must be the same in every release.
 func TestSpecHashNeverChanges(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	id := d.submit(job.Job{
 		Runtime: "python", Code: "print(1)", Args: []string{"<a>"}, Env: map[string]string{"B": "é", "A": ""}, Stdin: "\xff",
 		Limits: job.Limits{Wall: job.Duration(time.Second), Memory: job.GiB}, Isolation: job.Fresh, Labels: map[string]string{"a": "b"},
@@ -123,7 +123,7 @@ func TestSpecHashNeverChanges(t *testing.T) {
 }
 
 func TestKeys(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	keyed := job.Job{Cmd: "true", Key: "k"}
 	ids := make([]job.ID, 8)
 	var producers sync.WaitGroup
@@ -159,7 +159,7 @@ func TestKeys(t *testing.T) {
 }
 
 func TestALargeSubmissionIsAllOrNothing(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	jobs := make([]job.Job, 1200)
 	for i := range jobs {
 		jobs[i] = job.Job{Cmd: fmt.Sprint("echo ", i)}
@@ -180,7 +180,7 @@ func TestALargeSubmissionIsAllOrNothing(t *testing.T) {
 }
 
 func TestAClaimOrReportSentTwiceCountsOnce(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	id := d.submit(job.Job{Cmd: "true"})
 	claim := d.newClaim(id)
 	first, err := d.Claim(t.Context(), claim)
@@ -202,7 +202,7 @@ func TestAClaimOrReportSentTwiceCountsOnce(t *testing.T) {
 }
 
 func TestCancelIsFinal(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	queued, running := d.submit(job.Job{Cmd: "true"}), d.submit(job.Job{Cmd: "true"})
 	attempt := d.claim(running)
 	_, err := d.Cancel(t.Context(), "tester", []job.ID{queued, running})
@@ -214,7 +214,7 @@ func TestCancelIsFinal(t *testing.T) {
 }
 
 func TestTheResultShowsTheLastAttempt(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	id := d.submit(job.Job{Cmd: "true"})
 	lost := store.Report{Output: []job.Event{stdout("first")}, Loss: &store.Loss{Reason: "gone\x00", Spend: true}}
 	testenv.Must(t, d.Report(t.Context(), d.claim(id), lost))
@@ -233,7 +233,7 @@ func TestTheResultShowsTheLastAttempt(t *testing.T) {
 }
 
 func TestAlteredCodeDoesNotRun(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	id := d.submit(job.Job{Cmd: "true"})
 	testenv.Query[int](t, d.Store, "UPDATE sandtrail.blobs SET data = 'false' RETURNING 1")
 	if d.claim(id).Unreadable == nil {
@@ -242,7 +242,7 @@ func TestAlteredCodeDoesNotRun(t *testing.T) {
 }
 
 func TestOutputIsCutOnlyAtCharacters(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	const half = 512 << 10
 	rapid.Check(t, func(t *rapid.T) {
 		unit := rapid.StringN(1, 4, -1).Draw(t, "unit")

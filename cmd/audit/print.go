@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -17,7 +18,7 @@ import (
 func printJSON(value any) error {
 	line, err := json.Marshal(value)
 	if err == nil {
-		_, err = os.Stdout.Write(append(cli.EscapeJSON(line), '\n'))
+		_, err = os.Stdout.Write(append(escape.JSON(line), '\n'))
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
-	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -35,6 +35,6 @@ input and output. It is a copy, which no erasure can reach.`,
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(*output, append(cli.EscapeJSON(text), '\n'), 0o600)
+		return os.WriteFile(*output, append(escape.JSON(text), '\n'), 0o600)
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
-	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 )
 
 // removalPrinter prints the outcome of erasing or purging each job, and counts the outcomes.
@@ -51,6 +51,6 @@ func (f *removalPrinter) print(r erasure.Removal) error {
 	for _, kept := range r.Kept {
 		parts = append(parts, fmt.Sprintf("its %s is kept, since job %s has the same", kept.Role, kept.By))
 	}
-	_, err := fmt.Printf("%s  %s\n", r.Job, cli.Escape(strings.Join(parts, "; ")))
+	_, err := fmt.Printf("%s  %s\n", r.Job, escape.Text(strings.Join(parts, "; ")))
 	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -48,7 +49,7 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 		streams := [2]io.Writer{os.Stdout, os.Stderr}
 		for i, file := range []*os.File{os.Stdout, os.Stderr} {
 			if cli.IsTerminal(file) && !*raw {
-				plain := &cli.EscapingWriter{Out: file}
+				plain := &escape.Writer{Out: file}
 				defer plain.Close()
 				streams[i] = plain
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -115,7 +116,7 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 
 func printReport(r ledger.Report, whole bool) {
 	for _, problem := range r.Problems {
-		fmt.Println(cli.Escape(problem.String()))
+		fmt.Println(escape.Text(problem.String()))
 	}
 	if more := r.ProblemCount - int64(len(r.Problems)); more > 0 {
 		fmt.Printf("and %d more problems\n", more)
@@ -133,7 +134,7 @@ func printReport(r ledger.Report, whole bool) {
 	}
 	fmt.Println(".")
 	if r.Checkpoint.Origin != "" {
-		fmt.Println("Checkpoint:", cli.Escape(r.Checkpoint.String()))
+		fmt.Println("Checkpoint:", escape.Text(r.Checkpoint.String()))
 	}
 	if r.Outside == 0 {
 		cli.Notify("No checkpoint from outside the database was given, so a rollback would not show; see --checkpoint.")
@@ -142,7 +143,7 @@ func printReport(r ledger.Report, whole bool) {
 
 func printBreaks(c ledger.Checkpoint) {
 	for i, head := range c.Abandoned {
-		fmt.Printf("Break %d: an operator started a new log after a restore, and abandoned the checkpoint %s\n", i+1, cli.Escape(head.String()))
+		fmt.Printf("Break %d: an operator started a new log after a restore, and abandoned the checkpoint %s\n", i+1, escape.Text(head.String()))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -53,7 +54,7 @@ func (b *fileSet) addFolder(dir string) error {
 	}
 	return fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		local := filepath.Join(dir, path)
-		skip := func(reason string) { cli.Notify("enqueue: left out %s: %s", cli.Escape(local), reason) }
+		skip := func(reason string) { cli.Notify("enqueue: left out %s: %s", escape.Text(local), reason) }
 		switch {
 		case err != nil:
 			return fmt.Errorf("read %s: %w", dir, err)

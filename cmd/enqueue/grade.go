@@ -16,6 +16,7 @@ import (
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -151,7 +152,7 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 		return err
 	}
 	for _, note := range p.Notes {
-		cli.Notify("%s", cli.Escape(note))
+		cli.Notify("%s", escape.Text(note))
 	}
 	submissions := p.Examples
 	if len(paths) > 0 {
@@ -207,6 +208,6 @@ func inferTimeLimit(p *grade.Problem, timed []grade.Row) job.Duration {
 		return grade.DefaultTimeLimit
 	}
 	took := time.Duration(slowest.Slowest()) * time.Millisecond
-	cli.Notify("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, cli.Escape(slowest.Submission))
+	cli.Notify("time limit: %v of CPU for each test, inferred from the %v of %s", p.TimeLimitFor(took), took, escape.Text(slowest.Submission))
 	return p.TimeLimitFor(took)
 }

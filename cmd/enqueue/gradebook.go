@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -45,7 +46,7 @@ func (g *gradeRun) newSamplePrinter(tasks int) rowPrinter {
 		if tallies.Add(r); bySample {
 			rows.add(r)
 		} else if r.Skipped != "" || r.Verdict == job.JudgeError {
-			cli.Notify("%s", cli.Escape(fmt.Sprintf("%s: %s: %s", r.Submission, cmp.Or(string(r.Verdict), "skipped"), r.Skipped+r.Message)))
+			cli.Notify("%s", escape.Text(fmt.Sprintf("%s: %s: %s", r.Submission, cmp.Or(string(r.Verdict), "skipped"), r.Skipped+r.Message)))
 		}
 	}
 	return rowPrinter{add, func() error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -15,7 +16,7 @@ import (
 // dir.
 func saveFiles(dir string, r job.Result) error {
 	for _, skipped := range r.SkippedFiles {
-		cli.Notify("enqueue: left out %s: %s", cli.Escape(skipped.Path), skipped.Reason)
+		cli.Notify("enqueue: left out %s: %s", escape.Text(skipped.Path), skipped.Reason)
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -28,7 +29,7 @@ func saveFiles(dir string, r job.Result) error {
 	write := func(path string, content []byte) {
 		local, failure := filepath.Localize(path)
 		if failure == nil && slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return strings.EqualFold(part, ".git") }) {
-			cli.Notify("enqueue: left out %s: git would run what a job put there", cli.Escape(path))
+			cli.Notify("enqueue: left out %s: git would run what a job put there", escape.Text(path))
 			return
 		}
 		if failure == nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
@@ -61,7 +62,7 @@ func Main(root *cobra.Command) {
 		exit = &ExitError{Code: max(code, 1), Err: err}
 	}
 	if exit.Err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), EscapeLines(exit.Err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", root.Name(), escape.Lines(exit.Err.Error()))
 	}
 	os.Exit(exit.Code)
 }
@@ -82,7 +83,7 @@ func Run(action Action) func(*cobra.Command, []string) error {
 
 // Notify prints a message for the user to standard error, with control characters escaped.
 func Notify(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, EscapeLines(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, escape.Lines(fmt.Sprintf(format, args...)))
 }
 
 // version is set by the Makefile; `go install` supplies the module's.

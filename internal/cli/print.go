@@ -9,33 +9,12 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 )
-
-// Escape makes text safe to show on one line of a terminal, by writing unprintable characters as Go escapes.
-func Escape(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}
-
-// EscapeLines is like Escape, but keeps line breaks.
-func EscapeLines(text string) string {
-	lines := strings.Split(text, "\n")
-	for i := range lines {
-		lines[i] = Escape(lines[i])
-	}
-	return strings.Join(lines, "\n")
-}
 
 // JSONLines returns an encoder that writes one value a line.
 func JSONLines(out io.Writer) *json.Encoder {
@@ -60,7 +39,7 @@ func NewTable(heading ...string) Table {
 func (t Table) Row(cells ...string) {
 	plain := make([]string, len(cells))
 	for i, cell := range cells {
-		plain[i] = Escape(cell)
+		plain[i] = escape.Text(cell)
 	}
 	fmt.Fprintln(t.out, strings.Join(plain, "\t"))
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 )
 
 // Sheet writes rows as CSV for a spreadsheet.
@@ -28,9 +28,9 @@ var autoConverted = regexp.MustCompile(`(?i)^\s*(true|false|[($€£]?[\d.][\d\s
 
 func spreadsheetText(name string) string {
 	if autoConverted.MatchString(name) && (strings.ContainsAny(name, "0123456789") || strings.EqualFold(name, "true") || strings.EqualFold(name, "false")) {
-		return "'" + cli.Escape(name)
+		return "'" + escape.Text(name)
 	}
-	return cli.EscapeCell(name)
+	return escape.Cell(name)
 }
 
 // Add writes a row. Flush reports any failure.

@@ -85,16 +85,16 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 	if j.Network.Mode != job.NetworkFiltered && len(j.Credentials) == 0 {
 		return t.finish, nil
 	}
-	gate, err := t.Gate(netguard.Rules{Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: a.Tenant})
+	egress, err := t.NewEgress(netguard.Rules{Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: a.Tenant})
 	if err != nil {
 		return t.finish, rejection(err)
 	}
-	task.Egress = gate
+	task.Egress = egress
 	for _, name := range j.Credentials {
 		task.Credentials = append(task.Credentials, executor.Credential{Name: name, Variable: policy.Variables[name]})
 	}
 	return func(outcome *job.Outcome) {
-		gate.Close()
+		egress.Close()
 		t.finish(outcome)
 	}, nil
 }
@@ -112,12 +112,12 @@ func (w *Worker) fetchCode(ctx context.Context, a *store.Attempt, t *networkLog)
 		return "", err
 	}
 	if code == nil {
-		gate, err := t.Gate(netguard.Rules{Allow: w.Policy.Network.CodeHosts, Setting: "the operator's code_url.allow"})
+		egress, err := t.NewEgress(netguard.Rules{Allow: w.Policy.Network.CodeHosts, Setting: "the operator's code_url.allow"})
 		if err != nil {
 			return "", err
 		}
-		fetched, err := gate.Fetch(ctx, a.Job.CodeURL, w.Policy.Network.PlainCode)
-		gate.Close()
+		fetched, err := egress.Fetch(ctx, a.Job.CodeURL, w.Policy.Network.PlainCode)
+		egress.Close()
 		if denial, ok := errors.AsType[*netguard.Denial](err); ok {
 			return "", rejection(fmt.Errorf("code_url: %w", denial))
 		} else if err != nil {
@@ -143,11 +143,11 @@ func (n Network) install(packages []string, t *networkLog) *executor.Install {
 					rules.Allow = append(rules.Allow, netguard.HostPort(parsed))
 				}
 			}
-			gate, err := t.Gate(rules)
+			egress, err := t.NewEgress(rules)
 			if err != nil {
 				return nil, nil, fmt.Errorf("the index's address: %w", err)
 			}
-			return gate, gate.Close, nil
+			return egress, egress.Close, nil
 		},
 		Done: func(installed []executor.Package) {
 			t.recorder.add(func(r *store.Report) {

@@ -145,9 +145,10 @@ func TestEverySlotComesBackWhateverTheAnswer(t *testing.T) {
 			"claim": func(t *rapid.T) {
 				for _, f := range s.pick(s.slots - s.busy) {
 					grant := store.FlowGrant{State: states.Draw(t, "state")}
-					if grant.State == store.FlowReady {
+					switch grant.State {
+					case store.FlowReady:
 						grant.Started, running = []*store.Attempt{{ID: job.NewID()}}, append(running, f)
-					} else if grant.State == store.FlowUnknown {
+					case store.FlowUnknown:
 						deciding = append(deciding, f)
 					}
 					s.recordGrant(f, 1, grant)

@@ -89,8 +89,8 @@ func (r *record) submit(j job.Job) job.ID {
 
 func (r *record) start(id job.ID) *store.Attempt {
 	r.T.Helper()
-	grant, err := r.db.Claim(r.T.Context(), &store.Claim{Worker: r.worker, Delivered: id, Decide: func(context.Context, store.Needs) (store.Offer, error) {
-		return store.Offer{Answer: store.Run, ImageDigest: "sha256:" + strings.Repeat("ab", 32), Limits: job.Limits{CPUs: 0.5}, Memory: job.MiB}, nil
+	grant, err := r.db.Claim(r.T.Context(), &store.Claim{Worker: r.worker, Delivered: id, Decide: func(context.Context, store.Requirements) (store.Admission, error) {
+		return store.Admission{Answer: store.Run, ImageDigest: "sha256:" + strings.Repeat("ab", 32), Limits: job.Limits{CPUs: 0.5}, Memory: job.MiB}, nil
 	}})
 	testenv.Must(r.T, err)
 	if grant.Attempt == nil || grant.Attempt.ID != id {

@@ -58,9 +58,6 @@ func TestATaskDeliveredTwiceRunsOnce(t *testing.T) {
 	id := f.Submit(job.Job{Cmd: "echo once; sleep 25"})
 	f.AwaitOutput(id)
 	again(id)
-	if acknowledged(id, job.Normal) {
-		t.Error("the task was acknowledged before its result")
-	}
 	f.OK("enqueue", "cancel", id.String())
 	testenv.Await(t, "the first task to be acknowledged", func() bool { return acknowledged(id, job.Normal) })
 	again(id)

@@ -90,19 +90,19 @@ type event struct {
 
 // private is the erasable part of an event: everything that a caller or a program supplied.
 type private struct {
-	Actor        value       `json:"actor"`
-	DatabaseRole value       `json:"database_role"`
-	Key          value       `json:"key"`
-	Runtime      value       `json:"runtime"`
-	Labels       value       `json:"labels"`
-	CodeSHA256   value       `json:"code_sha256"`
-	SpecSHA256   value       `json:"spec_sha256"`
-	FilesSHA256  string      `json:"files_sha256"`
-	DetailSHA256 value       `json:"detail_sha256"`
-	Detail       value       `json:"detail"`
-	Message      value       `json:"message"`
-	Reason       value       `json:"reason"`
-	Trail        store.Trail `json:"trail"`
+	Actor        value              `json:"actor"`
+	DatabaseRole value              `json:"database_role"`
+	Key          value              `json:"key"`
+	Runtime      value              `json:"runtime"`
+	Labels       value              `json:"labels"`
+	CodeSHA256   value              `json:"code_sha256"`
+	SpecSHA256   value              `json:"spec_sha256"`
+	FilesSHA256  string             `json:"files_sha256"`
+	DetailSHA256 value              `json:"detail_sha256"`
+	Detail       value              `json:"detail"`
+	Message      value              `json:"message"`
+	Reason       value              `json:"reason"`
+	Trail        store.OutputDigest `json:"trail"`
 
 	Connections []store.Connection `json:"connections"`
 	Packages    []store.Package    `json:"packages"`

@@ -11,12 +11,12 @@ import (
 // outputCheck hashes a job's output chunks in order. The running digest must reach the one recorded for each lost
 // attempt, and finally the one recorded at the job's end.
 type outputCheck struct {
-	trail    store.Trail
-	expected []store.Trail
+	trail    store.OutputDigest
+	expected []store.OutputDigest
 }
 
 // newOutputCheck starts a check. live is the expected digest if the job has not ended, since no event holds one yet.
-func (h *jobHistory) newOutputCheck(live store.Trail) *outputCheck {
+func (h *jobHistory) newOutputCheck(live store.OutputDigest) *outputCheck {
 	c := new(outputCheck)
 	for _, a := range h.attempts {
 		if a.lost != nil {

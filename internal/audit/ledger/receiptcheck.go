@@ -124,7 +124,7 @@ func (c *content) check(h *jobHistory) error {
 			return fmt.Errorf("the content %s is no file of the job", hash)
 		}
 	}
-	output := h.newOutputCheck(store.Trail{})
+	output := h.newOutputCheck(store.OutputDigest{})
 	for _, chunk := range c.Output {
 		output.add(chunk)
 	}

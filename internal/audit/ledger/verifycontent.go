@@ -25,7 +25,7 @@ func (p *jobRange) checkStored(ctx context.Context) error {
 		}
 		return text(hexSum(data))
 	}
-	trails := map[job.ID]store.Trail{}
+	trails := map[job.ID]store.OutputDigest{}
 	err := p.forEachRow(ctx, `
 		SELECT job_id, j.spec, convert_to(r.detail, 'UTF8'), coalesce(r.output_bytes, 0), convert_to(l.trail::text, 'UTF8')
 		FROM (SELECT id AS job_id, spec FROM sandtrail.jobs) AS j
@@ -42,7 +42,7 @@ func (p *jobRange) checkStored(ctx context.Context) error {
 				p.problem(id, "the stored result is not the one that its end records")
 			}
 			if live != nil {
-				var trail store.Trail
+				var trail store.OutputDigest
 				p.problemIf(id, json.Unmarshal(live, &trail))
 				trails[id] = trail
 			}
@@ -54,7 +54,7 @@ func (p *jobRange) checkStored(ctx context.Context) error {
 	return p.checkOutput(ctx, trails)
 }
 
-func (p *jobRange) checkOutput(ctx context.Context, live map[job.ID]store.Trail) error {
+func (p *jobRange) checkOutput(ctx context.Context, live map[job.ID]store.OutputDigest) error {
 	var (
 		id    job.ID
 		chunk job.Event

@@ -12,7 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 )
 
 // formatCell returns a column's text for CSV and JSON. literal is true if the text is already a JSON value and needs no
@@ -44,9 +44,9 @@ func writeCSV(rows pgx.Rows, out io.Writer) error {
 				record[i] = ""
 			case literal:
 				// Within JSON a semicolon can only be in a string, where it can be escaped.
-				record[i] = strings.ReplaceAll(string(cli.EscapeJSON([]byte(text))), ";", `\u003b`)
+				record[i] = strings.ReplaceAll(string(escape.JSON([]byte(text))), ";", `\u003b`)
 			default:
-				record[i] = cli.EscapeCell(text)
+				record[i] = escape.Cell(text)
 			}
 		}
 		err = w.Write(record)
@@ -73,7 +73,7 @@ func writeJSON(rows pgx.Rows, out io.Writer) error {
 			}
 		}
 		line[len(line)-1] = '}'
-		if _, err := out.Write(append(cli.EscapeJSON(line), '\n')); err != nil {
+		if _, err := out.Write(append(escape.JSON(line), '\n')); err != nil {
 			return err
 		}
 	}

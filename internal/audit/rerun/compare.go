@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
-	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -42,7 +41,12 @@ var comparedFields = []struct {
 		}
 		return fmt.Sprint(*r.Score)
 	}},
-	{"exit_code", func(r job.Result) string { return cli.FormatExitCode(r.ExitCode) }},
+	{"exit_code", func(r job.Result) string {
+		if r.ExitCode == nil {
+			return ""
+		}
+		return fmt.Sprint(*r.ExitCode)
+	}},
 	{"signal", func(r job.Result) string { return r.Signal }},
 	{"limit", func(r job.Result) string { return string(r.Limit) }},
 	{"security_events", func(r job.Result) string {

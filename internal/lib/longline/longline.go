@@ -5,13 +5,11 @@ import (
 	"bufio"
 	"bytes"
 	"io"
-
-	"github.com/sandtrail/sandtrail/job"
 )
 
 // NewScanner returns a scanner of lines whose time is linear in their length. bufio's own searches a line
 // from its start after every read, which takes minutes for 100 MiB from a reader of small pieces.
-func NewScanner(in io.Reader, maxLineSize job.Size) *bufio.Scanner {
+func NewScanner[Size ~int | ~int64](in io.Reader, maxLineSize Size) *bufio.Scanner {
 	scanner, searched := bufio.NewScanner(in), 0
 	scanner.Buffer(nil, int(maxLineSize))
 	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {

@@ -1,4 +1,4 @@
-package cli
+package escape
 
 import (
 	"encoding/json"
@@ -16,7 +16,7 @@ func TestEscapeJSONKeepsTheValue(t *testing.T) {
 		text := rapid.String().Draw(t, "text")
 		line, _ := json.Marshal(text)
 		var back string
-		if plain := EscapeJSON(line); json.Unmarshal(plain, &back) != nil || back != text || strings.ContainsFunc(string(plain), isControl) {
+		if plain := JSON(line); json.Unmarshal(plain, &back) != nil || back != text || strings.ContainsFunc(string(plain), isControl) {
 			t.Fatalf("%q became %q", text, plain)
 		}
 	})
@@ -25,7 +25,7 @@ func TestEscapeJSONKeepsTheValue(t *testing.T) {
 func TestEscapingWriterIgnoresWhereChunksEnd(t *testing.T) {
 	through := func(pieces ...string) string {
 		var out strings.Builder
-		w := &EscapingWriter{Out: &out}
+		w := &Writer{Out: &out}
 		for _, piece := range pieces {
 			_, _ = w.Write([]byte(piece))
 		}

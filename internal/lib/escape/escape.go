@@ -1,4 +1,5 @@
-package cli
+// Package escape keeps users' text from acting in a terminal or a spreadsheet.
+package escape
 
 import (
 	"fmt"
@@ -11,9 +12,31 @@ import (
 	"unicode/utf8"
 )
 
-// EscapeJSON escapes the characters in one line of JSON that are valid there but that a terminal would interpret. The
+// Text makes text safe to show on one line of a terminal, by writing unprintable characters as Go escapes.
+func Text(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// Lines is like Text, but keeps line breaks.
+func Lines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i := range lines {
+		lines[i] = Text(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
+
+// JSON escapes the characters in one line of JSON that are valid there but that a terminal would interpret. The
 // JSON value stays the same.
-func EscapeJSON(line []byte) []byte {
+func JSON(line []byte) []byte {
 	out := make([]byte, 0, len(line)+1)
 	for _, r := range string(line) {
 		if unicode.IsGraphic(r) {
@@ -27,14 +50,14 @@ func EscapeJSON(line []byte) []byte {
 	return out
 }
 
-// EscapingWriter escapes the characters that a terminal would interpret, except newlines and tabs. A character may be
+// Writer escapes the characters that a terminal would interpret, except newlines and tabs. A character may be
 // split across writes.
-type EscapingWriter struct {
+type Writer struct {
 	Out     io.Writer
 	partial []byte
 }
 
-func (w *EscapingWriter) Write(data []byte) (int, error) {
+func (w *Writer) Write(data []byte) (int, error) {
 	var out []byte
 	rest := slices.Concat(w.partial, data)
 	for utf8.FullRune(rest) {
@@ -45,7 +68,7 @@ func (w *EscapingWriter) Write(data []byte) (int, error) {
 		case r == '\n' || r == '\t' || unicode.IsGraphic(r):
 			out = append(out, rest[:size]...)
 		default:
-			out = append(out, Escape(string(r))...)
+			out = append(out, Text(string(r))...)
 		}
 		rest = rest[size:]
 	}
@@ -55,7 +78,7 @@ func (w *EscapingWriter) Write(data []byte) (int, error) {
 }
 
 // Close writes out, escaped, the bytes of an incomplete last character. It leaves Out open.
-func (w *EscapingWriter) Close() error {
+func (w *Writer) Close() error {
 	_, err := io.WriteString(w.Out, strings.Trim(strconv.Quote(string(w.partial)), `"`))
 	return err
 }
