@@ -11,9 +11,6 @@ DROP INDEX sandtrail.live_queued, sandtrail.live_parked;
 -- The test of rank keeps the planner from taking this index for a look-up by id alone.
 CREATE INDEX live_waiting ON sandtrail.live (tenant, rank, flow, job_id) WHERE worker IS NULL AND rank >= 0;
 
--- The pending list costs each job a record in the WAL, although most jobs have no labels.
-ALTER INDEX sandtrail.jobs_by_label SET (fastupdate = off);
-
 -- The row named * holds for tenants without their own. With neither, the weight is 1.
 CREATE TABLE sandtrail.weights (
     tenant text PRIMARY KEY,
