@@ -63,12 +63,13 @@ func finishArguments(ends []*End) []any {
 		Place int `json:"place"`
 	}
 	var (
+		ids    [][16]byte
 		rows   []*endJSON
 		chunks []chunkJSON
 		data   [][]byte
 	)
 	for _, e := range ends {
-		rows = append(rows, &e.row)
+		ids, rows = append(ids, e.row.Job), append(rows, &e.row)
 		for i, head := range e.chunks {
 			data = append(data, e.data[i])
 			chunks = append(chunks, chunkJSON{head, e.row.Job, len(data)})
@@ -76,5 +77,5 @@ func finishArguments(ends []*End) []any {
 	}
 	// Cancel locks jobs in this order too.
 	slices.SortFunc(rows, func(a, b *endJSON) int { return bytes.Compare(a.Job[:], b.Job[:]) })
-	return []any{rows, chunks, data}
+	return []any{ids, rows, chunks, data}
 }

@@ -34,7 +34,7 @@ type FlowGrant struct {
 func (s *Store) Exchange(ctx context.Context, w Worker, ends []*End, claims []FlowClaim) (ended []job.ID, grants []FlowGrant, err error) {
 	var batch pgx.Batch
 	if len(ends) > 0 {
-		batch.Queue("SELECT sandtrail.finish_jobs($1, $2, $3)", finishArguments(ends)...).QueryRow(func(row pgx.Row) error { return row.Scan(&ended) })
+		batch.Queue("SELECT sandtrail.finish_jobs($1, $2, $3, $4)", finishArguments(ends)...).QueryRow(func(row pgx.Row) error { return row.Scan(&ended) })
 	}
 	if len(claims) > 0 {
 		batch.Queue("SELECT * FROM sandtrail.start_jobs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", startArguments(w, claims)...).

@@ -99,6 +99,7 @@ DECLARE
     l sandtrail.live;
     r sandtrail.claimed;
     v_count bigint;
+    v_ids uuid[];
     v_started bigint;
     v_at timestamptz;
 BEGIN
@@ -161,17 +162,16 @@ BEGIN
                     v_count := greatest(room.memory, 0) / o.memory;
                     r.answer := 'full';
                 END IF;
+                v_ids := ARRAY(SELECT job_id FROM sandtrail.live
+                    WHERE worker IS NULL AND rank >= 0 AND tenant = p_tenants[i] COLLATE "C" AND rank = p_ranks[i] AND flow = p_flows[i]
+                        AND job_id >= p_heads[i] AND class = o.class AND workspace IS NULL
+                    ORDER BY job_id LIMIT v_count FOR UPDATE SKIP LOCKED);
                 v_at := clock_timestamp();
                 RETURN QUERY
                 WITH taken AS (
                     UPDATE sandtrail.live t SET worker = p_worker, host = p_host, memory = o.memory, parked = false, reports = 0, extra_slots = 0,
-                        attempt = t.attempt + 1, token = p_tokens[v_first + n.place::integer - 1]
-                    FROM unnest(ARRAY(
-                        SELECT job_id FROM sandtrail.live
-                        WHERE worker IS NULL AND rank >= 0 AND tenant = p_tenants[i] COLLATE "C" AND rank = p_ranks[i] AND flow = p_flows[i]
-                            AND job_id >= p_heads[i] AND class = o.class AND workspace IS NULL
-                        ORDER BY job_id LIMIT v_count FOR UPDATE SKIP LOCKED)) WITH ORDINALITY AS n(job_id, place)
-                    WHERE t.job_id = n.job_id
+                        attempt = t.attempt + 1, token = p_tokens[v_first + array_position(v_ids, t.job_id) - 1]
+                    WHERE t.job_id = ANY (v_ids)
                     RETURNING t.job_id, t.batch, t.token, t.attempt, t.trail, t.secrets
                 ), executions AS (
                     INSERT INTO sandtrail.executions (job_id, started_at, attempt, host, backend, enforcement, image_digest, limits)
@@ -189,7 +189,7 @@ BEGIN
                     NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs
                 FROM taken t, LATERAL (SELECT tenant, attempts, submitted_at, spec FROM sandtrail.jobs WHERE id = t.job_id LIMIT 1) AS j,
                     sandtrail.claimed_contents(j.tenant, t.job_id) AS c;
-                GET DIAGNOSTICS v_started = ROW_COUNT;
+                v_started := cardinality(v_ids);
                 room.slots := room.slots - v_started;
                 room.memory := room.memory - v_started * o.memory;
                 r.answer := CASE WHEN v_started < v_count THEN 'empty' ELSE r.answer END;
@@ -209,7 +209,8 @@ END $$;
 
 -- finish_jobs ends attempts that have nothing to report but their outcome and some output, and returns their jobs.
 -- It leaves to the function report any that was cancelled, is in a workspace, or is no longer its job's running one.
-CREATE FUNCTION sandtrail.finish_jobs(p_ends jsonb, p_chunks jsonb, p_data bytea[])
+-- p_jobs repeats the ids in p_ends. Without it, a plan made while the queue was short would read the whole queue.
+CREATE FUNCTION sandtrail.finish_jobs(p_jobs uuid[], p_ends jsonb, p_chunks jsonb, p_data bytea[])
 RETURNS uuid[] LANGUAGE plpgsql
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
@@ -220,7 +221,7 @@ BEGIN
     WITH gone AS (
         DELETE FROM sandtrail.live l
         USING jsonb_to_recordset(p_ends) AS e(job_id uuid, token uuid, facts jsonb, private jsonb, output_bytes bigint, detail text)
-        WHERE l.job_id = e.job_id AND l.token = e.token AND NOT l.cancelled AND l.workspace IS NULL
+        WHERE l.job_id = ANY (p_jobs) AND l.job_id = e.job_id AND l.token = e.token AND NOT l.cancelled AND l.workspace IS NULL
         RETURNING l.job_id, l.attempt, e.facts, e.output_bytes, e.detail, e.private->>'message' AS message,
             uuid_send(gen_random_uuid()) AS salt, convert_to(e.private::text, 'UTF8') AS private
     ), results AS (
