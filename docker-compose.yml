@@ -59,6 +59,7 @@ services:
       SANDTRAIL_DATABASE_URL: postgres://sandtrail@postgres/sandtrail?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD:?}
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
+      SANDTRAIL_BLOBS_URL: ${SANDTRAIL_BLOBS_URL:-}
       SANDTRAIL_LEDGER_KEY: /keys/ledger.key
       SANDTRAIL_LEDGER_PUBLIC_KEY: /keys/ledger.key.pub
       SANDTRAIL_LEDGER_CHECKPOINTS: /checkpoints
@@ -96,6 +97,7 @@ services:
       SANDTRAIL_DATABASE_URL: postgres://worker@postgres/sandtrail?sslmode=disable
       PGPASSWORD: ${WORKER_PASSWORD:?}
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
+      SANDTRAIL_BLOBS_URL: ${SANDTRAIL_BLOBS_URL:-}
       SANDTRAIL_LEDGER_KEY: /keys/ledger.key
       SANDTRAIL_LEDGER_CHECKPOINTS: /checkpoints
       SANDTRAIL_SECRETS_KEY: /keys/secrets.key
@@ -124,6 +126,7 @@ services:
       SANDTRAIL_DATABASE_URL: postgres://api@postgres/sandtrail?sslmode=disable
       PGPASSWORD: ${API_PASSWORD:?}
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
+      SANDTRAIL_BLOBS_URL: ${SANDTRAIL_BLOBS_URL:-}
     ports: ["127.0.0.1:${API_PORT:-8080}:8080"]
     healthcheck:
       <<: *health

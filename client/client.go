@@ -25,6 +25,8 @@ var (
 	ErrKeyTaken = store.ErrKeyTaken
 	// ErrQueueFull says that the tenant has as many jobs queued as it may.
 	ErrQueueFull = store.ErrQueueFull
+	// ErrNoContent says that a job names a blob which the tenant does not have, and which has no Open.
+	ErrNoContent = store.ErrNoContent
 )
 
 // BatchError says which job of a batch was refused. Nothing of the batch was accepted.
@@ -34,7 +36,9 @@ type BatchError = store.SubmitError
 type Config struct {
 	// With a DatabaseURL the client talks to Postgres and Redis, and is trusted.
 	DatabaseURL, RedisURL string
-	// Without one it talks to the HTTP API, as the tenant and actor of APIKey.
+	// BlobsURL is the fleet's blob store, if it has one. It is needed only with a DatabaseURL.
+	BlobsURL string
+	// Without a DatabaseURL it talks to the HTTP API, as the tenant and actor of APIKey.
 	APIURL, APIKey string
 	// Tenant defaults to "default", and Actor to the name of the user who runs this process. Over HTTP
 	// each must be the key's own, if it is set.
@@ -63,6 +67,8 @@ type transport interface {
 	cancel(ctx context.Context, filter job.Filter) ([]job.ID, error)
 	workspaces(ctx context.Context) ([]job.Workspace, error)
 	closeWorkspace(ctx context.Context, name string) error
+	// preferBlobs returns a view whose results leave their larger files in FileBlobs.
+	preferBlobs() transport
 	close() error
 }
 
@@ -97,6 +103,10 @@ func Open(ctx context.Context, config Config) (*Client, error) {
 func Confined(db *store.Store, q *queue.Queue, tenant, actor string) *Client {
 	return &Client{&direct{store: db, queue: q, tenant: tenant, actor: actor, visibleTenant: tenant, borrowed: true}}
 }
+
+// WithBlobs returns a Client on the same connections whose results hold only a few small files. The others are in
+// FileBlobs, and can be read as streams. Closing either Client closes both.
+func (c *Client) WithBlobs() *Client { return &Client{c.transport.preferBlobs()} }
 
 // Close releases the Client's connections. Jobs that it submitted go on.
 func (c *Client) Close() error { return c.transport.close() }

@@ -22,6 +22,8 @@ type direct struct {
 	visibleTenant string
 	// borrowed says that the connections are not this client's to close.
 	borrowed bool
+	// withBlobs leaves the larger files of results in FileBlobs.
+	withBlobs bool
 }
 
 func openDirect(ctx context.Context, config Config) (*direct, error) {
@@ -33,7 +35,7 @@ func openDirect(ctx context.Context, config Config) (*direct, error) {
 	if d.store, err = store.Open(ctx, config.DatabaseURL); err != nil {
 		return nil, err
 	}
-	if err = d.store.CheckSchema(ctx); err == nil {
+	if err = cmp.Or(d.store.CheckSchema(ctx), d.store.UseBlobStore(config.BlobsURL)); err == nil {
 		d.queue, err = queue.Open(config.RedisURL)
 	}
 	if err != nil {
@@ -41,6 +43,12 @@ func openDirect(ctx context.Context, config Config) (*direct, error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+func (d *direct) preferBlobs() transport {
+	view := *d
+	view.withBlobs = true
+	return &view
 }
 
 func (d *direct) close() error {
@@ -98,11 +106,18 @@ func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2
 }
 
 func (d *direct) results(ctx context.Context, ids []job.ID) iter.Seq2[job.Result, error] {
-	return d.store.Results(ctx, d.visibleTenant, ids, false)
+	return d.readResults(ctx, ids, false)
 }
 
 func (d *direct) endedResults(ctx context.Context, batch Batch) iter.Seq2[job.Result, error] {
-	return d.store.Results(ctx, d.visibleTenant, batch.Jobs, true)
+	return d.readResults(ctx, batch.Jobs, true)
+}
+
+func (d *direct) readResults(ctx context.Context, ids []job.ID, endedOnly bool) iter.Seq2[job.Result, error] {
+	if d.withBlobs {
+		return d.store.ResultsWithBlobs(ctx, d.visibleTenant, ids, endedOnly)
+	}
+	return d.store.Results(ctx, d.visibleTenant, ids, endedOnly)
 }
 
 func (d *direct) events(ctx context.Context, id job.ID, after int64, _ bool, yield func(job.Event) bool) (bool, error) {

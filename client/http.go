@@ -40,7 +40,10 @@ func (p *problem) Unwrap() error {
 	if p.Code == "invalid" {
 		return &job.FieldError{Field: p.Field, Reason: p.Reason}
 	}
-	return map[string]error{"no_job": ErrNotFound, "no_workspace": ErrNoWorkspace, "key_taken": ErrKeyTaken, "queue_full": ErrQueueFull}[p.Code]
+	return map[string]error{
+		"no_job": ErrNotFound, "no_workspace": ErrNoWorkspace, "key_taken": ErrKeyTaken, "queue_full": ErrQueueFull,
+		"no_content": ErrNoContent,
+	}[p.Code]
 }
 
 // isPermanent reports whether the API rejected a request in a way that retrying cannot change.
@@ -49,12 +52,12 @@ func isPermanent(err error) bool {
 	return ok && p.Status < http.StatusInternalServerError && p.Status != http.StatusTooManyRequests
 }
 
-// bodyFunc returns a fresh reader of a request's body. It is called once for each try.
-type bodyFunc func() io.Reader
+// bodyFunc returns a fresh reader of a request's body, and its media type. It is called once for each try.
+type bodyFunc func() (io.Reader, string)
 
 func jsonBody[T any](value T) bodyFunc {
 	encoded, _ := json.Marshal(value) // All that is sent here can be encoded.
-	return func() io.Reader { return bytes.NewReader(encoded) }
+	return func() (io.Reader, string) { return bytes.NewReader(encoded), "application/json" }
 }
 
 // call sends a request and decodes its JSON response. body may be nil.
@@ -106,20 +109,26 @@ func (r *remote) open(ctx context.Context, method, path string, body bodyFunc) (
 }
 
 func (r *remote) send(ctx context.Context, method, path string, body bodyFunc) (*http.Response, error) {
-	var content io.Reader
+	var (
+		content   io.Reader
+		mediaType string
+	)
 	if body != nil {
-		content = body()
+		content, mediaType = body()
 	}
 	request, err := http.NewRequestWithContext(ctx, method, r.base+path, content)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+r.key)
-	if _, streamed := content.(*io.PipeReader); streamed {
-		request.Header.Set("Content-Type", "application/x-ndjson")
+	if r.withBlobs {
+		request.Header.Set("Prefer", "file-blobs")
+	}
+	if content != nil {
+		request.Header.Set("Content-Type", mediaType)
+	}
+	if content != nil && request.ContentLength == 0 {
 		request.Header.Set("Expect", "100-continue")
-	} else if content != nil {
-		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := r.http.Do(request)
 	if err != nil {

@@ -15,19 +15,26 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/lib/checked"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// maxIDsPerRequest is the most ids that the API takes or finds in one request.
-const maxIDsPerRequest = 10000
+const (
+	// maxIDsPerRequest is the most ids that the API takes or finds in one request.
+	maxIDsPerRequest = 10000
+	// A batch past maxBatchInMemory waits in a temporary file until it is sent.
+	maxBatchInMemory = 16 << 20
+)
 
 // remote reaches the fleet through the HTTP API.
 type remote struct {
 	http      *http.Client
 	base, key string
+	// withBlobs asks for results whose larger files are blobs.
+	withBlobs bool
 }
 
 // filterJSON is the JSON form of job.Filter.
@@ -75,6 +82,8 @@ func openRemote(ctx context.Context, config Config) (*remote, error) {
 	return r, nil
 }
 
+func (r *remote) preferBlobs() transport { return &remote{r.http, r.base, r.key, true} }
+
 func (r *remote) close() error {
 	r.http.CloseIdleConnections()
 	return nil
@@ -85,44 +94,37 @@ func (r *remote) submit(ctx context.Context, j job.Job) (job.ID, error) {
 	if err := j.Validate(); err != nil {
 		return job.ID{}, &BatchError{Err: err}
 	}
-	accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonBody(j))
-	return accepted.ID, explainLostResponse(err)
+	return submitUploading(r, func(u *uploader) (job.ID, error) {
+		sent, err := u.add(ctx, j)
+		if err = cmp.Or(err, u.flush(ctx)); err != nil {
+			return job.ID{}, err
+		}
+		accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonBody(sent))
+		return accepted.ID, explainLostResponse(err)
+	})
 }
 
+// submitBatch gathers the batch before it sends it, since the API would not wait for the uploads between its lines.
 func (r *remote) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error) {
-	var (
-		writing  sync.WaitGroup
-		reader   *io.PipeReader
-		writeErr error
-	)
-	stop := func() {
-		if reader != nil {
-			_ = reader.Close()
-		}
-		writing.Wait()
-	}
 	path := "/v1/batches"
 	if options.webhook != "" {
 		path += "?webhook=" + url.QueryEscape(options.webhook)
 	}
-	batch, err := call[Batch](ctx, r, http.MethodPost, path, func() io.Reader {
-		stop()
-		var writer *io.PipeWriter
-		reader, writer = io.Pipe()
-		// Closing with an error leaves the body incomplete, so the API accepts none of the batch.
-		writing.Go(func() {
-			writeErr = writeJobs(writer, jobs)
-			writer.CloseWithError(writeErr)
+	return submitUploading(r, func(u *uploader) (Batch, error) {
+		lines := spool.New("", maxBatchInMemory)
+		defer lines.Close()
+		if err := writeJobs(ctx, lines, u, jobs); err != nil {
+			return Batch{}, err
+		}
+		batch, err := call[Batch](ctx, r, http.MethodPost, path, func() (io.Reader, string) {
+			body, _ := lines.Open(ctx) // It fails only after a write has.
+			return body, "application/x-ndjson"
 		})
-		return reader
+		return batch, explainLostResponse(err)
 	})
-	if stop(); writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
-		return Batch{}, writeErr
-	}
-	return batch, explainLostResponse(err)
 }
 
-func writeJobs(to io.Writer, jobs iter.Seq2[job.Job, error]) error {
+func writeJobs(ctx context.Context, to io.Writer, u *uploader, jobs iter.Seq2[job.Job, error]) error {
 	out, position := bufio.NewWriterSize(to, 64<<10), 0
 	for j, err := range jobs {
 		if err != nil {
@@ -131,12 +133,15 @@ func writeJobs(to io.Writer, jobs iter.Seq2[job.Job, error]) error {
 		if err := j.Validate(); err != nil {
 			return &BatchError{Position: position, Err: err}
 		}
+		if j, err = u.add(ctx, j); err != nil {
+			return err
+		}
 		if err := writeLine(out, j); err != nil {
 			return err
 		}
 		position++
 	}
-	return out.Flush()
+	return cmp.Or(out.Flush(), u.flush(ctx))
 }
 
 func writeLine(out *bufio.Writer, j job.Job) error {
@@ -184,7 +189,7 @@ func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.S
 				} else if err != nil {
 					return false, fmt.Errorf("read results from %s: %w", r.base, err)
 				}
-				if !yield(result, nil) {
+				if r.attachFiles(&result); !yield(result, nil) {
 					return false, nil
 				}
 			}
@@ -199,6 +204,21 @@ func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.S
 				return
 			}
 		}
+	}
+}
+
+// attachFiles lets the blobs of a result be opened.
+func (r *remote) attachFiles(result *job.Result) {
+	for name, blob := range result.FileBlobs {
+		path := (&url.URL{Path: fmt.Sprintf("/v1/jobs/%s/files/%s", result.ID, name)}).EscapedPath()
+		blob.Open = func(ctx context.Context) (io.ReadCloser, error) {
+			content, err := r.open(ctx, http.MethodGet, path, nil)
+			if err != nil {
+				return nil, err
+			}
+			return checked.NewReader(content, blob.SHA256, blob.Size), nil
+		}
+		result.FileBlobs[name] = blob
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"iter"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const (
@@ -90,7 +92,7 @@ func (c *Client) pollUntil(ctx context.Context, id job.ID, check func() (done bo
 			return nil
 		case err == nil:
 			answered = time.Now()
-		case errors.Is(err, ErrNotFound) || isPermanent(err) || time.Since(answered) > outageTimeout:
+		case errors.Is(err, ErrNotFound) || errors.Is(err, store.ErrNoBlobStore) || checked.IsMismatch(err) || isPermanent(err) || time.Since(answered) > outageTimeout:
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/blobcache"
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
+	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -75,7 +76,7 @@ func (e *Executor) testData(task Task) func(ctx context.Context, field string) (
 
 // corruptAsOutcome ends a job whose stored content is damaged, since another attempt would find the same.
 func corruptAsOutcome(task Task, outcome job.Outcome, err error) (job.Outcome, error) {
-	corrupt, ok := errors.AsType[blobcache.CorruptError](err)
+	corrupt, ok := errors.AsType[checked.MismatchError](err)
 	if !ok {
 		return outcome, err
 	}

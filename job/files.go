@@ -43,11 +43,14 @@ func CleanPath(name string) (string, error) {
 }
 
 func (j Job) validateFiles() error {
-	if len(j.Files) > MaxFiles {
-		return invalid("files", "there are %d; the limit is %d", len(j.Files), MaxFiles)
+	if n := len(j.Files) + len(j.FileBlobs); n > MaxFiles {
+		return invalid("files", "there are %d; the limit is %d", n, MaxFiles)
 	}
-	contents := make(map[string]string, len(j.Files))
-	for _, name := range slices.Sorted(maps.Keys(j.Files)) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(j.Files)), maps.Keys(j.FileBlobs))
+	slices.Sort(names)
+	// contents maps each clean path to the name under which it was given.
+	contents := make(map[string]string, len(names))
+	for _, name := range names {
 		clean, err := CleanPath(name)
 		_, repeated := contents[clean]
 		switch {
@@ -60,13 +63,13 @@ func (j Job) validateFiles() error {
 		case repeated:
 			return invalid("files", "%.200q is given twice", clean)
 		}
-		contents[clean] = j.Files[name]
+		contents[clean] = name
 	}
 	if j.FileName != "" {
-		if content, both := contents[j.FileName]; both && content != j.Code {
+		if name, both := contents[j.FileName]; both && !j.holdsCode(name) {
 			return invalid("file_name", "%q is in files too, with another content", j.FileName)
 		}
-		contents[j.FileName] = j.Code
+		contents[j.FileName] = j.FileName
 	}
 	for name := range contents {
 		if file := fileAt(contents, path.Dir(name)); file != "" {
@@ -82,6 +85,14 @@ func (j Job) validateFiles() error {
 		}
 	}
 	return j.validateOutputs()
+}
+
+// holdsCode reports whether one of the job's files is the same as its code.
+func (j Job) holdsCode(name string) bool {
+	if blob, isBlob := j.FileBlobs[name]; isBlob {
+		return blob.SHA256 == StringBlob(j.Code).SHA256
+	}
+	return j.Files[name] == j.Code
 }
 
 // fileAt returns the file that stands where dir or a folder above it should be, if one does.

@@ -19,6 +19,9 @@ type Test struct {
 	Name     string `json:"name,omitempty"`
 	Stdin    string `json:"-"`
 	Expected string `json:"-"`
+	// StdinBlob and ExpectedBlob stand in place of Stdin and Expected.
+	StdinBlob    *Blob `json:"stdin_blob,omitempty"`
+	ExpectedBlob *Blob `json:"expected_blob,omitempty"`
 	// Score is what passing is worth. It defaults to 1.
 	Score *float64 `json:"score,omitempty"`
 	Group string   `json:"group,omitempty"`

@@ -25,7 +25,7 @@ func (j Job) validateGrading() error {
 		return invalid("groups", "goes with tests")
 	case j.Graded() && j.Workspace != "":
 		return invalid("workspace", "a graded job starts clean, so it cannot be in a workspace")
-	case tested && j.Stdin != "":
+	case tested && (j.Stdin != "" || j.StdinBlob != nil && j.StdinBlob.Size > 0):
 		return invalid("stdin", "each of the tests has its own")
 	case tested && len(j.Outputs) > 0:
 		return invalid("outputs", "a job with tests keeps no files")
@@ -65,8 +65,10 @@ func (v *Validator) validate() error {
 func (j Job) validateTests() error {
 	var size Size
 	for i, t := range j.Tests {
-		size += Size(len(t.Stdin) + len(t.Expected))
-		err := cmp.Or(validateText("name", t.Name, maxPath), validateText("group", t.Group, maxPath), validateAmount("score", t.Score))
+		input, inputErr := validateContent("stdin", t.Stdin, t.StdinBlob)
+		answer, answerErr := validateContent("expected", t.Expected, t.ExpectedBlob)
+		size += input + answer
+		err := cmp.Or(inputErr, answerErr, validateText("name", t.Name, maxPath), validateText("group", t.Group, maxPath), validateAmount("score", t.Score))
 		if err == nil && t.Args != nil {
 			err = Job{Args: slices.Concat(j.Args, t.Args), Env: j.Env, Secrets: j.Secrets}.validateArguments()
 		}

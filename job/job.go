@@ -20,10 +20,14 @@ type Job struct {
 	Args  []string          `json:"args,omitempty"`
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin string            `json:"-"`
+	// StdinBlob stands in place of Stdin, for input that is large or that the tenant has already.
+	StdinBlob *Blob `json:"stdin_blob,omitempty"`
 
 	// Files maps paths under /sandbox to contents, which are in place before Setup. One that starts
 	// with #! or is an ELF program is executable.
 	Files map[string]string `json:"-"`
+	// FileBlobs are further files, whose contents are large or that the tenant has already.
+	FileBlobs map[string]Blob `json:"file_blobs,omitempty"`
 	// Outputs are globs under /sandbox whose files come back in the result.
 	Outputs []string `json:"outputs,omitempty"`
 	// Workdir is the working directory, under /sandbox. It is made if missing.

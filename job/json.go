@@ -175,6 +175,8 @@ func describe(t reflect.Type) string {
 		return `a size with a unit, such as "512MiB"`
 	case t == reflect.TypeFor[[]string]():
 		return "a list of strings"
+	case t == reflect.TypeFor[map[string]Blob]():
+		return "an object of blobs, by path"
 	case t.Kind() == reflect.Map:
 		return "an object of strings"
 	case t.Kind() == reflect.Int:

@@ -85,6 +85,8 @@ type Result struct {
 	// the second only if it is not UTF-8.
 	Files       map[string]string `json:"files,omitempty"`
 	FilesBase64 map[string][]byte `json:"files_base64,omitempty"`
+	// FileBlobs has the other files, for which the MaxInput bytes of those two had no room.
+	FileBlobs map[string]Blob `json:"file_blobs,omitempty"`
 
 	CodeSHA256  string `json:"code_sha256,omitempty"`
 	SpecSHA256  string `json:"spec_sha256,omitempty"`

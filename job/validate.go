@@ -11,7 +11,8 @@ import (
 	"unicode/utf8"
 )
 
-// MaxInput bounds a job's code, input and files together, and also the files that it brings back.
+// MaxInput bounds the code, input and files that a Job holds in memory, and the files that a Result does. Blobs do
+// not count.
 const MaxInput = 64 * MiB
 
 const (
@@ -58,6 +59,7 @@ func (j Job) Validate() error {
 	return cmp.Or(
 		j.validateSource(),
 		j.validateArguments(),
+		j.validateBlobs(),
 		j.validateFiles(),
 		j.validatePreparation(),
 		j.validateNetwork(),
@@ -86,7 +88,7 @@ func (j Job) validateSource() error {
 	case j.Runtime != "" && !runtimeName.MatchString(j.Runtime):
 		return invalid("runtime", "%.70q is not a runtime's name, such as python, node or bash", j.Runtime)
 	case size > MaxInput:
-		return invalid("", "code, input and files together are %d bytes; the limit is %v", size, MaxInput)
+		return invalid("", "code, input and files together are %d bytes; the limit is %v, so give large files as blobs", size, MaxInput)
 	case j.CodeSHA256 != "" && !hexSHA256.MatchString(j.CodeSHA256):
 		return invalid("code_sha256", "must be 64 hex digits")
 	case j.FileName != "" && j.Cmd != "":

@@ -40,6 +40,17 @@ if [ ${#missing[@]} -gt 0 ]; then
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
 fi
 
+# The tests of the blob store need an S3-compatible server, and Debian has none.
+minio=$(cd "$(dirname "$0")/.." && pwd)/.tools/minio
+if ! basic && ! have minio && [ ! -x "$minio/bin/minio" ]; then
+  if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "installing MinIO from conda-forge into $minio"
+    "$conda" create --quiet --yes --prefix "$minio" --override-channels --channel conda-forge minio-server >/dev/null
+  else
+    say "tests/content will fail without MinIO; install micromamba and run this again, or put the program minio on the PATH"
+  fi
+fi
+
 if [ -n "${DOCKER_HOST:-}" ]; then
   engine_answers && exit 0
   say "no Docker engine answers at DOCKER_HOST=$DOCKER_HOST; start it, or unset the variable"

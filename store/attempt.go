@@ -20,7 +20,8 @@ const maxGroupedBytes = 64 << 10
 // Attempt is a worker's right to run a job once. It is not safe for concurrent use.
 type Attempt struct {
 	ID, Batch job.ID `json:"-"`
-	// Job has hashes in place of its test data, which TestData returns.
+	// Job has hashes in place of its test data. Unless it came from Claim, its other contents are in place only after
+	// LoadContents.
 	Job job.Job `json:"-"`
 	// Unreadable, if set, is why Job could not be read. The attempt must then end without running.
 	Unreadable error `json:"-"`
@@ -41,7 +42,10 @@ type Attempt struct {
 	// Sealed holds the values of the job's secrets, which Unseal fills in.
 	Sealed []byte `json:"sealed"`
 
-	spec    []byte
+	spec     []byte
+	contents jobContents
+	// loaded says that Job has its contents, but for test data.
+	loaded  bool
 	token   job.ID
 	reports int
 }
@@ -55,8 +59,9 @@ type Report struct {
 	Packages []Package
 	Outcome  *job.Outcome
 	Loss     *Loss
-	// Files go with an Outcome.
-	Files map[string]string
+	// Files and FileBlobs go with an Outcome. UploadOutputs must have stored the second.
+	Files     map[string]string
+	FileBlobs map[string]job.Blob
 	// InLine, if set, may be called at each try, as soon as any later Claim is sure to reach the database after
 	// this report. The caller can then ask for its next job without waiting for the commit.
 	InLine func()
@@ -138,10 +143,13 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 	out := reportJSON{Security: r.Security, Network: latest(r.Network), Packages: r.Packages}
 	var chunks [][]byte
 	out.Trail, out.Chunks, chunks = a.numberChunks(r.Output)
-	outputs := blobs{}
+	var outputs contentSet
 	if r.Outcome != nil {
 		for path, content := range r.Files {
-			out.Files = append(out.Files, outputs.add(roleOutput, path, content))
+			out.Files = append(out.Files, outputs.addText(roleOutput, path, content))
+		}
+		for path, blob := range r.FileBlobs {
+			out.Files = append(out.Files, outputs.addBlob(roleOutput, path, blob))
 		}
 		var err error
 		if out.Outcome, err = newOutcomeJSON(*r.Outcome, out.Files); err != nil {
@@ -159,14 +167,14 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 		args: []any{a.ID, a.token, a.reports + 1, out, chunks, hashes, contents}, into: []any{&held}, queued: r.InLine,
 	}
 	var err error
-	if out.Trail.Bytes-a.Trail.Bytes > maxGroupedBytes || len(outputs) > 0 {
+	if out.Trail.Bytes-a.Trail.Bytes > maxGroupedBytes || len(out.Files) > 0 {
 		err = w.alone(ctx, s.pool)
 	} else {
 		err = s.group.commit(ctx, w)
 	}
 	switch {
 	case err != nil:
-		return fmt.Errorf("store a report: %w", err)
+		return fmt.Errorf("store a report: %w", explainNoContent(err))
 	case !held:
 		return ErrFenced
 	}

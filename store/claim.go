@@ -65,7 +65,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 		}
 		switch answer {
 		case "ask":
-			if _, err := s.Admit(ctx, c.Worker, Question{*needs}, c.Decide); err != nil {
+			if _, err := s.Admit(ctx, c.Worker, Question{*needs}, c.decide); err != nil {
 				return Grant{}, err
 			}
 			continue
@@ -76,10 +76,17 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Grant, error) {
 			if err := json.Unmarshal(run, a); err != nil {
 				return Grant{}, fmt.Errorf("read a claim: %w", err)
 			}
-			a.spec = spec
-			a.Job, a.Unreadable = decodeSpec(spec, hashes, blobContent, false)
+			a.setJob(spec, hashes, blobContent)
 			grant.Attempt = a
 		}
 		return grant, nil
 	}
+}
+
+// decide passes over the jobs whose content must be streamed, since sandtrail.claim returns all content whole.
+func (c *Claim) decide(ctx context.Context, needs Requirements) (Admission, error) {
+	if needs.Version >= streamedVersion {
+		return Admission{Answer: Pass, Reason: "the job's content must be streamed; upgrade the worker"}, nil
+	}
+	return c.Decide(ctx, needs)
 }

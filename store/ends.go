@@ -30,7 +30,7 @@ type endJSON struct {
 
 // NewEnd returns nil unless r is the usual end of a job: an outcome of its program, and little output.
 func NewEnd(a *Attempt, r Report) *End {
-	if r.Outcome == nil || len(r.Security)+len(r.Network)+len(r.Packages)+len(r.Files) > 0 || !a.Workspace.IsZero() ||
+	if r.Outcome == nil || len(r.Security)+len(r.Network)+len(r.Packages)+len(r.Files)+len(r.FileBlobs) > 0 || !a.Workspace.IsZero() ||
 		slices.Contains([]job.Status{job.Error, job.Cancelled, job.Rejected}, r.Outcome.Status) {
 		return nil
 	}

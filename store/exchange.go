@@ -122,7 +122,7 @@ func readGrants(rows pgx.Rows, claims []FlowClaim) ([]FlowGrant, error) {
 			}
 			at := slices.IndexFunc(claims, func(c FlowClaim) bool { return slices.Contains(c.Tokens, a.token) })
 			a.Tenant, a.Priority = claims[at].Flow.Tenant, claims[at].Flow.Priority
-			a.Job, a.Unreadable = decodeSpec(a.spec, hashes, contents, false)
+			a.setJob(a.spec, hashes, contents)
 			grants[at].Started = append(grants[at].Started, &a)
 		case "rejected":
 			grants[number-1].Rejected = append(grants[number-1].Rejected, Change{ID: a.ID, Batch: a.Batch})

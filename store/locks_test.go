@@ -12,7 +12,7 @@ import (
 func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 	t.Parallel()
 	want := map[pglock.Class][]string{
-		pglock.Contents:   {"put_blobs", "remove"},
+		pglock.Contents:   {"expire_uploads", "put_blobs", "remove"},
 		pglock.QueueCap:   {"submit"},
 		pglock.Host:       {"choose", "claim", "recover_claims", "set_extra_slots", "start_jobs"},
 		pglock.RunningCap: {"choose", "set_extra_slots", "start_jobs"},

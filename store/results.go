@@ -18,7 +18,7 @@ import (
 const (
 	// A result holds at most this much of each end of a stream.
 	excerptHalf = 512 << 10
-	// Output up to this size comes with the result's row, which saves a query for most jobs.
+	// Output and detail up to this size come with the result's row, which saves a query for most jobs.
 	inlineOutput = 16 << 10
 	resultsPage  = 256
 )
@@ -29,7 +29,8 @@ SELECT a.id, j.id IS NOT NULL, j.batch, coalesce(j.key, ''), j.labels, coalesce(
     j.submitted_at, j.erased_at, e.started_at, r.finished_at,
     coalesce(e.attempt, 0), coalesce(e.host, ''), coalesce(e.image_digest, ''),
     coalesce(r.status, (SELECT 'running' FROM sandtrail.live WHERE job_id = j.id AND worker IS NOT NULL), 'queued'),
-    r.exit_code, coalesce(r.signal, ''), coalesce(r.limit_name, ''), coalesce(r.message, ''), coalesce(r.verdict, ''), r.detail,
+    r.exit_code, coalesce(r.signal, ''), coalesce(r.limit_name, ''), coalesce(r.message, ''), coalesce(r.verdict, ''),
+    CASE WHEN octet_length(r.detail) <= $3 THEN r.detail END, coalesce(octet_length(r.detail) > $3, false),
     r.wall_ms, coalesce(r.cpu_ms, 0), coalesce(r.memory_bytes, 0),
     (SELECT jsonb_agg(coalesce(convert_from(private, 'UTF8')::jsonb->'detail', '{}')
         || jsonb_build_object('type', type, 'time', occurred_at) ORDER BY id)
@@ -59,6 +60,15 @@ SELECT name, start, total, data FROM (
 // Results yields the state of each job in order, holding only one large result at a time. With endedOnly
 // it stops before the first job that has not ended. If tenant is set, other tenants' jobs are ErrNotFound.
 func (s *Store) Results(ctx context.Context, tenant string, ids []job.ID, endedOnly bool) iter.Seq2[job.Result, error] {
+	return s.results(ctx, tenant, ids, endedOnly, true)
+}
+
+// ResultsWithBlobs is Results that leaves all but a few small files in FileBlobs.
+func (s *Store) ResultsWithBlobs(ctx context.Context, tenant string, ids []job.ID, endedOnly bool) iter.Seq2[job.Result, error] {
+	return s.results(ctx, tenant, ids, endedOnly, false)
+}
+
+func (s *Store) results(ctx context.Context, tenant string, ids []job.ID, endedOnly, inline bool) iter.Seq2[job.Result, error] {
 	return func(yield func(job.Result, error) bool) {
 		for len(ids) > 0 {
 			page := ids[:min(len(ids), resultsPage)]
@@ -69,7 +79,7 @@ func (s *Store) Results(ctx context.Context, tenant string, ids []job.ID, endedO
 				return
 			}
 			for _, row := range found {
-				result, err := s.complete(ctx, row)
+				result, err := s.complete(ctx, row, inline)
 				if !yield(result, err) || err != nil {
 					return
 				}
@@ -84,9 +94,9 @@ func (s *Store) Results(ctx context.Context, tenant string, ids []job.ID, endedO
 
 type resultRow struct {
 	job.Result
-	exists, large bool
-	detail        []byte
-	excerpts      map[string]*excerpt
+	exists, large, largeDetail bool
+	detail                     []byte
+	excerpts                   map[string]*excerpt
 }
 
 func scanResult(row pgx.CollectableRow) (resultRow, error) {
@@ -100,7 +110,7 @@ func scanResult(row pgx.CollectableRow) (resultRow, error) {
 	)
 	err := row.Scan(&r.ID, &r.exists, nullable{&r.Batch}, &r.Key, &r.Labels, &r.CodeSHA256, &r.SpecSHA256,
 		&times[0], &times[1], &times[2], &times[3], &r.Attempt, &r.Host, &r.ImageDigest,
-		&r.Status, &r.ExitCode, &r.Signal, &r.Limit, &r.Message, &r.Verdict, &r.detail,
+		&r.Status, &r.ExitCode, &r.Signal, &r.Limit, &r.Message, &r.Verdict, &r.detail, &r.largeDetail,
 		&wall, &usage.CPUMS, &usage.MemoryBytes, &r.SecurityEvents, &r.large, &names, &contents)
 	for i, field := range []*time.Time{&r.SubmittedAt, &r.ErasedAt, &r.StartedAt, &r.FinishedAt} {
 		*field = times[i].Time.UTC()
@@ -127,12 +137,12 @@ func (r *resultRow) excerpt(name string) *excerpt {
 	return r.excerpts[name]
 }
 
-func (s *Store) complete(ctx context.Context, r resultRow) (job.Result, error) {
+func (s *Store) complete(ctx context.Context, r resultRow, inline bool) (job.Result, error) {
 	if !r.exists {
 		return job.Result{}, fmt.Errorf("%w: %s", ErrNotFound, r.ID)
 	}
-	if r.detail != nil {
-		if err := s.readDetail(ctx, &r.Result, r.detail); err != nil {
+	if r.detail != nil || r.largeDetail {
+		if err := s.readDetail(ctx, &r.Result, r.detail, inline); err != nil {
 			return job.Result{}, fmt.Errorf("read the outcome of %s: %w", r.ID, err)
 		}
 	}
@@ -161,7 +171,15 @@ func (s *Store) complete(ctx context.Context, r resultRow) (job.Result, error) {
 	return r.Result, nil
 }
 
-func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte) error {
+// readDetail fills in the grade and the files. If encoded is nil, the detail was too large to come with the result's row.
+func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte, inline bool) error {
+	if encoded == nil {
+		// The job may have been erased or purged since its row was read.
+		const selectDetail = "SELECT coalesce((SELECT detail FROM sandtrail.results WHERE job_id = $1), '{}')"
+		if err := s.pool.QueryRow(ctx, selectDetail, r.ID).Scan(&encoded); err != nil {
+			return err
+		}
+	}
 	var d detail
 	err := json.Unmarshal(encoded, &d)
 	if d.Verdict = r.Verdict; r.Verdict != "" { // A job that was cancelled at its very end has none.
@@ -170,20 +188,7 @@ func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte) e
 	if r.SkippedFiles = d.SkippedFiles; err != nil || d.Files == 0 {
 		return err
 	}
-	var (
-		path    string
-		content pgtype.DriverBytes
-		files   = map[string]string{}
-	)
-	rows, _ := s.pool.Query(ctx, `
-		SELECT path, (SELECT data FROM sandtrail.blobs WHERE tenant = (SELECT tenant FROM sandtrail.jobs WHERE id = $1) AND sha256 = f.sha256)
-		FROM sandtrail.files f WHERE job_id = $1 AND role = $2`, r.ID, roleOutput)
-	_, err = pgx.ForEachRow(rows, []any{&path, &content}, func() error {
-		files[path] = string(content)
-		return nil
-	})
-	r.Files, r.FilesBase64 = job.SplitFiles(files)
-	return err
+	return s.readOutputs(ctx, r, inline)
 }
 
 // excerpt is a whole stream in head, or the two ends of a long one.

@@ -9,13 +9,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// specVersion is the format of a stored spec and of Requirements.
-const specVersion = 1
+const (
+	// specVersion is the format of a stored spec, and of the Requirements of a job that any released worker can run.
+	specVersion = 1
+	// streamedVersion marks the Requirements of a job whose content must be streamed, which released workers pass over.
+	streamedVersion = 2
+)
 
 // spec is all that decides a run: the job without its bookkeeping, and with each content replaced by
 // its hash, and its secrets by name only. spec_sha256 is the hash of this JSON, so the encoding of a given job must never change.
@@ -48,6 +51,8 @@ type Requirements struct {
 	Checker     *CheckerRequirements `json:"checker,omitempty"`
 	// SecretKey is the public key to which its secrets are sealed.
 	SecretKey []byte `json:"secret_key,omitempty"`
+	// BlobStore says that some of its content may be in the blob store.
+	BlobStore bool `json:"blob_store,omitempty"`
 }
 
 func requirementsOf(j job.Job, tenant string) Requirements {
@@ -55,6 +60,9 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
 		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
+	}
+	if j.FileData() > job.MaxInput {
+		needs.Version = streamedVersion
 	}
 	if len(j.Credentials) > 0 {
 		needs.Tenant = tenant
@@ -117,39 +125,26 @@ func mapContents(j job.Job, replace func(role FileRole, path, content string) st
 	return j
 }
 
-// blobs holds contents by their hex hash.
-type blobs map[string][]byte
-
-func (b blobs) add(role FileRole, path, content string) File {
-	data := unsafe.Slice(unsafe.StringData(content), len(content)) // Only read, and too large to copy.
-	if data == nil {
-		data = []byte{}
-	}
-	hash := hexSum(data)
-	b[hash] = data
-	return File{Role: role, Path: path, SHA256: hash, Size: int64(len(content))}
-}
-
-// columns are in order of hash, so that two writers of the same blobs lock them in the same order.
-func (b blobs) columns() (hashes []string, contents [][]byte) {
-	hashes = slices.Sorted(maps.Keys(b))
-	for _, hash := range hashes {
-		contents = append(contents, b[hash])
-	}
-	return hashes, contents
-}
-
 func hexSum(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
 
 // encodeSpec moves a job's contents into contents. The first file is the code, unless that is still to be fetched.
-func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err error) {
-	j = mapContents(j, func(role FileRole, path, content string) string {
-		files = append(files, contents.add(role, path, content))
-		return files[len(files)-1].SHA256
-	})
+func encodeSpec(j job.Job, contents *contentSet) (encoded []byte, files []File, err error) {
+	keep := func(f File) string {
+		files = append(files, f)
+		return f.SHA256
+	}
+	j = mapContents(j, func(role FileRole, path, content string) string { return keep(contents.addText(role, path, content)) })
+	if j.StdinBlob != nil && j.StdinBlob.Size > 0 {
+		j.Stdin = keep(contents.addBlob(roleStdin, "", *j.StdinBlob))
+	}
+	for name, blob := range j.FileBlobs {
+		clean, _ := job.CleanPath(name)
+		j.Files[clean] = keep(contents.addBlob(roleInput, clean, blob))
+	}
+	j.StdinBlob, j.FileBlobs = nil, nil
 	j.Key, j.Labels, j.Priority, j.Attempts, j.Webhook = "", nil, "", 0, ""
 	if j.CodeSHA256 = strings.ToLower(j.CodeSHA256); j.CodeURL == "" {
 		j.CodeSHA256 = ""
@@ -168,27 +163,11 @@ func encodeSpec(j job.Job, contents blobs) (encoded []byte, files []File, err er
 	return encoded, files, err
 }
 
-// decodeSpec puts a job together again. It checks each content, so what runs is what the record names.
-// The job takes the contents over, so they must not be changed afterwards. Without withTests, test data stays as hashes.
-func decodeSpec(encoded []byte, hashes []string, contents [][]byte, withTests bool) (job.Job, error) {
+// decodeSpec returns a stored job, which has hashes in place of its contents.
+func decodeSpec(encoded []byte) (job.Job, error) {
 	var s spec
 	if err := json.Unmarshal(encoded, &s); err != nil {
 		return job.Job{}, fmt.Errorf("read the stored job: %w", err)
 	}
-	byHash := make(map[string][]byte, len(hashes))
-	for i, hash := range hashes {
-		byHash[hash] = contents[i]
-	}
-	var err error
-	content := func(role FileRole, path, hash string) string {
-		if hexSum(byHash[hash]) != hash {
-			err = fmt.Errorf("the stored %s %q does not have its recorded hash", role, path)
-		}
-		return unsafe.String(unsafe.SliceData(byHash[hash]), len(byHash[hash]))
-	}
-	j := mapContents(s.Job, content)
-	if withTests {
-		j = mapTests(j, content)
-	}
-	return j, err
+	return s.Job, nil
 }

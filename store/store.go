@@ -33,6 +33,10 @@ type Store struct {
 	// leases has one connection, for heartbeats, so that they never wait behind other work. It connects when it is first used.
 	leases *pgxpool.Pool
 	group  *group
+	// contentPool carries large content. It is apart from pool, so that transfers hold up no other query, and so that a
+	// transaction can wait for an upload without a deadlock over connections.
+	contentPool *pgxpool.Pool
+	bucket      *bucket
 }
 
 // Open connects to Postgres 14 or later. It does not look at the schema.
@@ -66,19 +70,25 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		return nil, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
 	}
 	config = config.Copy()
-	config.MaxConns, config.MinConns, config.MinIdleConns = 1, 0, 0
-	leases, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		pool.Close()
-		return nil, fmt.Errorf("read the database URL: %w", err)
+	config.MinConns, config.MinIdleConns = 0, 0
+	forLeases, forContent := config.Copy(), config.Copy()
+	forLeases.MaxConns, forContent.MaxConns, forContent.MaxConnIdleTime = 1, max(config.MaxConns/2, 1), time.Minute
+	s := &Store{pool: pool, group: &group{pool: pool}}
+	if s.leases, err = pgxpool.NewWithConfig(ctx, forLeases); err == nil {
+		if s.contentPool, err = pgxpool.NewWithConfig(ctx, forContent); err == nil {
+			return s, nil
+		}
+		s.leases.Close()
 	}
-	return &Store{pool: pool, leases: leases, group: &group{pool: pool}}, nil
+	pool.Close()
+	return nil, fmt.Errorf("read the database URL: %w", err)
 }
 
 // Close waits for the queries under way.
 func (s *Store) Close() {
 	s.leases.Close()
 	s.pool.Close()
+	s.contentPool.Close()
 }
 
 // DB is the pool, for queries of the audit views.

@@ -235,7 +235,7 @@ func TestTheResultShowsTheLastAttempt(t *testing.T) {
 func TestAlteredCodeDoesNotRun(t *testing.T) {
 	d := newFixture(t)
 	id := d.submit(job.Job{Cmd: "true"})
-	testenv.Query[int](t, d.Store, "UPDATE sandtrail.blobs SET data = 'false' RETURNING 1")
+	testenv.Query[int](t, d.Store, "UPDATE sandtrail.contents SET data = 'false' RETURNING 1")
 	if d.claim(id).Unreadable == nil {
 		t.Error("code that does not have its hash was handed to a worker")
 	}

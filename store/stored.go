@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -12,22 +11,29 @@ import (
 )
 
 // Stored returns a job as it was submitted, but for its key, and its tenant. Code that was fetched stands in
-// for its URL. It checks each content against its hash. An erased job is ErrNotFound.
+// for its URL. It checks each content against its hash. Files that pass job.MaxInput together are returned as blobs.
+// An erased job is ErrNotFound.
 func (s *Store) Stored(ctx context.Context, id job.ID) (j job.Job, tenant string, err error) {
+	return s.stored(ctx, id, true)
+}
+
+// StoredWithBlobs is Stored that returns files, standard input and test data as blobs, which it does not read.
+func (s *Store) StoredWithBlobs(ctx context.Context, id job.ID) (j job.Job, tenant string, err error) {
+	return s.stored(ctx, id, false)
+}
+
+func (s *Store) stored(ctx context.Context, id job.ID, inline bool) (j job.Job, tenant string, err error) {
 	var (
 		spec       []byte
 		hash, code string
 		kept       job.Job
-		hashes     []string
-		contents   [][]byte
+		size       job.Size
 	)
 	err = s.pool.QueryRow(ctx, `
-		SELECT j.tenant, j.spec, j.spec_sha256, coalesce(j.code_sha256, ''), j.labels, j.priority, j.attempts, b.hashes, b.contents FROM sandtrail.jobs j, LATERAL (
-			SELECT array_agg(f.sha256) AS hashes,
-				array_agg((SELECT data FROM sandtrail.blobs WHERE tenant = j.tenant AND sha256 = f.sha256)) AS contents
-			FROM sandtrail.files f WHERE f.job_id = j.id AND f.role <> 'output') AS b
-		WHERE j.id = $1 AND j.spec IS NOT NULL`, id,
-	).Scan(&tenant, &spec, &hash, &code, &kept.Labels, &kept.Priority, &kept.Attempts, &hashes, &contents)
+		SELECT tenant, spec, spec_sha256, coalesce(code_sha256, ''), labels, priority, attempts,
+			(SELECT coalesce(sum(size), 0)::bigint FROM sandtrail.files WHERE job_id = $1 AND role IN ('code', 'setup', 'stdin', 'input'))
+		FROM sandtrail.jobs WHERE id = $1 AND spec IS NOT NULL`, id,
+	).Scan(&tenant, &spec, &hash, &code, &kept.Labels, &kept.Priority, &kept.Attempts, &size)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return j, "", fmt.Errorf("%w: %s", ErrNotFound, id)
@@ -36,10 +42,27 @@ func (s *Store) Stored(ctx context.Context, id job.ID) (j job.Job, tenant string
 	case hexSum(spec) != hash:
 		return j, "", fmt.Errorf("the stored job %s does not have its recorded hash", id)
 	}
-	j, err = decodeSpec(spec, hashes, contents, true)
-	j.Labels, j.Priority, j.Attempts = kept.Labels, kept.Priority, kept.Attempts
-	if at := slices.Index(hashes, code); j.CodeURL != "" && at >= 0 {
-		j.CodeURL, j.Code, j.CodeSHA256 = "", string(contents[at]), code
+	contents, inlineFiles := newJobContents(), inline && size <= job.MaxInput
+	if err := contents.read(ctx, s.pool, `
+		SELECT sha256, size, CASE WHEN $3 AND size <= $4 THEN (SELECT data FROM sandtrail.contents c WHERE c.tenant = $2 AND c.sha256 = f.sha256) END
+		FROM sandtrail.files f WHERE job_id = $1 AND role <> 'output'`, id, tenant, inlineFiles, maxWhole); err != nil {
+		return j, "", fmt.Errorf("read job %s: %w", id, err)
 	}
-	return j, tenant, err
+	if j, err = decodeSpec(spec); err != nil {
+		return j, "", err
+	}
+	if j.Labels, j.Priority, j.Attempts = kept.Labels, kept.Priority, kept.Attempts; j.CodeURL != "" && code != "" {
+		j.CodeURL, j.Code, j.CodeSHA256 = "", code, code
+	}
+	blobOf := func(hash string) job.Blob { return s.Blob(tenant, hash, contents.sizes[hash]) }
+	j, err = contents.restore(ctx, j, blobOf, !inlineFiles)
+	return mapTests(j, func(path string, text *string, blob **job.Blob) {
+		switch {
+		case *text == "" || err != nil:
+		case inline:
+			*text, err = contents.text(ctx, roleTest, path, *text, blobOf)
+		default:
+			*text, *blob = "", new(blobOf(*text))
+		}
+	}), tenant, err
 }

@@ -90,14 +90,15 @@ type submissionJSON struct {
 }
 
 // Submit commits all of the jobs or none, and returns them in order. Its memory does not grow with
-// their size. It may range over jobs again, if it deadlocks with another submitter of the same code.
+// their size. It uploads only the content that the tenant lacks, and fails with ErrNoContent if it cannot open that.
+// It may range over jobs again, if it deadlocks with another submitter of the same code.
 func (s *Store) Submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submission, error]) ([]Accepted, error) {
 	const tries = 5
 	for try := 1; ; try++ {
 		accepted, err := s.submit(ctx, origin, jobs)
 		refusal, _ := errors.AsType[*pgconn.PgError](err)
 		switch state := code(err); {
-		case state == deadlock && try < tries:
+		case (state == deadlock || state == missingContent) && try < tries: // An erasure took content that was found.
 			continue
 		case state == "ST001":
 			position, _ := strconv.Atoi(refusal.Detail)
@@ -105,14 +106,14 @@ func (s *Store) Submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		case state == "ST002":
 			return nil, fmt.Errorf("%w: %s", ErrQueueFull, refusal.Message)
 		}
-		return accepted, err
+		return accepted, explainNoContent(err)
 	}
 }
 
 func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submission, error]) ([]Accepted, error) {
 	var (
 		accepted []Accepted
-		next     = part{contents: blobs{}}
+		next     = part{store: s, external: map[string]bool{}}
 		tx       pgx.Tx
 		db       querier = s.pool
 	)
@@ -121,7 +122,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		if err != nil {
 			return nil, err
 		}
-		full := len(next.jobs) >= maxPartJobs || next.size >= maxPartBytes
+		full := len(next.jobs) >= maxPartJobs || next.size+next.contents.inMemory >= maxPartBytes
 		// One call is a transaction by itself, unless describeBatch may have to follow it.
 		if tx == nil && (full || origin.Webhook != "" || (!origin.Batch.IsZero() && submission.Job.Key != "")) {
 			if tx, err = s.pool.Begin(ctx); err != nil {
@@ -134,7 +135,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 			if accepted, err = next.send(ctx, tx, origin, accepted); err != nil {
 				return nil, err
 			}
-			next = part{contents: blobs{}, earlier: next.earlier}
+			next = part{store: s, external: next.external, earlier: next.earlier}
 		}
 		position := len(accepted) + len(next.jobs)
 		if err := next.add(submission, origin.Tenant, position, secretKey); err != nil {
@@ -142,6 +143,9 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		}
 	}
 	if tx == nil {
+		if err := next.upload(ctx, s.pool, origin.Tenant); err != nil {
+			return nil, err
+		}
 		accepted, err := next.send(ctx, s.pool, origin, nil)
 		return accepted, explainUnconfirmed(err, next.jobs)
 	}
@@ -184,10 +188,14 @@ func explainUnconfirmed(err error, jobs []submissionJSON) error {
 }
 
 type part struct {
+	store    *Store
 	jobs     []submissionJSON
-	contents blobs
+	contents contentSet
 	size     int64
 	earlier  previousTests
+	// external has the hashes of the submission's contents that are in the blob store.
+	external map[string]bool
+	uploaded bool
 }
 
 func (p *part) add(s Submission, tenant string, position int, secretKey func() ([]byte, error)) error {
@@ -210,12 +218,9 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	if j.Workspace != "" || j.Network.Open() || len(j.Credentials) > 0 {
 		row.Attempts = cmp.Or(j.Attempts, 1)
 	}
-	j, testFiles, added := p.earlier.hash(j, p.contents)
-	encoded, files, err := encodeSpec(j, p.contents)
-	for _, f := range files {
-		p.size += f.Size
-	}
-	files, p.size = append(files, testFiles...), p.size+added
+	j, testFiles := p.earlier.hash(j, &p.contents)
+	encoded, files, err := encodeSpec(j, &p.contents)
+	files = append(files, testFiles...)
 	asks := requirementsOf(j, tenant)
 	asks.ImageDigest = s.ImageDigest
 	if err == nil && len(j.Secrets) > 0 {
@@ -247,6 +252,9 @@ type querier interface {
 func (p *part) send(ctx context.Context, db querier, origin Origin, accepted []Accepted) ([]Accepted, error) {
 	if len(p.jobs) == 0 {
 		return accepted, nil
+	}
+	if err := p.upload(ctx, db, origin.Tenant); err != nil {
+		return nil, err
 	}
 	hashes, contents := p.contents.columns()
 	rows, _ := db.Query(ctx, "SELECT * FROM sandtrail.submit($1, $2, $3, $4, $5, $6)",

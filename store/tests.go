@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	// roleTest is not sent with a claim: workers fetch test data by hash, and keep it.
 	roleTest    FileRole = "test"
 	roleChecker FileRole = "checker"
 )
@@ -46,16 +45,14 @@ func mapValidator(c job.Checker, replace func(role FileRole, path, content strin
 	return c
 }
 
-// mapTests is mapContents for test data. A test's files are named by its number.
-func mapTests(j job.Job, replace func(role FileRole, path, content string) string) job.Job {
+// mapTests returns a copy of a job in which replace has been called on each test's input and answer, which it may
+// change. A test's files are named by its number.
+func mapTests(j job.Job, replace func(path string, text *string, blob **job.Blob)) job.Job {
 	j.Tests = slices.Clone(j.Tests)
 	for i := range j.Tests {
-		if t := &j.Tests[i]; t.Stdin != "" {
-			t.Stdin = replace(roleTest, strconv.Itoa(i+1)+".in", t.Stdin)
-		}
-		if t := &j.Tests[i]; t.Expected != "" {
-			t.Expected = replace(roleTest, strconv.Itoa(i+1)+".ans", t.Expected)
-		}
+		t, number := &j.Tests[i], strconv.Itoa(i+1)
+		replace(number+".in", &t.Stdin, &t.StdinBlob)
+		replace(number+".ans", &t.Expected, &t.ExpectedBlob)
 	}
 	return j
 }
@@ -85,23 +82,29 @@ func (e *previousTests) inherit(j job.Job) (job.Job, error) {
 }
 
 // hash replaces a job's test data by hashes, and adds to contents what the job before did not have.
-func (e *previousTests) hash(j job.Job, contents blobs) (hashed job.Job, files []File, added int64) {
+func (e *previousTests) hash(j job.Job, contents *contentSet) (hashed job.Job, files []File) {
 	before := e.byPath
 	*e = previousTests{job.Job{Tests: j.Tests, Groups: j.Groups, Checker: j.Checker}, map[string]testFile{}}
-	hashed = mapTests(j, func(role FileRole, path, content string) string {
-		f := before[path]
-		if f.content != content {
-			f = testFile{contents.add(role, path, content), content}
-			added += f.Size
+	hashed = mapTests(j, func(path string, text *string, blob **job.Blob) {
+		f, given := before[path], *blob
+		switch *blob = nil; {
+		case *text != "" && *text != f.content:
+			f = testFile{contents.addText(roleTest, path, *text), *text}
+		case *text != "":
+		case given == nil || given.Size == 0:
+			return
+		case given.SHA256 != f.SHA256 || given.Size != f.Size:
+			f = testFile{File: contents.addBlob(roleTest, path, *given)}
 		}
-		e.byPath[path], files = f, append(files, f.File)
-		return f.SHA256
+		*text, e.byPath[path], files = f.SHA256, f, append(files, f.File)
 	})
-	return hashed, files, added
+	return hashed, files
 }
 
 // TestData returns what a hash in the tests of an attempt's Job stands for, or nothing if the job has no such
 // file. The caller must check it against the hash.
+//
+// Deprecated: Use OpenInput, which streams the content and can read the blob store.
 func (s *Store) TestData(ctx context.Context, id job.ID, hash string) (string, error) {
 	var data []byte
 	if err := s.pool.QueryRow(ctx, "SELECT sandtrail.test_data($1, $2)", id, hash).Scan(&data); err != nil {

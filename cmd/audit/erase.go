@@ -42,7 +42,7 @@ The exit code is 1 if a job was kept because it is held or has not ended, or if 
 		for _, r := range removals {
 			err = cmp.Or(err, f.print(r))
 		}
-		if len(removals) == 0 {
+		if err = cmp.Or(err, f.deleteObjects(ctx, db)); len(removals) == 0 {
 			return cmp.Or(err, errors.New("no job matches; one that was erased or purged has no labels or actor any more"))
 		}
 		cli.Notify("%d %s", f.counts[erasure.Erased], f.describe(erasure.Erased))

@@ -45,7 +45,7 @@ log, so every proof still holds. Nothing is ever purged but by this command.`,
 		if err = erasure.Purge(ctx, db, before, tenant, by, f.dryRun, f.print); err == nil || len(f.counts) > 0 {
 			cli.Notify("%d %s and %d held, of the jobs that ended before %s", f.counts[erasure.Purged], f.describe(erasure.Purged), f.counts[erasure.Held], showTime(before))
 		}
-		return err
+		return cmp.Or(err, f.deleteObjects(ctx, db))
 	})
 	return command
 }

@@ -2,13 +2,12 @@ package main
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
-	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -29,12 +28,12 @@ input and output. It is a copy, which no erasure can reach.`,
 		if err != nil {
 			return err
 		} else if *output == "" {
-			return printJSON(receipt)
+			return receipt.WriteJSON(ctx, os.Stdout)
 		}
-		text, err := json.Marshal(receipt)
+		file, err := os.OpenFile(*output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(*output, append(escape.JSON(text), '\n'), 0o600)
+		return errors.Join(receipt.WriteJSON(ctx, file), file.Close())
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -20,15 +22,21 @@ var ignoredNames = []string{
 	".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", "venv", ".tox", ".mypy_cache", ".pytest_cache", ".DS_Store", "__MACOSX",
 }
 
+// maxInlineFiles is how much of a job's files is read into memory. The others are read when they are uploaded.
+const maxInlineFiles = 256 * job.KiB
+
 // fileSet collects a job's files and keeps them within the job's limits.
 type fileSet struct {
-	files map[string]string
-	size  job.Size
+	files        map[string]string
+	blobs        map[string]job.Blob
+	size, inline job.Size
 }
 
+func newFileSet() *fileSet { return &fileSet{files: map[string]string{}, blobs: map[string]job.Blob{}} }
+
 // readFiles reads the files of folders, and single files given as LOCAL or PATH=LOCAL.
-func readFiles(dirs, singles []string) (map[string]string, error) {
-	b := fileSet{files: map[string]string{}}
+func readFiles(dirs, singles []string) (*fileSet, error) {
+	b := newFileSet()
 	for _, dir := range dirs {
 		if err := b.addFolder(dir); err != nil {
 			return nil, err
@@ -43,7 +51,7 @@ func readFiles(dirs, singles []string) (map[string]string, error) {
 			return nil, err
 		}
 	}
-	return b.files, nil
+	return b, nil
 }
 
 func (b *fileSet) addFolder(dir string) error {
@@ -75,15 +83,47 @@ func (b *fileSet) addFolder(dir string) error {
 }
 
 func (b *fileSet) add(path, local string) error {
-	content, err := readInput(local)
-	if _, repeated := b.files[path]; repeated {
+	_, repeated := b.files[path]
+	if _, isBlob := b.blobs[path]; repeated || isBlob {
 		return fmt.Errorf("%s would replace another file at %s", local, path)
 	}
-	b.files[path], b.size = content, b.size+job.Size(len(content))
-	if err == nil && (b.size > job.MaxInput || len(b.files) > job.MaxFiles) {
-		return fmt.Errorf("with %s the files pass the limit of %v in %d files", local, job.MaxInput, job.MaxFiles)
+	text, blob, err := readContent(local, maxInlineFiles-b.inline)
+	if blob != nil {
+		b.blobs[path], b.size = *blob, b.size+job.Size(blob.Size)
+	} else {
+		b.files[path], b.size, b.inline = text, b.size+job.Size(len(text)), b.inline+job.Size(len(text))
+	}
+	if err == nil && (b.size > job.MaxFileData || len(b.files)+len(b.blobs) > job.MaxFiles) {
+		return fmt.Errorf("with %s the files pass the limit of %v in %d files", local, job.MaxFileData, job.MaxFiles)
 	}
 	return err
+}
+
+// readContent reads a file, or standard input for "-". It returns text if that has at most room bytes, and else a blob.
+func readContent(path string, room job.Size) (text string, blob *job.Blob, err error) {
+	file, err := openInput(path)
+	if err != nil {
+		return "", nil, err
+	} else if file != os.Stdin {
+		defer file.Close()
+	}
+	start, err := io.ReadAll(io.LimitReader(file, int64(room)+1))
+	if err != nil || job.Size(len(start)) <= room {
+		return string(start), nil, err
+	}
+	tooLarge := fmt.Errorf("%s is larger than the %v that a job may hold", file.Name(), job.MaxFileData)
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && job.Size(info.Size()) > job.MaxFileData {
+		return "", nil, tooLarge
+	} else if err == nil && info.Mode().IsRegular() && info.Size() > int64(room) && file != os.Stdin {
+		hashed, err := job.FileBlob(path)
+		return "", &hashed, err
+	}
+	// What cannot be read again is kept in a temporary file until the program ends.
+	section, hash, err := spool.New("", 0).Add(io.MultiReader(bytes.NewReader(start), io.LimitReader(file, int64(job.MaxFileData))))
+	if err == nil && job.Size(section.Size()) > job.MaxFileData {
+		err = tooLarge
+	}
+	return "", &job.Blob{SHA256: hash, Size: section.Size(), Open: section.Open}, err
 }
 
 // readInput reads a file, or standard input for "-", and gives up as soon as it is too large for a job.

@@ -124,10 +124,10 @@ func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (j
 
 	var err error
 	if f.stdinFile != "" {
-		j.Stdin, err = readInput(f.stdinFile)
+		j.Stdin, j.StdinBlob, err = readContent(f.stdinFile, maxInlineFiles)
 	} else if own, _ := os.Stdin.Stat(); own != nil && (own.Mode().IsRegular() || own.Mode()&os.ModeNamedPipe != 0) {
 		hint := time.AfterFunc(2*time.Second, func() { cli.Notify("waiting for standard input to end; --stdin '' does without it") })
-		j.Stdin, err = readInput("-")
+		j.Stdin, j.StdinBlob, err = readContent("-", maxInlineFiles)
 		hint.Stop()
 	}
 	if err != nil {
@@ -161,6 +161,9 @@ func (f *jobFlags) attach(j *job.Job) (err error) {
 			return err
 		}
 	}
-	j.Files, err = readFiles(f.dirs, f.files)
+	set, err := readFiles(f.dirs, f.files)
+	if err == nil {
+		j.Files, j.FileBlobs = set.files, set.blobs
+	}
 	return err
 }

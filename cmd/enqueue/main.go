@@ -36,7 +36,7 @@ func connect(ctx context.Context, s *settings.Settings) (*client.Client, error) 
 	config := client.Config{Tenant: s.Tenant, Actor: s.Actor}
 	switch err := s.RequireFleet(); {
 	case err == nil:
-		config.DatabaseURL, config.RedisURL = s.DatabaseURL, s.RedisURL
+		config.DatabaseURL, config.RedisURL, config.BlobsURL = s.DatabaseURL, s.RedisURL, s.Blobs.URL
 	case s.APIURL == "" && s.DatabaseURL == "":
 		return nil, fmt.Errorf("%w, or SANDTRAIL_API_URL and SANDTRAIL_API_KEY", err)
 	case s.APIURL == "":

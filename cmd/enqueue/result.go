@@ -33,11 +33,11 @@ func resultCommand() *cobra.Command {
 		case *out != "" && len(ids) > 1:
 			return fmt.Errorf("--out takes one job, and %d match", len(ids))
 		case *out != "":
-			result, err := c.Wait(ctx, ids[0])
+			result, err := c.WithBlobs().Wait(ctx, ids[0])
 			if err != nil {
 				return err
 			}
-			return saveFiles(*out, result)
+			return saveFiles(ctx, *out, result)
 		case *wait:
 			return printJSON(c.WaitBatch(ctx, client.Batch{ID: cmp.Or(filter.Batch, ids[0]), Jobs: ids}))
 		}

@@ -67,6 +67,9 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 			_, err = fmt.Println(id)
 			return err
 		}
+		if !*asJSON {
+			c = c.WithBlobs()
+		}
 		result, err := waitOrCancel(ctx, c, id, !*asJSON)
 		if err != nil {
 			return fmt.Errorf("job %s: %w", id, err)
@@ -77,10 +80,10 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 			}
 		}
 		if *out != "" {
-			if err := saveFiles(*out, result); err != nil {
+			if err := saveFiles(ctx, *out, result); err != nil {
 				return fmt.Errorf("job %s: %w", id, err)
 			}
-		} else if n := len(result.Files) + len(result.FilesBase64); n > 0 && !*asJSON {
+		} else if n := len(result.AllFiles()); n > 0 && !*asJSON {
 			cli.Notify("enqueue: `enqueue result %s --out DIR` saves the job's %d files", id, n)
 		}
 		return exitFor(result)

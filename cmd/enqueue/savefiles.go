@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,12 +11,13 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 // saveFiles writes a result's files under dir, and reports those that were left out. No path or link can lead outside
 // dir.
-func saveFiles(dir string, r job.Result) error {
+func saveFiles(ctx context.Context, dir string, r job.Result) error {
 	for _, skipped := range r.SkippedFiles {
 		cli.Notify("enqueue: left out %s: %s", escape.Text(skipped.Path), skipped.Reason)
 	}
@@ -26,27 +29,39 @@ func saveFiles(dir string, r job.Result) error {
 		return err
 	}
 	defer root.Close()
-	write := func(path string, content []byte) {
+	for path, content := range r.AllFiles() {
 		local, failure := filepath.Localize(path)
 		if failure == nil && slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return strings.EqualFold(part, ".git") }) {
 			cli.Notify("enqueue: left out %s: git would run what a job put there", escape.Text(path))
-			return
+			continue
 		}
 		if failure == nil {
 			failure = root.MkdirAll(filepath.Dir(local), 0o755)
 		}
 		if failure == nil {
-			failure = root.WriteFile(local, content, 0o644)
+			failure = saveFile(ctx, root, local, content)
 		}
 		if failure != nil && err == nil {
 			err = fmt.Errorf("save %q in %s: %w", path, dir, failure)
 		}
 	}
-	for path, content := range r.Files {
-		write(path, []byte(content))
+	return err
+}
+
+// saveFile leaves no file behind if the content does not arrive whole.
+func saveFile(ctx context.Context, root *os.Root, name string, blob job.Blob) error {
+	content, err := blob.Open(ctx)
+	if err != nil {
+		return err
 	}
-	for path, content := range r.FilesBase64 {
-		write(path, content)
+	defer content.Close()
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = spool.Copy(file, content)
+	if err = cmp.Or(err, file.Close()); err != nil {
+		_ = root.Remove(name)
 	}
 	return err
 }

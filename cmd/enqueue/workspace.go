@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -68,7 +71,7 @@ func workspacePutCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		b := fileSet{files: map[string]string{}}
+		b := newFileSet()
 		switch {
 		case info.IsDir():
 			err = b.addFolder(local)
@@ -80,9 +83,12 @@ func workspacePutCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		j.Workspace, j.Files = args[0], map[string]string{}
+		j.Workspace, j.Files, j.FileBlobs = args[0], map[string]string{}, map[string]job.Blob{}
 		for name, content := range b.files {
 			j.Files[path.Join(target, name)] = content
+		}
+		for name, blob := range b.blobs {
+			j.FileBlobs[path.Join(target, name)] = blob
 		}
 		_, err = moveFiles(ctx, c, j)
 		return err
@@ -103,22 +109,23 @@ func workspaceGetCommand() *cobra.Command {
 			return err
 		}
 		r, err := moveFiles(ctx, c, job.Job{Cmd: ":", Workspace: args[0], Outputs: args[1:]})
-		switch n := len(r.Files) + len(r.FilesBase64); {
+		files := r.AllFiles()
+		switch n := len(files); {
 		case err != nil:
 			return err
 		case n == 0 && len(r.SkippedFiles) > 0:
 			return fmt.Errorf("%s: %s", r.SkippedFiles[0].Path, r.SkippedFiles[0].Reason)
 		case *out != "":
-			return saveFiles(*out, r)
+			return saveFiles(ctx, *out, r)
 		case n+len(r.SkippedFiles) != 1:
 			return fmt.Errorf("%d paths match; give --out to save them", n+len(r.SkippedFiles))
 		}
-		for _, content := range r.Files {
-			_, err = os.Stdout.WriteString(content)
+		content, err := slices.Collect(maps.Values(files))[0].Open(ctx)
+		if err != nil {
+			return err
 		}
-		for _, content := range r.FilesBase64 {
-			_, err = os.Stdout.Write(content)
-		}
+		defer content.Close()
+		_, err = spool.Copy(os.Stdout, content)
 		return err
 	})
 	return command
@@ -130,7 +137,7 @@ func moveFiles(ctx context.Context, c *client.Client, j job.Job) (job.Result, er
 	if err != nil {
 		return job.Result{}, err
 	}
-	r, err := waitOrCancel(ctx, c, id, false)
+	r, err := waitOrCancel(ctx, c.WithBlobs(), id, false)
 	if err == nil && r.Status != job.Succeeded {
 		err = fmt.Errorf("%s: %s", r.Status, r.Message)
 	}

@@ -88,7 +88,7 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	defer db.Close()
 	defer q.Close()
 	server := api.New(api.Config{
-		Settings: s.API, Runtimes: s.Runtimes, Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
+		Settings: s.API, MaxFileData: s.Blobs.Ceiling, Runtimes: s.Runtimes, Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
 	})
 	if err := ready(db); err != nil {
 		return err

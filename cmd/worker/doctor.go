@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,9 @@ func doctorCommand() *cobra.Command {
 		} else {
 			found.add("postgres", "answers, commits durably and has the current schema", checkPostgres(ctx, s))
 			found.add("redis", "answers and evicts nothing", checkRedis(ctx, s))
+			if s.Blobs.URL != "" {
+				found.add("blobs", "answers and is the fleet's blob store", checkBlobStore(ctx, s))
+			}
 		}
 		if s.DatabaseURL == "" {
 			chooseBackend(ctx, s)
@@ -81,6 +85,15 @@ func checkPostgres(ctx context.Context, s *settings.Settings) error {
 		return errors.New("a crash could lose committed results; turn fsync and synchronous_commit on")
 	}
 	return errors.Join(err, db.CheckSchema(ctx))
+}
+
+func checkBlobStore(ctx context.Context, s *settings.Settings) error {
+	db, err := store.Open(ctx, s.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return cmp.Or(db.UseBlobStore(s.Blobs.URL), db.CheckBlobStore(ctx))
 }
 
 func checkRedis(ctx context.Context, s *settings.Settings) error {

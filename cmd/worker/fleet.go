@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -49,13 +50,16 @@ func openMigrated(ctx context.Context, s *settings.Settings) (*store.Store, erro
 	return db, nil
 }
 
-// openFleet opens and migrates the database, then opens Redis and checks its configuration. The caller closes both.
+// openFleet opens and migrates the database, checks the blob store, then opens Redis and checks its configuration. The caller closes both.
 func openFleet(ctx context.Context, s *settings.Settings) (*store.Store, *queue.Queue, error) {
 	db, err := openMigrated(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}
-	q, err := queue.Open(s.RedisURL)
+	var q *queue.Queue
+	if err = cmp.Or(db.UseBlobStore(s.Blobs.URL), db.CheckBlobStore(ctx)); err == nil {
+		q, err = queue.Open(s.RedisURL)
+	}
 	if err == nil {
 		if err = q.Check(ctx); err == nil {
 			return db, q, nil

@@ -121,11 +121,12 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	w := worker.New(worker.Config{
 		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
-			Runtimes: s.Runtimes, Ceilings: s.Ceilings, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
+			Runtimes: s.Runtimes, Ceilings: s.Ceilings, MaxFileData: s.Blobs.Ceiling, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
 		},
 		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease), UnrunnableAfter: time.Duration(s.UnrunnableAfter),
 		Pool: executor.Options{
+			CacheDir: s.Blobs.CacheDir, CacheSize: s.Blobs.CacheSize,
 			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,
 		},

@@ -97,10 +97,10 @@ func (s *Server) auditRoutes() {
 			list.Connections, err = query.Connections(ctx, db, p.ID)
 			return list, err
 		})
-	handleJSON(s, route{
+	handle(s, route{
 		pattern: "GET /v1/audit/jobs/{id}/receipt", id: "get-receipt", summary: "Get the proof of a job that has ended", scopes: scopeAudit,
-		description: "`audit verify` checks it with only the ledger's public key.",
-	}, getReceipt)
+		description: "`audit verify` checks it with only the ledger's public key.", response: bodyOf[*ledger.Receipt](jsonType),
+	}, sendReceipt)
 	handleJSON(s, route{pattern: "GET /v1/audit/ledger", id: "get-ledger", summary: "Get the newest checkpoint, and what waits for the next", scopes: scopeAudit},
 		func(ctx context.Context, _ *call, _ *noParams) (ledger.State, error) {
 			return ledger.ReadState(ctx, db)
@@ -138,7 +138,16 @@ func (c *call) checkAuditAccess(ctx context.Context, id job.ID) (ended bool, err
 	return query.HasEnded(ctx, c.server.Store, c.tenant, id)
 }
 
-func getReceipt(ctx context.Context, c *call, q *receiptQuery) (receipt *ledger.Receipt, err error) {
+func sendReceipt(ctx context.Context, c *call, q *receiptQuery) error {
+	receipt, err := makeReceipt(ctx, c, q)
+	if err != nil {
+		return err
+	}
+	c.Header().Set("Content-Type", jsonType)
+	return c.transfer(func() error { return receipt.WriteJSON(ctx, c) })
+}
+
+func makeReceipt(ctx context.Context, c *call, q *receiptQuery) (receipt *ledger.Receipt, err error) {
 	ended, err := c.checkAuditAccess(ctx, q.ID)
 	switch {
 	case err != nil:

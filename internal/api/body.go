@@ -44,15 +44,23 @@ func tooLarge(what string, limit job.Size) error {
 	return newProblem(http.StatusRequestEntityTooLarge, "too_large", "%s may be at most %v", what, limit)
 }
 
+// openBody returns the request's body, cut off one byte past limit.
+func (c *call) openBody(limit job.Size) (io.Reader, error) {
+	if job.Size(c.request.ContentLength) > limit {
+		return nil, tooLarge("this request's body", limit)
+	} else if encoding := c.request.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, newProblem(http.StatusUnsupportedMediaType, "malformed", "send the body without a Content-Encoding")
+	}
+	return io.LimitReader(idleTimeoutReader{c}, int64(limit)+1), nil
+}
+
 // readBody waits for the complete body, which may be at most limit bytes, and passes it to use. The reader is valid
 // only until use returns.
 func (c *call) readBody(ctx context.Context, limit job.Size, use func(*io.SectionReader) error) error {
-	if job.Size(c.request.ContentLength) > limit {
-		return tooLarge("this request's body", limit)
-	} else if encoding := c.request.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return newProblem(http.StatusUnsupportedMediaType, "malformed", "send the body without a Content-Encoding")
+	sender, err := c.openBody(limit)
+	if err != nil {
+		return err
 	}
-	sender := io.LimitReader(idleTimeoutReader{c}, int64(limit)+1)
 	start, err := io.ReadAll(io.LimitReader(sender, int64(maxInMemoryBody)))
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,8 @@ type call struct {
 	operation     string
 	status        int
 	inLongRunning bool
+	// pendingStatus, if set, is the status that the first Write sends.
+	pendingStatus int
 	// writing guards heartbeat, and keeps a heartbeat from being written in the middle of an item of a stream.
 	writing   sync.Mutex
 	heartbeat string
@@ -57,7 +60,7 @@ func (c *call) WriteHeader(status int) {
 // Write fails if the client stops reading for idleTimeout. It does not limit the total time.
 func (c *call) Write(p []byte) (written int, err error) {
 	if c.status == 0 {
-		c.status = http.StatusOK
+		c.WriteHeader(cmp.Or(c.pendingStatus, http.StatusOK))
 	}
 	for part := range slices.Chunk(p, 64<<10) {
 		_ = http.NewResponseController(c).SetWriteDeadline(time.Now().Add(idleTimeout))

@@ -40,7 +40,7 @@ func (s *Server) serveAuthenticated(w http.ResponseWriter, r *http.Request) {
 	if c.key.Tenant != store.AnyTenant {
 		c.tenant = c.key.Tenant
 	}
-	c.client = client.Confined(s.Store, s.Queue, c.tenant, c.key.Actor)
+	c.client = client.Confined(s.Store, s.Queue, c.tenant, c.key.Actor).WithBlobs()
 	s.routes.ServeHTTP(c, c.request)
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -40,24 +41,28 @@ func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, pat
 	if err := c.checkAccess(ctx, id); err != nil {
 		return err
 	}
-	return c.longRunning(ctx, func(ctx context.Context) error {
-		content, err := c.server.Store.JobFileContent(ctx, id, role, path)
-		if errors.Is(err, store.ErrNoFile) {
-			return newProblem(http.StatusNotFound, "no_file", "job %s has no such %.40s file", id, role)
-		} else if err != nil {
-			return err
-		}
-		return c.sendBytes(content)
-	})
+	file, err := c.server.Store.JobFile(ctx, id, role, path)
+	if err == nil {
+		err = c.sendBlob(ctx, file)
+	}
+	if errors.Is(err, store.ErrNoFile) || errors.Is(err, store.ErrNoContent) {
+		return newProblem(http.StatusNotFound, "no_file", "job %s has no such %.40s file", id, role)
+	}
+	return err
 }
 
-// sendBytes sends untrusted content as an attachment, so that no browser displays or runs it.
-func (c *call) sendBytes(content []byte) error {
-	c.Header().Set("Content-Disposition", "attachment")
-	c.Header().Set("Content-Length", strconv.Itoa(len(content)))
-	c.beginStream(bytesType, "")
-	return c.writeAndFlush(func() error {
-		_, err := c.Write(content)
+// sendBlob sends untrusted content as an attachment, so that no browser displays or runs it.
+func (c *call) sendBlob(ctx context.Context, blob job.Blob) error {
+	return c.transfer(func() error {
+		content, err := blob.Open(ctx)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		c.Header().Set("Content-Disposition", "attachment")
+		c.Header().Set("Content-Length", strconv.FormatInt(blob.Size, 10))
+		c.beginStream(bytesType, "")
+		_, err = spool.Copy(c, content)
 		return err
 	})
 }

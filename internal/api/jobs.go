@@ -55,7 +55,7 @@ func (s *Server) jobRoutes() {
 	}, submitJob)
 	s.spec.OpenAPI().Paths["/v1/jobs"].Post.Responses["200"] = s.spec.OpenAPI().Paths["/v1/jobs"].Post.Responses["202"]
 	handleJSON(s, route{pattern: "GET /v1/jobs", id: "list-jobs", summary: "List jobs", scopes: scopeRead}, listJobs)
-	handleJSON(s, route{pattern: "GET /v1/jobs/{id}", id: "get-result", summary: "Get a job's state or result", scopes: scopeRead},
+	handleResult(s, route{pattern: "GET /v1/jobs/{id}", id: "get-result", summary: "Get a job's state or result", scopes: scopeRead},
 		func(ctx context.Context, c *call, p *byIDWaiting) (job.Result, error) {
 			if p.Wait {
 				if err := c.longRunning(ctx, func(ctx context.Context) error { return s.follower.waitForEnd(ctx, c.tenant, p.ID) }); err != nil {
@@ -64,7 +64,7 @@ func (s *Server) jobRoutes() {
 			}
 			return c.client.Result(ctx, p.ID)
 		})
-	handleJSON(s, route{
+	handleResult(s, route{
 		pattern: "POST /v1/jobs/{id}/cancel", id: "cancel-job", summary: "Cancel a job", scopes: scopeSubmit,
 		description: "It is final, though a running job shows as cancelled only once it has been killed. A job that has ended stays as it is.",
 	}, func(ctx context.Context, c *call, p *byID) (job.Result, error) {
@@ -109,10 +109,15 @@ func submitJob(ctx context.Context, c *call, p *waitQuery) error {
 		// The job has been accepted. Answering with an error would make the client submit it again.
 		result = job.Result{ID: id, Outcome: job.Outcome{Status: job.Queued}, SecurityEvents: []job.SecurityEvent{}}
 	}
+	status := http.StatusAccepted
 	if p.Wait && result.Status.Ended() {
-		return writeJSON(c, http.StatusOK, result)
+		status = http.StatusOK
 	}
-	return writeJSON(c, http.StatusAccepted, result)
+	if err = c.sendResult(ctx, status, result); err != nil && c.status == 0 {
+		// The files cannot be read just now, so they are left as blobs.
+		return writeJSON(c, status, result)
+	}
+	return err
 }
 
 // submitAndWait calls accept, which submits a job and sets id, and then waits for the job's end if wait is true. Scope

@@ -83,7 +83,7 @@ func finishSpec(spec *huma.OpenAPI) {
 		schema.AdditionalProperties = nil
 		schema.Required = slices.DeleteFunc(schema.Required, func(property string) bool { return omitsZero(t, property) })
 		for field := range t.Fields() {
-			if field.Tag.Get("json") != "-" || t.PkgPath() != reflect.TypeFor[job.Job]().PkgPath() {
+			if field.Tag.Get("json") != "-" || field.Type.Kind() == reflect.Func || t.PkgPath() != reflect.TypeFor[job.Job]().PkgPath() {
 				continue
 			}
 			text, encoded := &huma.Schema{Type: huma.TypeString}, &huma.Schema{Type: huma.TypeString, ContentEncoding: "base64"}

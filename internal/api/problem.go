@@ -69,6 +69,7 @@ var problemCodes = []struct {
 	{workspacefs.ErrNoFile, http.StatusNotFound, "no_file"},
 	{workspacefs.ErrFailed, http.StatusConflict, "workspace_failed"},
 	{client.ErrKeyTaken, http.StatusConflict, "key_taken"},
+	{client.ErrNoContent, http.StatusUnprocessableEntity, "no_content"},
 	{client.ErrQueueFull, http.StatusTooManyRequests, "queue_full"},
 }
 

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/job"
@@ -43,15 +45,42 @@ func (c *call) streamResults(ctx context.Context, batch client.Batch, wait bool)
 		} else if wait {
 			results = c.client.WaitBatch(ctx, batch)
 		}
-		encoder := json.NewEncoder(c)
 		for result, err := range results {
 			if err == nil {
-				err = c.writeAndFlush(func() error { return encoder.Encode(result) })
+				err = c.writeAndFlush(func() error { return c.encodeResult(ctx, result) })
 			}
 			if err != nil {
 				return err
 			}
 		}
 		return nil
+	})
+}
+
+// encodeResult writes a result as one line. Its files are streamed into it, unless the caller prefers them as blobs.
+func (c *call) encodeResult(ctx context.Context, result job.Result) error {
+	if strings.Contains(strings.Join(c.request.Header.Values("Prefer"), ","), "file-blobs") {
+		return json.NewEncoder(c).Encode(result)
+	}
+	return result.WriteJSON(ctx, c)
+}
+
+// sendResult answers with one result. The status is sent with the first byte, so a file that cannot be read is still
+// answered as an error.
+func (c *call) sendResult(ctx context.Context, status int, result job.Result) error {
+	c.Header().Set("Content-Type", jsonType)
+	c.pendingStatus = status
+	return c.encodeResult(ctx, result)
+}
+
+// handleResult registers a route whose response is one result.
+func handleResult[P any](s *Server, r route, serve func(context.Context, *call, *P) (job.Result, error)) {
+	r.response = bodyOf[job.Result](jsonType)
+	handle(s, r, func(ctx context.Context, c *call, parameters *P) error {
+		result, err := serve(ctx, c, parameters)
+		if err != nil {
+			return err
+		}
+		return c.sendResult(ctx, http.StatusOK, result)
 	})
 }

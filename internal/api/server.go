@@ -20,6 +20,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/api/console"
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -35,6 +36,8 @@ const (
 // Config is what a Server needs. The caller remains responsible for closing Store and Queue.
 type Config struct {
 	Settings settings.API
+	// MaxFileData is the operator's ceiling on a job's files.
+	MaxFileData job.Size
 	// Runtimes are the fleet's, for Judge0's languages.
 	Runtimes map[string]executor.Runtime
 	Version  string
@@ -70,6 +73,7 @@ func New(config Config) *Server {
 	s.jobRoutes()
 	s.outputRoutes()
 	s.fileRoutes()
+	s.contentRoutes()
 	s.batchRoutes()
 	s.workspaceRoutes()
 	s.webhookRoutes()

@@ -67,6 +67,17 @@ func (c *call) longRunning(ctx context.Context, work func(context.Context) error
 	return err
 }
 
+// transfer runs an upload or a download. It counts against the limits on open streams. Unlike a stream it cannot be
+// resumed, so it goes on when the server is told to stop.
+func (c *call) transfer(work func() error) error {
+	closeStream, err := c.server.auth.openStream(c.digest)
+	if err != nil {
+		return err
+	}
+	defer closeStream()
+	return work()
+}
+
 // keepAlive checks the key and sends a heartbeat at each heartbeatInterval until ctx ends. An error is the reason to
 // end the request.
 func (c *call) keepAlive(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -54,31 +55,42 @@ func (s *Server) workspaceRoutes() {
 		pattern: "GET /v1/workspaces/{name}/files/{path...}", id: "get-workspace-file", summary: "Read a workspace's file", description: workspaceFileNote,
 		scopes: scopeSubmitAndRead, response: rawBytes,
 	}, func(ctx context.Context, c *call, p *workspaceFile) error {
-		return c.longRunning(ctx, func(ctx context.Context) error {
-			content, err := workspacefs.Read(ctx, c.client, p.Name, p.Path)
-			if err != nil {
-				return err
-			}
-			return c.sendBytes(content)
-		})
+		var file job.Blob
+		if err := c.longRunning(ctx, func(ctx context.Context) (err error) {
+			file, err = workspacefs.Find(ctx, c.client, p.Name, p.Path)
+			return err
+		}); err != nil {
+			return err
+		}
+		return c.sendBlob(ctx, file)
 	})
 	handle(s, route{
 		pattern: "PUT /v1/workspaces/{name}/files/{path...}", id: "put-workspace-file", summary: "Write a workspace's file", description: workspaceFileNote,
 		scopes: scopeSubmit, request: rawBytes, status: http.StatusNoContent,
 	}, func(ctx context.Context, c *call, p *workspaceUpload) error {
 		return c.noContent(c.longRunning(ctx, func(ctx context.Context) error {
-			// Waiting happens after readBodyBytes returns, so that a busy workspace does not block other large uploads.
-			var id job.ID
-			if err := c.readBodyBytes(ctx, job.MaxInput, func(content []byte) (err error) {
-				id, err = workspacefs.SubmitWrite(ctx, c.client, p.Name, p.Runtime, p.Path, string(content))
-				return err
-			}); err != nil {
-				return err
+			id, err := c.submitWrite(ctx, p)
+			if err == nil {
+				_, err = workspacefs.Wait(ctx, c.client, id)
 			}
-			_, err := workspacefs.Wait(ctx, c.client, id)
 			return err
 		}))
 	})
+}
+
+// submitWrite submits the job that writes the request's body to a workspace.
+func (c *call) submitWrite(ctx context.Context, p *workspaceUpload) (job.ID, error) {
+	sender, err := c.openBody(c.maxContent())
+	if err != nil {
+		return job.ID{}, err
+	}
+	body := spool.New("", maxUploadInMemory)
+	defer body.Close()
+	content, err := c.receive(body, sender)
+	if err != nil {
+		return job.ID{}, err
+	}
+	return workspacefs.SubmitWrite(ctx, c.client, p.Name, p.Runtime, p.Path, content)
 }
 
 func (c *call) noContent(err error) error {

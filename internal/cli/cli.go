@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,7 +109,7 @@ func WithStore(action func(ctx context.Context, s *settings.Settings, db *store.
 			return err
 		}
 		defer db.Close()
-		if err := db.CheckSchema(ctx); err != nil {
+		if err := cmp.Or(db.CheckSchema(ctx), db.UseBlobStore(s.Blobs.URL)); err != nil {
 			return err
 		}
 		return action(ctx, s, db, args)

@@ -17,6 +17,9 @@ import (
 // DefaultTimeLimit applies if a problem gives no limit and has no accepted submission to infer one from.
 const DefaultTimeLimit = job.Duration(2 * time.Second)
 
+// maxInlineTestData is how much of a problem's test data is held in memory. The rest is read when it is uploaded.
+const maxInlineTestData = 256 * job.KiB
+
 // Problem is a package, or a folder of inputs and answers.
 type Problem struct {
 	Name string
@@ -43,7 +46,7 @@ func baseName(name string) string {
 	return strings.ToValidUTF8(filepath.Base(absolute), "\uFFFD")
 }
 
-// OpenProblem reads all of a problem's test data. flags are for its validator, after the problem's own.
+// OpenProblem reads or hashes all of a problem's test data. flags are for its validator, after the problem's own.
 func OpenProblem(name string, l Languages, flags []string) (*Problem, error) {
 	files, _, err := openTree(name, true)
 	if err != nil {
@@ -67,7 +70,9 @@ func OpenProblem(name string, l Languages, flags []string) (*Problem, error) {
 	} else if len(p.Job.Tests) == 0 {
 		return nil, fmt.Errorf("%s has no tests: files NAME.in, each with NAME.ans, which a package keeps in data/secret", name)
 	}
-	p.addFinalNewlines()
+	if err := p.addFinalNewlines(); err != nil {
+		return nil, err
+	}
 	if len(p.normalised) > 0 {
 		p.note("read as UTF-8 text with LF line ends: %s", listSome(p.normalised))
 	}
@@ -99,28 +104,35 @@ func (p *Problem) readTests(data fileTree, extensions ...string) error {
 		}
 	}
 	slices.SortFunc(names, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
-	left := int64(job.MaxTestData)
-	read := func(f file) (string, error) {
+	left, room := int64(job.MaxTestData), int64(maxInlineTestData)
+	read := func(f file) (text string, blob *job.Blob, err error) {
 		if left -= f.size; left < 0 || len(names) > job.MaxTests {
-			return "", fmt.Errorf("with %s the test data passes the limit of %v in %d tests", f.name, job.MaxTestData, job.MaxTests)
+			return "", nil, fmt.Errorf("with %s the test data passes the limit of %v in %d tests", f.name, job.MaxTestData, job.MaxTests)
 		}
-		content, err := f.read(job.MaxTestData)
-		text := normaliseText(content)
-		if text != content {
+		var changed bool
+		if f.size <= room {
+			room -= f.size
+			text, err = f.read(job.MaxTestData)
+			normal := normaliseText(text)
+			text, changed = normal, normal != text
+		} else {
+			blob, changed, err = f.normalisedBlob()
+		}
+		if changed {
 			p.normalised = append(p.normalised, f.name)
 		}
-		return text, err
+		return text, blob, err
 	}
 	for _, name := range names {
 		t, input := job.Test{Name: strings.ToValidUTF8(name, "\uFFFD")}, byName[name+".in"]
 		var err error
 		if at := slices.IndexFunc(extensions, func(e string) bool { return byName.has(name + e) }); at >= 0 {
-			t.Expected, err = read(byName[name+extensions[at]])
+			t.Expected, t.ExpectedBlob, err = read(byName[name+extensions[at]])
 		} else if !p.Job.Checker.Interactive {
 			err = fmt.Errorf("%s has no answer; add %s", input.name, path.Base(name)+strings.Join(extensions, " or "))
 		}
 		if err == nil {
-			t.Stdin, err = read(input)
+			t.Stdin, t.StdinBlob, err = read(input)
 		}
 		if err != nil {
 			return err
@@ -137,14 +149,23 @@ func (p *Problem) readTests(data fileTree, extensions ...string) error {
 
 // addFinalNewlines adds a missing final newline to the answers whose white space is compared, because editors differ in
 // whether they write one.
-func (p *Problem) addFinalNewlines() {
-	for i, t := range p.Job.Tests {
-		checker, _ := p.Job.Checker.With(t.CheckerArgs)
-		if checker.Program == nil && checker.SpaceChangeSensitive && t.Expected != "" && !strings.HasSuffix(t.Expected, "\n") {
-			p.Job.Tests[i].Expected += "\n"
+func (p *Problem) addFinalNewlines() (err error) {
+	for i := range p.Job.Tests {
+		t, added := &p.Job.Tests[i], false
+		switch checker, _ := p.Job.Checker.With(t.CheckerArgs); {
+		case checker.Program != nil || !checker.SpaceChangeSensitive:
+		case t.ExpectedBlob != nil:
+			if added, err = addFinalNewline(t.ExpectedBlob); err != nil {
+				return fmt.Errorf("the answer to %s: %w", t.Name, err)
+			}
+		case t.Expected != "" && !strings.HasSuffix(t.Expected, "\n"):
+			t.Expected, added = t.Expected+"\n", true
+		}
+		if added {
 			p.normalised = append(p.normalised, "the answer to "+t.Name)
 		}
 	}
+	return nil
 }
 
 func (p *Problem) readTimeLimit() error {

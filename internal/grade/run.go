@@ -36,8 +36,8 @@ func (a Assignment) Prepare() (*Run, error) {
 	parts := append([]string{a.Problem, digest(withoutTests)}, a.scope...)
 	for _, t := range a.Shared.Tests {
 		// Test data is hashed directly, because encoding it as JSON would copy it several times.
-		parts = append(parts, hexSum(t.Stdin), hexSum(t.Expected))
-		t.Stdin, t.Expected = "", ""
+		parts = append(parts, hashOf(t.Stdin, t.StdinBlob), hashOf(t.Expected, t.ExpectedBlob))
+		t.Stdin, t.Expected, t.StdinBlob, t.ExpectedBlob = "", "", nil, nil
 		parts = append(parts, digest(t))
 	}
 	r.labels["grading"] = digest(parts)

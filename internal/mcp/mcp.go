@@ -194,7 +194,7 @@ func (t tools) readFile(ctx context.Context, in readRequest) (fileChunk, error) 
 }
 
 func (t tools) writeFile(ctx context.Context, in writeRequest) (done, error) {
-	id, err := workspacefs.SubmitWrite(ctx, t.client, in.Workspace, in.Runtime, in.Path, in.Content)
+	id, err := workspacefs.SubmitWrite(ctx, t.client, in.Workspace, in.Runtime, in.Path, job.StringBlob(in.Content))
 	if err == nil {
 		_, err = workspacefs.Wait(ctx, t.client, id)
 	}

@@ -70,6 +70,9 @@ func truncateResult(r job.Result, budget int) outcome {
 	for path, content := range r.FilesBase64 {
 		files[path] = new(fmt.Sprintf("[%d bytes that are not text]", len(content)))
 	}
+	for path, blob := range r.FileBlobs {
+		files[path] = new(fmt.Sprintf("[%d bytes, too many to show]", blob.Size))
+	}
 	paths := slices.Sorted(maps.Keys(files))
 	paths, o.Truncated = paths[:min(len(paths), maxEntries)], o.Truncated || len(paths) > maxEntries
 	texts := []*string{&o.Message, &o.Stdout, &o.Stderr, &o.SetupOutput, &o.CompileOutput}

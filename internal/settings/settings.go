@@ -48,6 +48,13 @@ type Settings struct {
 		MaxAge      job.Duration `json:"max_age"`
 		Warm        []string     `json:"warm"`
 	} `json:"pool"`
+	Blobs struct {
+		URL string `json:"url"`
+		// Ceiling bounds a job's files in each direction.
+		Ceiling   job.Size `json:"ceiling"`
+		CacheDir  string   `json:"cache_dir"`
+		CacheSize job.Size `json:"cache_size"`
+	} `json:"blobs"`
 	Ledger struct {
 		// Key is the file of the signing key, PublicKey the verifier key or its file, and Checkpoints a folder.
 		Key         string `json:"key"`
@@ -90,6 +97,7 @@ func defaults() Settings {
 	s.Host, _ = os.Hostname()
 	s.API.defaults()
 	s.Packages.OnDemand, s.Packages.Cache = true, 32
+	s.Blobs.Ceiling = job.MaxFileData
 	s.Log.Format = "text"
 	s.Workspaces.Max, s.Workspaces.IdleTimeout = 16, job.Duration(30*time.Minute)
 	return s
@@ -110,6 +118,8 @@ func (s *Settings) check() error {
 	switch {
 	case s.Workspaces.Max < 0:
 		return errors.New("workspaces.max: must not be negative")
+	case s.Blobs.Ceiling > job.MaxFileData:
+		return fmt.Errorf("blobs.ceiling: must be at most %v", job.MaxFileData)
 	case s.Slots < 0:
 		return errors.New("slots: must not be negative")
 	case s.Pool.Size < 0:

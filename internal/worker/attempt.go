@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -26,14 +25,6 @@ type running struct {
 	kill context.CancelCauseFunc
 }
 
-// sink keeps a job's files for the report of its end.
-type sink struct {
-	*recorder
-	files map[string]string
-}
-
-func (s sink) File(path, content string) { s.files[path] = content }
-
 // runAttempt runs a claimed attempt and closes it in the store.
 func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	a := s.attempt
@@ -46,13 +37,10 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	began := time.Now()
 
 	recorder := newRecorder(life.records, w, s, kill)
-	collected := sink{recorder, map[string]string{}}
-	collectIfLarge(a.Job.Files)
-	last := w.execute(ctx, a, collected)
+	collected := newSink(recorder, w.Pool.CacheDir)
+	defer collected.spool.Close()
+	last := w.attachFiles(ctx, a, collected, w.execute(ctx, a, collected))
 	a.Job = job.Job{}
-	collectIfLarge(collected.files)
-	defer collectIfLarge(collected.files)
-	last.Files = collected.files
 	err := recorder.close(last)
 	if store.Permanent(err) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
@@ -68,18 +56,6 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	default:
 		log.Info("job ended", "status", last.Outcome.Status)
 		w.metrics.ended(last.Outcome.Status, time.Since(began))
-	}
-}
-
-// collectIfLarge frees the copies that large files leave on their way to and from Postgres. Left to itself,
-// the collector would let the heap double first.
-func collectIfLarge(files map[string]string) {
-	var size job.Size
-	for _, content := range files {
-		size += job.Size(len(content))
-	}
-	if size > 4*job.MiB {
-		debug.FreeOSMemory()
 	}
 }
 
@@ -110,10 +86,13 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 		return failed(err)
 	}
 	task := executor.Task{
-		Plan: executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.imageOf(a.ImageDigest).Setup, Limits: a.Limits},
-		Job:  a.Job, Tenant: a.Tenant, Lease: w.lease.deadlineOf(a.Token()), Borrow: sink.slot.borrow,
+		Plan:   executor.Plan{Runtime: w.Policy.Runtimes[a.Job.Runtime], ImageDigest: a.ImageDigest, ImageSetup: w.imageOf(a.ImageDigest).Setup, Limits: a.Limits},
+		Tenant: a.Tenant, Lease: w.lease.deadlineOf(a.Token()), Borrow: sink.slot.borrow,
 	}
-	if err := w.attachTestData(ctx, &task, a.ID); err != nil {
+	if end, ok := w.attachContent(ctx, a, &task, sink.recorder); !ok {
+		return end
+	}
+	if err := w.attachChecker(ctx, &task); err != nil {
 		return lost(err.Error(), false)
 	}
 	secrets := slices.Collect(maps.Values(a.Job.Secrets))

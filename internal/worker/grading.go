@@ -50,15 +50,8 @@ func (w *Worker) withChecker(ctx context.Context, admission store.Admission, nee
 	return admission, nil
 }
 
-// attachTestData gives a task what its tests need.
-func (w *Worker) attachTestData(ctx context.Context, task *executor.Task, id job.ID) error {
-	task.TestData = func(ctx context.Context, hash string) (content string, err error) {
-		err = w.retry(ctx, func(ctx context.Context) (err error) {
-			content, err = w.Store.TestData(ctx, id, hash)
-			return err
-		})
-		return content, err
-	}
+// attachChecker gives a task the plan of its custom validator, if it has one.
+func (w *Worker) attachChecker(ctx context.Context, task *executor.Task) error {
 	v := task.Job.Checker.Program
 	if v == nil {
 		return nil

@@ -20,6 +20,8 @@ type Policy struct {
 	Runtimes map[string]executor.Runtime
 	// Ceilings has every field set.
 	Ceilings job.Limits
+	// MaxFileData bounds a job's files and standard input, and also the files that it brings back.
+	MaxFileData job.Size
 	// Images holds the patterns of the images that a job may name.
 	Images []string
 	// MaxWorkspaces bounds the host, and one expires after WorkspaceIdle without a job.
@@ -84,6 +86,8 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 		return pass("the job needs %v of memory and the host's budget is %v", memory, w.Memory), nil
 	case limits.CPUs > float64(runtime.NumCPU()):
 		return pass("the job needs %v cpus and the host has %d", limits.CPUs, runtime.NumCPU()), nil
+	case needs.BlobStore && !w.Store.HasBlobStore():
+		return pass("the job's content is in the blob store; give it blobs.url"), nil
 	case needs.Workspace != "" && w.Policy.MaxWorkspaces == 0:
 		return pass("it holds no workspaces"), nil
 	case needs.SecretKey != nil && !slices.ContainsFunc(w.Policy.SecretKeys, func(k store.SecretKey) bool { return k.Opens(needs.SecretKey) }):

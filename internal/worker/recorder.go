@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -123,7 +124,7 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 
 	r.mu.Lock()
 	report, err := r.pending, r.err
-	report.Outcome, report.Loss, report.Files = end.Outcome, end.Loss, end.Files
+	report.Outcome, report.Loss, report.Files, report.FileBlobs = end.Outcome, end.Loss, end.Files, end.FileBlobs
 	if r.timer != nil {
 		r.timer.Stop()
 	}
@@ -137,7 +138,11 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 		return true, nil
 	}
 
-	err = r.worker.retry(r.ctx, func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, report) })
+	send := func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, report) }
+	// An erasure may have taken a file's content since the upload found that the tenant had it.
+	if err = r.worker.retry(r.ctx, send); errors.Is(err, store.ErrNoContent) && r.worker.Store.UploadOutputs(r.ctx, r.attempt, report.FileBlobs) == nil {
+		err = r.worker.retry(r.ctx, send)
+	}
 	if err != nil {
 		r.kill(err)
 		r.mu.Lock()

@@ -2,6 +2,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,7 @@ type Worker struct {
 
 // New returns a Worker that does nothing until Run.
 func New(config Config) *Worker {
-	config.Pool.Logger = config.Logger
+	config.Pool.Logger, config.Policy.MaxFileData = config.Logger, cmp.Or(config.Policy.MaxFileData, job.MaxFileData)
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
 		lease: newLease(), running: map[job.ID]*running{},
@@ -104,6 +105,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	background.Go(func() { w.keepLease(maintenance) })
 	background.Go(func() { w.repeat(maintenance, w.Lease/heartbeatsPerLease, nil, w.reap) })
 	background.Go(func() { w.repeat(maintenance, min(w.Lease, w.UnrunnableAfter), nil, w.rejectUnrunnable) })
+	background.Go(func() { w.sweepContent(maintenance) })
 
 	var err error
 	if w.Slots > 0 {

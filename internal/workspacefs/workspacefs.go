@@ -69,36 +69,45 @@ func List(ctx context.Context, c *client.Client, workspace string) (Listing, err
 	return l, err
 }
 
-// Read returns one file's content.
-func Read(ctx context.Context, c *client.Client, workspace, path string) ([]byte, error) {
+// Find copies one file to the store, from which the blob reads it.
+func Find(ctx context.Context, c *client.Client, workspace, path string) (job.Blob, error) {
 	clean, err := cleanPath(path)
 	if err == nil {
 		err = Exists(ctx, c, workspace)
 	}
 	if err != nil {
-		return nil, err
+		return job.Blob{}, err
 	}
-	r, err := run(ctx, c, job.Job{Cmd: ":", Workspace: workspace, Outputs: []string{globSyntax.ReplaceAllString(clean, `\$0`)}})
-	if text, found := r.Files[clean]; found || err != nil {
-		return []byte(text), err
-	} else if content, found := r.FilesBase64[clean]; found {
-		return content, nil
+	r, err := run(ctx, c.WithBlobs(), job.Job{Cmd: ":", Workspace: workspace, Outputs: []string{globSyntax.ReplaceAllString(clean, `\$0`)}})
+	if file, found := r.AllFiles()[clean]; found || err != nil {
+		return file, err
 	} else if len(r.SkippedFiles) > 0 {
-		return nil, fmt.Errorf("%w: %s: %s", ErrNoFile, clean, r.SkippedFiles[0].Reason)
+		return job.Blob{}, fmt.Errorf("%w: %s: %s", ErrNoFile, clean, r.SkippedFiles[0].Reason)
 	}
-	return nil, fmt.Errorf("%w: %s", ErrNoFile, clean)
+	return job.Blob{}, fmt.Errorf("%w: %s", ErrNoFile, clean)
+}
+
+// Read returns the content of one file of up to job.MaxInput bytes.
+func Read(ctx context.Context, c *client.Client, workspace, path string) ([]byte, error) {
+	file, err := Find(ctx, c, workspace, path)
+	if err != nil {
+		return nil, err
+	} else if job.Size(file.Size) > job.MaxInput {
+		return nil, fmt.Errorf("%w: %s has %d bytes, and at most %v can be read at once", ErrFailed, path, file.Size, job.MaxInput)
+	}
+	return file.Bytes(ctx)
 }
 
 // SubmitWrite submits the job that writes one file; pass its id to Wait. If the job creates the workspace, runtime
 // decides the image.
-func SubmitWrite(ctx context.Context, c *client.Client, workspace, runtime, path, content string) (job.ID, error) {
+func SubmitWrite(ctx context.Context, c *client.Client, workspace, runtime, path string, content job.Blob) (job.ID, error) {
 	clean, err := cleanPath(path)
 	if err != nil {
 		return job.ID{}, err
 	} else if workspace == "" {
 		return job.ID{}, &job.FieldError{Field: "workspace", Reason: "is required"}
 	}
-	return c.Submit(ctx, job.Job{Cmd: ":", Runtime: runtime, Workspace: workspace, Files: map[string]string{clean: content}})
+	return c.Submit(ctx, job.Job{Cmd: ":", Runtime: runtime, Workspace: workspace, FileBlobs: map[string]job.Blob{clean: content}})
 }
 
 func cleanPath(path string) (string, error) {

@@ -20,9 +20,7 @@ BEGIN
             EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %I', f, r.name);
         END LOOP;
     END LOOP;
-    IF to_regproc('sandtrail.grant_content_roles') IS NOT NULL THEN
-        PERFORM sandtrail.grant_content_roles();
-    END IF;
+    PERFORM sandtrail.grant_content_roles();
 END $$;
 
 SELECT sandtrail.grant_roles();

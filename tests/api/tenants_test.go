@@ -102,6 +102,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	probes["search"], probes["list-security-events"], probes["list-jobs"] = searches, searches, []string{"", "?batch={batch}", "?key={name}"}
 	probes["judge0-get-batch"] = []string{"?tokens={token}"}
 	probes["submit"], probes["submit-batch"], probes["put-workspace-file"] = nil, nil, nil // These follow the walk.
+	probes["upload-contents"], probes["find-missing-contents"] = nil, nil
 
 	for _, op := range stranger.operations() {
 		asks, known := probes[op.ID]
@@ -135,6 +136,15 @@ func tenantsAreApart(t *testing.T, r *rig) {
 			}
 		}
 	}
+
+	// The owner's output is content that the stranger lacks, until it has uploaded the bytes itself.
+	blob := job.StringBlob("canary\n")
+	asked, reading := `{"contents":[`+encode(blob)+`]}`, encode(job.Job{Cmd: "cat", StdinBlob: &blob})
+	owner.do("POST /v1/contents/missing", asked).is(200, `"contents":[]`)
+	stranger.do("POST /v1/contents/missing", asked).is(200, asked)
+	stranger.do("POST /v1/jobs", reading).is(422, "no_content")
+	stranger.do("POST /v1/contents", "canary\n").is(201, asked)
+	stranger.do("POST /v1/jobs?wait=true", reading).is(200, `"stdout":"canary\n"`)
 
 	// The same key and workspace name are the stranger's own.
 	stranger.do("PUT /v1/workspaces/canary/files/other", "").is(204)

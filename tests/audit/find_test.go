@@ -127,7 +127,7 @@ func TestDocumentedQueries(t *testing.T) {
 	t.Parallel()
 	r := newRecord(t)
 	r.OK("audit", "hold", r.everyState().String(), "--reason", "case")
-	auditor := testenv.Store(t, login(t, r.db, r.url, "auditor"))
+	auditor := testenv.Store(t, testenv.Login(t, r.db, r.url, "auditor"))
 	page := readFile(t, testenv.Root(), "docs", "audit.md")
 	queries := regexp.MustCompile(`(?s)\n-- \d+\. .*?;`).FindAllString(page, -1)
 	equal(t, "queries", len(queries), 10)

@@ -1,10 +1,7 @@
 package audit_test
 
 import (
-	"crypto/rand"
 	"errors"
-	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,31 +12,14 @@ import (
 	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/store"
 )
-
-// login returns the URL of a new user who has one of Sandtrail's roles, or none.
-func login(t testing.TB, db *store.Store, superuser, role string) string {
-	t.Helper()
-	name, password := role+"_"+strings.ToLower(rand.Text()), rand.Text()
-	sql := fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", name, password)
-	if role != "nobody" {
-		sql += " IN ROLE sandtrail_" + role
-	}
-	_, err := db.DB().Exec(t.Context(), sql)
-	testenv.Must(t, err)
-	parsed, err := url.Parse(superuser)
-	testenv.Must(t, err)
-	parsed.User = url.UserPassword(name, password)
-	return parsed.String()
-}
 
 func TestFleetUnderItsRoles(t *testing.T) {
 	t.Parallel()
 	_, _, variables := newKey(t)
 	f := testenv.NewFleet(t, variables...)
 	as := func(role string) testenv.Shell {
-		return f.With("SANDTRAIL_DATABASE_URL=" + login(t, f.Store, f.DatabaseURL, role))
+		return f.With("SANDTRAIL_DATABASE_URL=" + testenv.Login(t, f.Store, f.DatabaseURL, role))
 	}
 	producer, auditor, reader, eraser := as("producer"), as("auditor"), as("reader"), as("eraser")
 	run := func(args ...string) string {
@@ -118,7 +98,7 @@ func TestRights(t *testing.T) {
 		"DELETE FROM audit.output_chunks": "", "TRUNCATE sandtrail.leaves": "",
 	}
 	for _, role := range []string{"producer", "worker", "auditor", "reader", "eraser", "nobody"} {
-		db := testenv.Store(t, login(t, r.db, r.url, role))
+		db := testenv.Store(t, testenv.Login(t, r.db, r.url, role))
 		for sql, allowed := range statements {
 			_, err := db.DB().Exec(t.Context(), sql)
 			refusal, _ := errors.AsType[*pgconn.PgError](err)
@@ -139,7 +119,7 @@ func TestOwnerWhoMayNotCreateRoles(t *testing.T) {
 	t.Parallel()
 	superuser := testenv.EmptyDatabase(t)
 	admin := testenv.Store(t, superuser)
-	owner := testenv.Store(t, login(t, admin, superuser, "nobody"))
+	owner := testenv.Store(t, testenv.Login(t, admin, superuser, "nobody"))
 	_, err := admin.DB().Exec(t.Context(), testenv.Query[string](t, owner, "SELECT format('ALTER DATABASE %I OWNER TO %I', current_database(), user)"))
 	testenv.Must(t, err)
 	testenv.Must(t, owner.Migrate(t.Context()))

@@ -17,7 +17,7 @@ import (
 const (
 	deleteRows = `DELETE FROM sandtrail.jobs WHERE id = JOB; DELETE FROM sandtrail.results WHERE job_id = JOB;
 		DELETE FROM sandtrail.executions WHERE job_id = JOB; DELETE FROM sandtrail.losses WHERE job_id = JOB;
-		DELETE FROM sandtrail.chunks WHERE job_id = JOB; DELETE FROM sandtrail.blobs WHERE sha256 IN (SELECT sha256 FROM sandtrail.files WHERE job_id = JOB);
+		DELETE FROM sandtrail.chunks WHERE job_id = JOB; DELETE FROM sandtrail.contents WHERE sha256 IN (SELECT sha256 FROM sandtrail.files WHERE job_id = JOB);
 		DELETE FROM sandtrail.files WHERE job_id = JOB;`
 	deleteEvents = "DELETE FROM sandtrail.events WHERE job_id = JOB;"
 	deleteLeaves = "DELETE FROM sandtrail.leaves WHERE job_id = JOB;"
@@ -52,8 +52,8 @@ func TestSuperuserIsCaught(t *testing.T) {
 		{"code hash", "UPDATE sandtrail.jobs SET code_sha256 = repeat('0', 64) WHERE id = JOB", "audit.jobs shows code_sha256"},
 		{"byte of output", "UPDATE sandtrail.chunks SET data = set_byte(data, 0, 65) WHERE job_id = JOB AND seq = 3", "its output is not what was recorded"},
 		{"chunk deleted", "DELETE FROM sandtrail.chunks WHERE job_id = JOB AND seq = 4", "it has 3 chunks of output, and 4 were recorded"},
-		{"byte of code", "UPDATE sandtrail.blobs SET data = 'echo innocent' WHERE data = 'echo mallory'", "the content of its file"},
-		{"code deleted", "DELETE FROM sandtrail.blobs WHERE data = 'echo mallory'", "audit.contents lacks its code file"},
+		{"byte of code", "UPDATE sandtrail.contents SET data = 'echo innocent' WHERE data = 'echo mallory'", "the content of its file"},
+		{"code deleted", "DELETE FROM sandtrail.contents WHERE data = 'echo mallory'", "audit.contents lacks its code file"},
 		{"file deleted", "DELETE FROM sandtrail.files WHERE job_id = JOB AND role = 'stdin'", "its code and input files are not those"},
 		{"arguments", "UPDATE sandtrail.jobs SET spec = spec || ' '::bytea WHERE id = JOB", "the stored job is not the one"},
 		{"security event deleted", "DELETE FROM sandtrail.events WHERE job_id = JOB AND kind = 'security'", "its event at log index"},
@@ -109,11 +109,11 @@ func TestEveryColumnIsCovered(t *testing.T) {
 		"integer": "coalesce(%s, 0) + 100", "bigint": "coalesce(%s, 0) + 100", "numeric": "coalesce(%s, 0) + 1",
 		"uuid": "coalesce(nullif(%[1]s, %[1]s), gen_random_uuid())", "timestamp with time zone": "coalesce(%s, now()) + interval '1 microsecond'",
 	}
-	// No view shows jobs.attempts, and an event's id only names its row.
+	// No view shows jobs.attempts, an event's id only names its row, and small content has no object.
 	rows, _ := r.db.DB().Query(t.Context(), `
 		SELECT table_name, column_name, data_type FROM information_schema.columns
-		WHERE table_schema = 'sandtrail' AND table_name IN ('jobs', 'files', 'blobs', 'executions', 'losses', 'results', 'chunks', 'events', 'holds')
-			AND (table_name, column_name) NOT IN (('jobs', 'attempts'), ('events', 'id'))`)
+		WHERE table_schema = 'sandtrail' AND table_name IN ('jobs', 'files', 'contents', 'executions', 'losses', 'results', 'chunks', 'events', 'holds')
+			AND (table_name, column_name) NOT IN (('jobs', 'attempts'), ('events', 'id'), ('contents', 'object'), ('contents', 'external'))`)
 	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Table, Name, Type string }])
 	testenv.Must(t, err)
 	for _, c := range columns {

@@ -198,7 +198,7 @@ func TestGradedJobsAreOnTheRecord(t *testing.T) {
 	}
 
 	// Data that has been changed in the database is not graded with.
-	_, err = f.Store.DB().Exec(t.Context(), "INSERT INTO sandtrail.blobs VALUES ('default', encode(sha256('true answer'), 'hex'), 'forged')")
+	_, err = f.Store.DB().Exec(t.Context(), "INSERT INTO sandtrail.contents VALUES ('default', encode(sha256('true answer'), 'hex'), 'forged')")
 	testenv.Must(t, err)
 	expect(t, f.Do(job.Job{Cmd: "echo forged", Tests: cases("", "true answer")}), "error JE", "does not have its recorded hash")
 }

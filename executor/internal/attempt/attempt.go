@@ -14,8 +14,8 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/layout"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/pool"
-	"github.com/sandtrail/sandtrail/executor/internal/spool"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 

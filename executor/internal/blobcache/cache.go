@@ -12,7 +12,8 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandtrail/sandtrail/executor/internal/spool"
+	"github.com/sandtrail/sandtrail/internal/lib/checked"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 )
 
 const (
@@ -93,7 +94,7 @@ func (c *Cache) For(tenant string, blob Blob) Cached { return Cached{blob, c, te
 
 // Measure is For for a blob whose size is not known. It fetches the content at once.
 func (c *Cache) Measure(ctx context.Context, tenant string, blob Blob) (Cached, error) {
-	blob.Bytes = unknownSize
+	blob.Bytes = checked.UnknownSize
 	e, err := c.For(tenant, blob).acquire(ctx)
 	if err != nil {
 		return Cached{}, err
@@ -111,7 +112,7 @@ func (c Cached) Open(ctx context.Context) (io.ReadCloser, error) {
 	}
 	content, err := e.Open(ctx)
 	if err == nil && e.Size() != c.Bytes {
-		err = CorruptError{c.SHA256}
+		err = checked.MismatchError{SHA256: c.SHA256}
 	}
 	if err != nil {
 		e.release()

@@ -5,7 +5,7 @@ import (
 	"io"
 
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
-	"github.com/sandtrail/sandtrail/executor/internal/spool"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 

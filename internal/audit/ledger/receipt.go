@@ -17,6 +17,8 @@ const (
 	receiptFormat = "sandtrail receipt 1"
 	// sealWaitTimeout is how long a receipt waits for the sealer.
 	sealWaitTimeout = 10 * time.Second
+	// maxHeldContent is how many bytes of a job's files a new receipt holds in memory.
+	maxHeldContent = 64 << 10
 )
 
 // ErrUnsealed says that a receipt cannot be made yet, because no checkpoint covers the job's events.
@@ -47,15 +49,20 @@ type content struct {
 	Files  []store.File      `json:"files"`
 	Blobs  map[string][]byte `json:"contents_base64"`
 	Output []job.Event       `json:"output"`
+	// stored has the contents that are too large for Blobs. WriteJSON streams them from the store.
+	stored map[string]job.Blob
 }
 
 // MakeReceipt builds the receipt of a job that has ended. If its events are not sealed within sealWaitTimeout, the
-// error is ErrUnsealed.
+// error is ErrUnsealed. The receipt must be written with WriteJSON.
 func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bool) (*Receipt, error) {
 	for deadline := time.Now().Add(sealWaitTimeout); ; time.Sleep(sealInterval / 5) {
 		r := &Receipt{Format: receiptFormat, Job: id}
 		err := pgx.BeginTxFunc(ctx, db.DB(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly},
-			func(tx pgx.Tx) error { return r.fill(ctx, tx, withContent) })
+			func(tx pgx.Tx) error { return r.fill(ctx, db, tx, withContent) })
+		if err == nil {
+			err = r.checkStored(ctx)
+		}
 		if err == nil {
 			return r, nil
 		} else if !errors.Is(err, ErrUnsealed) || time.Now().After(deadline) {
@@ -64,7 +71,7 @@ func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bo
 	}
 }
 
-func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err error) {
+func (r *Receipt) fill(ctx context.Context, db *store.Store, tx pgx.Tx, withContent bool) (err error) {
 	var exists, ended, contentRemoved bool
 	if err := tx.QueryRow(ctx, `
 		SELECT count(*) > 0, count(*) FILTER (WHERE kind IN ('ended', 'rejected')) > 0, count(*) FILTER (WHERE kind IN ('erased', 'purged')) > 0,
@@ -104,7 +111,7 @@ func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err er
 		}
 	}
 	if withContent && !contentRemoved {
-		if r.Content, err = readContent(ctx, tx, r.Job); err != nil {
+		if r.Content, err = readContent(ctx, db, tx, r.Job); err != nil {
 			return fmt.Errorf("read its content, which --no-content leaves out: %w", err)
 		}
 	}
@@ -114,9 +121,9 @@ func (r *Receipt) fill(ctx context.Context, tx pgx.Tx, withContent bool) (err er
 	return nil
 }
 
-func readContent(ctx context.Context, tx pgx.Tx, id job.ID) (*content, error) {
+func readContent(ctx context.Context, db *store.Store, tx pgx.Tx, id job.ID) (*content, error) {
 	var (
-		c      = &content{Blobs: map[string][]byte{}}
+		c      = &content{Blobs: map[string][]byte{}, stored: map[string]job.Blob{}}
 		tenant string
 		file   store.File
 		data   []byte
@@ -127,10 +134,15 @@ func readContent(ctx context.Context, tx pgx.Tx, id job.ID) (*content, error) {
 		return nil, err
 	}
 	rows, _ := tx.Query(ctx, `
-		SELECT role, path, sha256, size, (SELECT data FROM audit.contents c WHERE c.tenant = $2 AND c.sha256 = f.sha256)
-		FROM audit.files f WHERE job_id = $1 ORDER BY role, path`, id, tenant)
+		SELECT role, path, sha256, size, CASE WHEN sum(size) OVER (ORDER BY size, role, path) <= $3 THEN (
+			SELECT data FROM audit.contents c WHERE c.tenant = $2 AND c.sha256 = f.sha256) END
+		FROM audit.files f WHERE job_id = $1 ORDER BY role, path`, id, tenant, maxHeldContent)
 	_, err := pgx.ForEachRow(rows, []any{&file.Role, &file.Path, &file.SHA256, &file.Size, &data}, func() error {
-		c.Files, c.Blobs[file.SHA256] = append(c.Files, file), data
+		if c.Files = append(c.Files, file); data != nil {
+			c.Blobs[file.SHA256] = data
+		} else {
+			c.stored[file.SHA256] = db.Blob(tenant, file.SHA256, file.Size)
+		}
 		return nil
 	})
 	if err != nil {

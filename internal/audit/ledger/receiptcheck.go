@@ -114,7 +114,7 @@ func (c *content) check(h *jobHistory) error {
 		if strings.Contains(string(f.Role)+f.Path, "\x00") {
 			return errors.New("the name of one of its files holds a NUL")
 		}
-		if !named[f.SHA256] && hexSum(c.Blobs[f.SHA256]) != f.SHA256 {
+		if _, streamed := c.stored[f.SHA256]; !streamed && !named[f.SHA256] && hexSum(c.Blobs[f.SHA256]) != f.SHA256 {
 			return fmt.Errorf("the content of its %s file %s has been changed", f.Role, f.SHA256)
 		}
 		named[f.SHA256] = true

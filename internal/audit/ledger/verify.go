@@ -48,7 +48,9 @@ type Report struct {
 // verifier checks one snapshot of the database.
 type verifier struct {
 	Report
-	tx    pgx.Tx
+	tx pgx.Tx
+	// db reads large content, outside the snapshot.
+	db    *store.Store
 	trust TrustedKeys
 	// The log is read twice: by index from the tables, and by job from the view. Each reading sums the events' hashes
 	// under a secret seed. Equal sums show that both saw the same events, without keeping any in memory.
@@ -64,7 +66,7 @@ func Verify(ctx context.Context, db *store.Store, trust TrustedKeys, outside []C
 		return Report{}, err
 	}
 	defer tx.Rollback(ctx)
-	v := &verifier{Report: Report{Outside: len(outside), Problems: []Problem{}}, tx: tx, trust: trust, seed: maphash.MakeSeed()}
+	v := &verifier{Report: Report{Outside: len(outside), Problems: []Problem{}}, tx: tx, db: db, trust: trust, seed: maphash.MakeSeed()}
 	err = v.run(ctx, outside)
 	return v.Report, err
 }

@@ -3,13 +3,20 @@ package ledger
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/sandtrail/sandtrail/internal/lib/checked"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
+
+// maxShownContent is the largest content that is read in one piece.
+const maxShownContent = int64(job.MaxInput)
 
 // checkStored checks the stored job and result, which no view shows but results and reruns are built from. It then
 // checks the output.
@@ -150,22 +157,47 @@ func (v *verifier) checkFleet(ctx context.Context) error {
 		})
 }
 
+// checkContents hashes each content as audit.contents shows it. Content that is larger than maxShownContent, or in
+// the blob store, is streamed as a download is.
 func (v *verifier) checkContents(ctx context.Context) error {
 	var (
-		hash  string
-		data  pgtype.DriverBytes
-		owner pgtype.UUID
+		tenant, hash string
+		size         int64
+		data         pgtype.DriverBytes
+		streamed     bool
+		owner        pgtype.UUID
 	)
 	return v.forEachRow(ctx, `
-		SELECT sha256, data, (
+		SELECT tenant, sha256, size, CASE WHEN size <= $1 THEN data END, size > $1 OR object IS NOT NULL, (
 			SELECT job_id FROM sandtrail.files f
 			WHERE f.sha256 = c.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1)
-		FROM audit.contents c`, nil, []any{&hash, &data, &owner}, func() error {
+		FROM audit.contents c`, []any{maxShownContent}, []any{&tenant, &hash, &size, &data, &streamed, &owner}, func() error {
 		if !owner.Valid {
 			v.problem(job.ID{}, "audit.contents shows %s, which is no file of any job", hash)
-		} else if hexSum(data) != hash {
+			return nil
+		}
+		var err error
+		changed := (data != nil || !streamed) && (int64(len(data)) != size || hexSum(data) != hash)
+		if streamed && !changed {
+			err = readToEnd(ctx, v.db.Blob(tenant, hash, size))
+		}
+		switch {
+		case changed || checked.IsMismatch(err):
 			v.problem(owner.Bytes, "the content of its file %s has been changed", hash)
+		case !errors.Is(err, store.ErrNoContent): // That has been erased since the snapshot was taken.
+			return err
 		}
 		return nil
 	})
+}
+
+// readToEnd has a blob of the store checked against its hash.
+func readToEnd(ctx context.Context, blob job.Blob) error {
+	content, err := blob.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = spool.Copy(io.Discard, content)
+	return err
 }

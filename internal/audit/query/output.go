@@ -31,7 +31,7 @@ func Output(ctx context.Context, db *store.Store, id job.ID, attempt int) iter.S
 
 // Result returns a job's result. If the job has been erased or purged, the error says so.
 func Result(ctx context.Context, db *store.Store, id job.ID) (result job.Result, err error) {
-	for result, err = range db.Results(ctx, "", []job.ID{id}, false) {
+	for result, err = range db.ResultsWithBlobs(ctx, "", []job.ID{id}, false) {
 		break
 	}
 	if errors.Is(err, store.ErrNotFound) {

@@ -63,7 +63,7 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 	if err := checkRerunnable(original); err != nil {
 		return job.ID{}, err
 	}
-	j, tenant, err := db.Stored(ctx, original.ID)
+	j, tenant, err := db.StoredWithBlobs(ctx, original.ID)
 	if err == nil {
 		j, err = prepareRerun(j, secrets)
 	}

@@ -6,7 +6,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -117,6 +119,40 @@ func Redis(t testing.TB) string {
 	Must(t, err)
 	t.Cleanup(server.Stop)
 	return r.URL()
+}
+
+// BlobStore starts a new S3-compatible server with an empty bucket.
+func BlobStore(t testing.TB) (devstack.MinIO, *devstack.Process) {
+	t.Helper()
+	program, err := exec.LookPath(filepath.Join(Root(), ".tools", "minio", "bin", "minio"))
+	if err != nil {
+		if program, err = exec.LookPath("minio"); err != nil {
+			t.Fatal("no MinIO server is installed; run `make setup`, or put the program minio on the PATH")
+		}
+	}
+	m := devstack.MinIO{Program: program, Dir: filepath.Join(t.TempDir(), "minio"), Password: rand.Text(), Bucket: "content"}
+	m.Port, err = devstack.FreePort(0)
+	Must(t, err)
+	server, err := m.Start(t.Context())
+	Must(t, err)
+	t.Cleanup(server.Stop)
+	return m, server
+}
+
+// Login returns a database's URL for a new user who has only one of Sandtrail's roles, or none for "nobody".
+func Login(t testing.TB, db *store.Store, superuser, role string) string {
+	t.Helper()
+	name, password := role+"_"+strings.ToLower(rand.Text()), rand.Text()
+	sql := fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", name, password)
+	if role != "nobody" {
+		sql += " IN ROLE sandtrail_" + role
+	}
+	_, err := db.DB().Exec(t.Context(), sql)
+	Must(t, err)
+	parsed, err := url.Parse(superuser)
+	Must(t, err)
+	parsed.User = url.UserPassword(name, password)
+	return parsed.String()
 }
 
 // Must fails the test on an error.

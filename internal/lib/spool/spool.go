@@ -10,7 +10,9 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -68,7 +70,7 @@ func (s *Spool) spill() {
 		_, err = s.file.Write(s.tail)
 	}
 	if s.tail = s.tail[:0]; err != nil {
-		s.err = fmt.Errorf("keep content on the worker's disk: %w", err)
+		s.err = fmt.Errorf("keep content in a temporary file: %w", err)
 	}
 }
 
@@ -138,4 +140,11 @@ func (p Section) Open(context.Context) (io.ReadCloser, error) {
 		content = io.MultiReader(cipher.StreamReader{S: s.keyStream(p.start), R: stored}, content)
 	}
 	return io.NopCloser(content), nil
+}
+
+// Add appends content, and returns its section and its hex SHA-256 hash.
+func (s *Spool) Add(content io.Reader) (Section, string, error) {
+	start, sum := s.size, sha256.New()
+	_, err := Copy(io.MultiWriter(s, sum), content)
+	return s.Since(start), hex.EncodeToString(sum.Sum(nil)), err
 }

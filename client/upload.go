@@ -1,0 +1,196 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"mime/multipart"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/sandtrail/sandtrail/internal/lib/checked"
+	"github.com/sandtrail/sandtrail/job"
+)
+
+const (
+	// A job with up to maxInlineData bytes of files, input and test data is sent as it is. Of a larger one, each content
+	// above minBlobSize is sent by its hash.
+	maxInlineData = 256 << 10
+	minBlobSize   = 256
+	// One request names at most maxContentsPerRequest contents, and uploads about maxUploadSize bytes.
+	maxContentsPerRequest = 10000
+	maxUploadSize         = 32 << 20
+)
+
+type contentsJSON struct {
+	Contents []job.Blob `json:"contents"`
+}
+
+// uploader uploads the contents of one submission that the tenant lacks.
+type uploader struct {
+	*remote
+	// pending has the contents that the API has not been asked about yet, and size is their total.
+	pending map[string]job.Blob
+	size    int64
+	// used says that some job refers to content by its hash.
+	used bool
+}
+
+// inlineData is the size of the contents that a job holds in memory, and that blobs can stand for.
+func inlineData(j job.Job) (size int) {
+	for _, content := range j.Files {
+		size += len(content)
+	}
+	for _, t := range j.Tests {
+		size += len(t.Stdin) + len(t.Expected)
+	}
+	return size + len(j.Stdin)
+}
+
+// withBlobs returns a copy of a job that has blobs in place of its larger contents.
+func withBlobs(j job.Job) job.Job {
+	replace := func(text *string, blob **job.Blob) {
+		if len(*text) > minBlobSize {
+			*text, *blob = "", new(job.StringBlob(*text))
+		}
+	}
+	replace(&j.Stdin, &j.StdinBlob)
+	j.Tests = slices.Clone(j.Tests)
+	for i := range j.Tests {
+		replace(&j.Tests[i].Stdin, &j.Tests[i].StdinBlob)
+		replace(&j.Tests[i].Expected, &j.Tests[i].ExpectedBlob)
+	}
+	files, blobs := map[string]string{}, map[string]job.Blob{}
+	maps.Copy(blobs, j.FileBlobs)
+	for path, content := range j.Files {
+		if len(content) > minBlobSize {
+			blobs[path] = job.StringBlob(content)
+		} else {
+			files[path] = content
+		}
+	}
+	j.Files, j.FileBlobs = files, blobs
+	return j
+}
+
+// add takes a valid job, and returns it as it is to be sent once flush has returned.
+func (u *uploader) add(ctx context.Context, j job.Job) (job.Job, error) {
+	if inlineData(j) > maxInlineData {
+		j = withBlobs(j)
+	}
+	want := func(blob *job.Blob) {
+		if blob == nil || blob.Open == nil {
+			return
+		} else if u.pending == nil {
+			u.pending = map[string]job.Blob{}
+		}
+		u.pending[blob.SHA256], u.size, u.used = *blob, u.size+blob.Size, true
+	}
+	want(j.StdinBlob)
+	for _, blob := range j.FileBlobs {
+		want(&blob)
+	}
+	for _, t := range j.Tests {
+		want(t.StdinBlob)
+		want(t.ExpectedBlob)
+	}
+	if u.size < maxUploadSize && len(u.pending) < maxContentsPerRequest {
+		return j, nil
+	}
+	return j, u.flush(ctx)
+}
+
+// flush uploads those of the pending contents that the tenant lacks.
+func (u *uploader) flush(ctx context.Context) error {
+	pending := u.pending
+	u.pending, u.size = nil, 0
+	for named := range slices.Chunk(slices.Collect(maps.Values(pending)), maxContentsPerRequest) {
+		missing, err := call[contentsJSON](ctx, u.remote, http.MethodPost, "/v1/contents/missing", jsonBody(contentsJSON{named}))
+		var (
+			batch []job.Blob
+			size  int64
+		)
+		for _, lacked := range missing.Contents {
+			blob, asked := pending[lacked.SHA256]
+			if err == nil && size > 0 && size+blob.Size > maxUploadSize {
+				err, batch, size = u.upload(ctx, batch), nil, 0
+			}
+			if asked {
+				batch, size = append(batch, blob), size+blob.Size
+			}
+		}
+		if err == nil && batch != nil {
+			err = u.upload(ctx, batch)
+		}
+		if err != nil {
+			return fmt.Errorf("upload the job's content: %w", err)
+		}
+	}
+	return nil
+}
+
+// upload sends contents as the parts of one form.
+func (u *uploader) upload(ctx context.Context, blobs []job.Blob) error {
+	var (
+		writing sync.WaitGroup
+		reader  *io.PipeReader
+		readErr error
+	)
+	stop := func() {
+		if reader != nil {
+			_ = reader.Close()
+		}
+		writing.Wait()
+	}
+	_, err := call[contentsJSON](ctx, u.remote, http.MethodPost, "/v1/contents", func() (io.Reader, string) {
+		stop()
+		var writer *io.PipeWriter
+		reader, writer = io.Pipe()
+		form := multipart.NewWriter(writer)
+		// Closing with an error leaves the body incomplete, so the API stores none of it.
+		writing.Go(func() {
+			readErr = writeParts(ctx, form, blobs)
+			writer.CloseWithError(readErr)
+		})
+		return reader, form.FormDataContentType()
+	})
+	if stop(); checked.IsMismatch(readErr) {
+		return fmt.Errorf("a file changed after it was hashed: %w", readErr)
+	} else if readErr != nil && !errors.Is(readErr, io.ErrClosedPipe) {
+		return readErr
+	}
+	return err
+}
+
+func writeParts(ctx context.Context, form *multipart.Writer, blobs []job.Blob) error {
+	buffer := make([]byte, 128<<10)
+	for _, blob := range blobs {
+		part, err := form.CreateFormField("content")
+		if err != nil {
+			return err
+		}
+		content, err := blob.Open(ctx)
+		if err != nil {
+			return err
+		}
+		_, err = io.CopyBuffer(part, checked.NewReader(content, blob.SHA256, blob.Size), buffer)
+		if _ = content.Close(); err != nil {
+			return err
+		}
+	}
+	return form.Close()
+}
+
+// submitUploading calls submit, which must pass each job through the uploader and flush it. If content that the tenant
+// had is erased before the jobs arrive, it starts once more.
+func submitUploading[T any](r *remote, submit func(*uploader) (T, error)) (T, error) {
+	u := &uploader{remote: r}
+	accepted, err := submit(u)
+	if u.used && errors.Is(err, ErrNoContent) {
+		return submit(&uploader{remote: r})
+	}
+	return accepted, err
+}
