@@ -35,10 +35,11 @@ func init() {
 
 // withAPI is like withStack, but also starts `worker api`. The scenario gets a second stack, whose client uses HTTP and
 // whose process is the API server.
-func withAPI(run func(ctx context.Context, direct, api *stack) error) func(context.Context) error {
+func withAPI(run func(ctx context.Context, direct, api *stack) error, variables ...string) func(context.Context) error {
 	return withStack(func(ctx context.Context, s *stack) error {
 		api := &stack{worker: exec.CommandContext(ctx, "bin/worker", "api", "--listen", "127.0.0.1:0", "--config", os.DevNull)}
 		api.worker.Env = []string{"SANDTRAIL_DATABASE_URL=" + s.env["SANDTRAIL_DATABASE_URL"], "SANDTRAIL_REDIS_URL=" + s.env["SANDTRAIL_REDIS_URL"], "PGAPPNAME=" + apiName}
+		api.worker.Env = append(api.worker.Env, variables...)
 		messages, err := api.worker.StderrPipe()
 		if err = errors.Join(err, api.worker.Start()); err != nil {
 			return err
@@ -55,8 +56,9 @@ func withAPI(run func(ctx context.Context, direct, api *stack) error) func(conte
 			return err
 		}
 		defer api.client.Close()
+		api.env = map[string]string{"SANDTRAIL_API_URL": strings.TrimSpace(url), "SANDTRAIL_API_KEY": s.env["SANDTRAIL_API_KEY"]}
 		return run(ctx, s, api)
-	})
+	}, variables...)
 }
 
 // batchOverHTTP compares the direct client with the HTTP one. It alternates them, so that changes in the machine's load

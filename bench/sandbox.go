@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
@@ -22,9 +21,7 @@ func largeFile(ctx context.Context, s *stack) error {
 	}
 	var times []time.Duration
 	for range rounds {
-		// New, incompressible bytes each way, so that nothing is found stored already.
-		content := make([]byte, 20*job.MiB)
-		_, _ = rand.Read(content)
+		content := randomBytes(20 * job.MiB)
 		began := time.Now()
 		result, err := s.client.Run(ctx, job.Job{Cmd: "echo | cat - in > out", Files: map[string]string{"in": string(content)}, Outputs: []string{"out"}})
 		if err := errors.Join(err, succeeded(result)); err != nil {

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 func init() { scenarios = append(scenarios, scenario{"scale", scale}) }
@@ -46,31 +44,11 @@ func largeBatch(ctx context.Context, s *stack, n int) error {
 		return err
 	}
 	var printed successes
-	command := exec.CommandContext(ctx, "bin/enqueue", "batch", file)
-	command.Stdout, command.Env = &printed, os.Environ()
-	for name, value := range s.env {
-		command.Env = append(command.Env, name+"="+value)
+	took, producer, err := s.enqueue(ctx, &printed, "batch", file)
+	worker, peakErr := s.peakMemory()
+	if err := errors.Join(err, peakErr); err != nil || printed.count != n {
+		return errors.Join(err, fmt.Errorf("%d of %d jobs succeeded", printed.count, n))
 	}
-	began := time.Now()
-	if err := command.Start(); err != nil {
-		return err
-	}
-	// The peak is polled from /proc, because the child's rusage would include this program's own peak.
-	ended := make(chan error)
-	go func() { ended <- command.Wait() }()
-	for producer := 0.0; ; {
-		select {
-		case <-time.After(200 * time.Millisecond):
-			now, _ := peakMemoryOf(command.Process.Pid)
-			producer = max(producer, now)
-		case err := <-ended:
-			took := time.Since(began)
-			worker, peakErr := s.peakMemory()
-			if err := errors.Join(err, peakErr); err != nil || printed.count != n {
-				return errors.Join(err, fmt.Errorf("%d of %d jobs succeeded", printed.count, n))
-			}
-			report(fmt.Sprint("a batch of ", n), "%.2f ms a job; peaks: enqueue %.0f MiB, worker %.0f MiB", milliseconds(took)/float64(n), producer, worker)
-			return nil
-		}
-	}
+	report(fmt.Sprint("a batch of ", n), "%.2f ms a job; peaks: enqueue %.0f MiB, worker %.0f MiB", milliseconds(took)/float64(n), producer, worker)
+	return nil
 }

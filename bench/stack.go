@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -101,6 +103,35 @@ func (s *stack) batchOf(ctx context.Context, jobs []job.Job) (time.Duration, err
 		}
 	}
 	return time.Since(began), nil
+}
+
+// enqueue runs that command with the stack's variables, and returns its time and its peak memory in MiB.
+func (s *stack) enqueue(ctx context.Context, stdout io.Writer, args ...string) (took time.Duration, peak float64, err error) {
+	var stderr bytes.Buffer
+	command := exec.CommandContext(ctx, "bin/enqueue", args...)
+	command.Stdout, command.Stderr, command.Env = stdout, &stderr, os.Environ()
+	for name, value := range s.env {
+		command.Env = append(command.Env, name+"="+value)
+	}
+	began := time.Now()
+	if err := command.Start(); err != nil {
+		return 0, 0, err
+	}
+	// The peak is polled from /proc, because the child's rusage would include this program's own peak.
+	ended := make(chan error)
+	go func() { ended <- command.Wait() }()
+	for {
+		select {
+		case <-time.After(50 * time.Millisecond):
+			now, _ := peakMemoryOf(command.Process.Pid)
+			peak = max(peak, now)
+		case err := <-ended:
+			if err != nil {
+				err = fmt.Errorf("enqueue %s: %w: %.500s", args[0], err, &stderr)
+			}
+			return time.Since(began), peak, err
+		}
+	}
 }
 
 func succeeded(r job.Result) error {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -72,6 +73,35 @@ func call[T any](ctx context.Context, r *remote, method, path string, body bodyF
 	}
 	_, _ = io.Copy(io.Discard, content) // So that the connection can be used again.
 	return answer, nil
+}
+
+// postStream is call for a body that write makes while it is sent. If write fails, the body stays incomplete, so the API
+// takes none of it.
+func postStream[T any](ctx context.Context, r *remote, path, mediaType string, write func(io.Writer) error) (answer T, writeErr, err error) {
+	var (
+		writing sync.WaitGroup
+		reader  *io.PipeReader
+	)
+	stop := func() {
+		if reader != nil {
+			_ = reader.Close()
+		}
+		writing.Wait()
+	}
+	answer, err = call[T](ctx, r, http.MethodPost, path, func() (io.Reader, string) {
+		stop()
+		var writer *io.PipeWriter
+		reader, writer = io.Pipe()
+		writing.Go(func() {
+			writeErr = write(writer)
+			writer.CloseWithError(writeErr)
+		})
+		return reader, mediaType
+	})
+	if stop(); errors.Is(writeErr, io.ErrClosedPipe) {
+		writeErr = nil
+	}
+	return answer, writeErr, err
 }
 
 // open sends a request and returns the body of a successful response. If the key is rate limited, it waits and retries

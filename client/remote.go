@@ -18,15 +18,14 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
-	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 const (
 	// maxIDsPerRequest is the most ids that the API takes or finds in one request.
 	maxIDsPerRequest = 10000
-	// A batch past maxBatchInMemory waits in a temporary file until it is sent.
-	maxBatchInMemory = 16 << 20
+	// heartbeatInterval is well within the time for which the API lets a sender be silent.
+	heartbeatInterval = 5 * time.Second
 )
 
 // remote reaches the fleet through the HTTP API.
@@ -95,8 +94,8 @@ func (r *remote) submit(ctx context.Context, j job.Job) (job.ID, error) {
 		return job.ID{}, &BatchError{Err: err}
 	}
 	return submitUploading(r, func(u *uploader) (job.ID, error) {
-		sent, err := u.add(ctx, j)
-		if err = cmp.Or(err, u.flush(ctx)); err != nil {
+		sent := u.add(j)
+		if err := u.flush(ctx); err != nil {
 			return job.ID{}, err
 		}
 		accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonBody(sent))
@@ -104,26 +103,18 @@ func (r *remote) submit(ctx context.Context, j job.Job) (job.ID, error) {
 	})
 }
 
-// submitBatch gathers the batch before it sends it, since the API would not wait for the uploads between its lines.
 func (r *remote) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error], options batchOptions) (Batch, error) {
 	path := "/v1/batches"
 	if options.webhook != "" {
 		path += "?webhook=" + url.QueryEscape(options.webhook)
 	}
 	return submitUploading(r, func(u *uploader) (Batch, error) {
-		lines := spool.New("", maxBatchInMemory)
-		defer lines.Close()
-		if err := writeJobs(ctx, lines, u, jobs); err != nil {
-			return Batch{}, err
-		}
-		batch, err := call[Batch](ctx, r, http.MethodPost, path, func() (io.Reader, string) {
-			body, _ := lines.Open(ctx) // It fails only after a write has.
-			return body, "application/x-ndjson"
-		})
-		return batch, explainLostResponse(err)
+		batch, writeErr, err := postStream[Batch](ctx, r, path, "application/x-ndjson", func(body io.Writer) error { return writeJobs(ctx, body, u, jobs) })
+		return batch, cmp.Or(writeErr, explainLostResponse(err))
 	})
 }
 
+// writeJobs returns once the jobs' contents have been uploaded too. The API looks for them only at the body's end.
 func writeJobs(ctx context.Context, to io.Writer, u *uploader, jobs iter.Seq2[job.Job, error]) error {
 	out, position := bufio.NewWriterSize(to, 64<<10), 0
 	for j, err := range jobs {
@@ -133,15 +124,29 @@ func writeJobs(ctx context.Context, to io.Writer, u *uploader, jobs iter.Seq2[jo
 		if err := j.Validate(); err != nil {
 			return &BatchError{Position: position, Err: err}
 		}
-		if j, err = u.add(ctx, j); err != nil {
-			return err
+		if err = writeLine(out, u.add(j)); err == nil && u.isFull() {
+			err = flushWithHeartbeat(ctx, out, u)
 		}
-		if err := writeLine(out, j); err != nil {
+		if err != nil {
 			return err
 		}
 		position++
 	}
-	return cmp.Or(out.Flush(), u.flush(ctx))
+	return flushWithHeartbeat(ctx, out, u)
+}
+
+// flushWithHeartbeat sends empty lines while contents are uploaded, since the API drops a sender that is silent.
+func flushWithHeartbeat(ctx context.Context, out *bufio.Writer, u *uploader) error {
+	uploaded := make(chan error)
+	go func() { uploaded <- u.flush(ctx) }()
+	for {
+		select {
+		case err := <-uploaded:
+			return cmp.Or(err, out.Flush())
+		case <-time.After(heartbeatInterval):
+			_, _ = out.WriteByte('\n'), out.Flush() // The last Flush returns the first error.
+		}
+	}
 }
 
 func writeLine(out *bufio.Writer, j job.Job) error {

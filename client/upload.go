@@ -1,7 +1,9 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +11,6 @@ import (
 	"mime/multipart"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
@@ -77,7 +78,7 @@ func withBlobs(j job.Job) job.Job {
 }
 
 // add takes a valid job, and returns it as it is to be sent once flush has returned.
-func (u *uploader) add(ctx context.Context, j job.Job) (job.Job, error) {
+func (u *uploader) add(j job.Job) job.Job {
 	if inlineData(j) > maxInlineData {
 		j = withBlobs(j)
 	}
@@ -97,10 +98,12 @@ func (u *uploader) add(ctx context.Context, j job.Job) (job.Job, error) {
 		want(t.StdinBlob)
 		want(t.ExpectedBlob)
 	}
-	if u.size < maxUploadSize && len(u.pending) < maxContentsPerRequest {
-		return j, nil
-	}
-	return j, u.flush(ctx)
+	return j
+}
+
+// isFull reports whether flush is due, since the pending contents may be held in memory.
+func (u *uploader) isFull() bool {
+	return u.size >= maxUploadSize || len(u.pending) >= maxContentsPerRequest
 }
 
 // flush uploads those of the pending contents that the tenant lacks.
@@ -134,35 +137,16 @@ func (u *uploader) flush(ctx context.Context) error {
 
 // upload sends contents as the parts of one form.
 func (u *uploader) upload(ctx context.Context, blobs []job.Blob) error {
-	var (
-		writing sync.WaitGroup
-		reader  *io.PipeReader
-		readErr error
-	)
-	stop := func() {
-		if reader != nil {
-			_ = reader.Close()
-		}
-		writing.Wait()
-	}
-	_, err := call[contentsJSON](ctx, u.remote, http.MethodPost, "/v1/contents", func() (io.Reader, string) {
-		stop()
-		var writer *io.PipeWriter
-		reader, writer = io.Pipe()
-		form := multipart.NewWriter(writer)
-		// Closing with an error leaves the body incomplete, so the API stores none of it.
-		writing.Go(func() {
-			readErr = writeParts(ctx, form, blobs)
-			writer.CloseWithError(readErr)
-		})
-		return reader, form.FormDataContentType()
+	boundary := rand.Text()
+	_, writeErr, err := postStream[contentsJSON](ctx, u.remote, "/v1/contents", "multipart/form-data; boundary="+boundary, func(body io.Writer) error {
+		form := multipart.NewWriter(body)
+		_ = form.SetBoundary(boundary) // It refuses only other characters.
+		return writeParts(ctx, form, blobs)
 	})
-	if stop(); checked.IsMismatch(readErr) {
-		return fmt.Errorf("a file changed after it was hashed: %w", readErr)
-	} else if readErr != nil && !errors.Is(readErr, io.ErrClosedPipe) {
-		return readErr
+	if checked.IsMismatch(writeErr) {
+		return fmt.Errorf("a file changed after it was hashed: %w", writeErr)
 	}
-	return err
+	return cmp.Or(writeErr, err)
 }
 
 func writeParts(ctx context.Context, form *multipart.Writer, blobs []job.Blob) error {

@@ -10,7 +10,10 @@ const (
 	MaxTests    = 10000
 	MaxTestData = 512 * MiB
 
-	maxScore = 1e15
+	maxScore  = 1e15
+	maxGroups = 2 * MaxTests
+	// maxGradingEntries bounds the args and checker_args of all tests and the requires of all groups together.
+	maxGradingEntries = 1_000_000
 )
 
 // Test is one run of a job's program, from a clean state. Stdin and Expected may hold any bytes.

@@ -76,8 +76,6 @@ func decodeTests(decoder *json.Decoder, path string, into *[]Test) (given bool, 
 			return err
 		} else if !given {
 			return invalid(place, "must be a JSON object")
-		} else if len(*into) == MaxTests {
-			return invalid(path, "there are more than the limit of %d", MaxTests)
 		}
 		t := Test(in.testFields)
 		t.Stdin, t.Expected = in.Stdin+string(in.StdinBase64), in.Expected+string(in.ExpectedBase64)

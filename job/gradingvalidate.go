@@ -40,8 +40,27 @@ func (j Job) validateGrading() error {
 		validateAmount("checker.float_tolerance", c.FloatTolerance),
 		validateAmount("checker.float_absolute_tolerance", c.FloatAbsoluteTolerance),
 		validateAmount("checker.float_relative_tolerance", c.FloatRelativeTolerance),
-		c.Program.validate(), j.validateTests(), j.validateGroups(),
+		c.Program.validate(), j.validateTests(), j.validateGroups(), j.validateGradingEntries(),
 	)
+}
+
+func (j Job) validateGradingEntries() error {
+	if len(j.Groups) > maxGroups {
+		return invalid("groups", "there are %d; the limit is %d", len(j.Groups), maxGroups)
+	}
+	var entries int
+	for name, g := range j.Groups {
+		if entries += len(g.Requires); len(g.Requires) > maxGroups {
+			return invalid(fieldPath("groups", name)+".requires", "there are %d; the limit is %d", len(g.Requires), maxGroups)
+		}
+	}
+	for _, t := range j.Tests {
+		entries += len(t.Args) + len(t.CheckerArgs)
+	}
+	if entries > maxGradingEntries {
+		return invalid("tests", "their args and checker_args and the groups' requires have %d entries; the limit is %d", entries, maxGradingEntries)
+	}
+	return nil
 }
 
 // renameField rewrites the field's name in a *FieldError, for checks that are reused on another part of a job.
@@ -63,17 +82,17 @@ func (v *Validator) validate() error {
 }
 
 func (j Job) validateTests() error {
-	var size Size
+	size, jobArguments := Size(0), j.argumentsSize()
 	for i, t := range j.Tests {
 		input, inputErr := validateContent("stdin", t.Stdin, t.StdinBlob)
 		answer, answerErr := validateContent("expected", t.Expected, t.ExpectedBlob)
 		size += input + answer
 		err := cmp.Or(inputErr, answerErr, validateText("name", t.Name, maxPath), validateText("group", t.Group, maxPath), validateAmount("score", t.Score))
 		if err == nil && t.Args != nil {
-			err = Job{Args: slices.Concat(j.Args, t.Args), Env: j.Env, Secrets: j.Secrets}.validateArguments()
+			err = validateArgs("args", t.Args, jobArguments)
 		}
 		if err == nil && t.CheckerArgs != nil {
-			err = renameField(Job{Args: t.CheckerArgs}.validateArguments(), func(field string) string { return "checker_" + field })
+			err = validateArgs("checker_args", t.CheckerArgs, 0)
 			if _, unknown := j.Checker.With(t.CheckerArgs); unknown != nil && j.Checker.Program == nil {
 				err = invalid("checker_args", "%v", unknown)
 			}

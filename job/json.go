@@ -55,6 +55,9 @@ func SplitFiles(files map[string]string) (text map[string]string, binary map[str
 
 // UnmarshalJSON reads a job strictly and validates it. Its error is a *FieldError.
 func (j *Job) UnmarshalJSON(data []byte) error {
+	if err := jsonLimits.Check(data); err != nil {
+		return err
+	}
 	if !utf8.Valid(data) {
 		return invalid("", "the text is not UTF-8; save it as UTF-8, and put other bytes in code_base64 or stdin_base64")
 	}

@@ -24,6 +24,8 @@ const (
 	maxAttempts  = 100
 	maxSecrets   = 64
 	maxPackages  = 100
+	// argumentOverhead is what the kernel adds to each argument or variable: a pointer and a NUL.
+	argumentOverhead = 9
 )
 
 var (
@@ -99,26 +101,42 @@ func (j Job) validateSource() error {
 	return cmp.Or(validateText("cmd", j.Cmd, MaxInput), validateText("file_name", j.FileName, maxName))
 }
 
-func (j Job) validateArguments() error {
-	const overhead = 9 // a pointer and a NUL
-	var total Size
-	for i, arg := range j.Args {
-		if err := validateText(fmt.Sprintf("args[%d]", i), arg, maxArgument); err != nil {
-			return err
+// validateArgs checks arguments that come after others, which take up used bytes with the variables.
+func validateArgs(field string, args []string, used Size) error {
+	for i, arg := range args {
+		if validateText("", arg, maxArgument) != nil {
+			return validateText(fmt.Sprintf("%s[%d]", field, i), arg, maxArgument)
 		}
-		total += Size(len(arg) + overhead)
 	}
+	if used+(Job{Args: args}).argumentsSize() > maxArguments {
+		return invalid(field, "args and env together pass the limit of %v; use stdin", maxArguments)
+	}
+	return nil
+}
+
+// argumentsSize is the room that a job's arguments and variables take in a new process.
+func (j Job) argumentsSize() (size Size) {
+	for _, arg := range j.Args {
+		size += Size(len(arg) + argumentOverhead)
+	}
+	for _, variables := range []map[string]string{j.Env, j.Secrets} {
+		for name, value := range variables {
+			size += Size(len(name) + len("=") + len(value) + argumentOverhead)
+		}
+	}
+	return size
+}
+
+func (j Job) validateArguments() error {
 	for field, variables := range map[string]map[string]string{"env": j.Env, "secrets": j.Secrets} {
 		for _, name := range slices.Sorted(maps.Keys(variables)) {
 			// What follows an = may be a secret, so it is not quoted.
 			if start, _, assigns := strings.Cut(name, "="); name == "" || assigns {
 				return invalid(field, "a name must not be empty or hold =, as the one that starts with %.70q does", start)
 			}
-			entry := name + "=" + variables[name]
-			if err := validateText(fieldPath(field, name), entry, maxArgument); err != nil {
+			if err := validateText(fieldPath(field, name), name+"="+variables[name], maxArgument); err != nil {
 				return err
 			}
-			total += Size(len(entry) + overhead)
 		}
 	}
 	for name := range j.Secrets {
@@ -129,10 +147,7 @@ func (j Job) validateArguments() error {
 	if len(j.Secrets) > maxSecrets {
 		return invalid("secrets", "there are %d; the limit is %d", len(j.Secrets), maxSecrets)
 	}
-	if total > maxArguments {
-		return invalid("args", "args and env together pass the limit of %v; use stdin", maxArguments)
-	}
-	return nil
+	return validateArgs("args", j.Args, Job{Env: j.Env, Secrets: j.Secrets}.argumentsSize())
 }
 
 func (j Job) validatePreparation() error {

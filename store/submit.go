@@ -129,7 +129,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 				return nil, err
 			}
 			db = tx
-			defer tx.Rollback(context.WithoutCancel(ctx)) //nolint:errcheck,gocritic // Runs once; harmless after Commit.
+			defer tx.Rollback(ctx) //nolint:errcheck,gocritic // Runs once. It is harmless after Commit, and closes the connection if ctx has ended.
 		}
 		if full {
 			if accepted, err = next.send(ctx, tx, origin, accepted); err != nil {

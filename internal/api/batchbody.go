@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -39,9 +40,12 @@ func (b batchBody) jobs(yield func(job.Job, error) bool) {
 		split = b.splitObject
 	}
 	position, stopped := 0, errors.New("stopped")
-	err := split(text, func(encoded []byte) error {
+	err := split(text, func(encoded []byte, err error) error {
 		var j job.Job
-		if err := j.UnmarshalJSON(encoded); err != nil {
+		if err == nil {
+			err = j.UnmarshalJSON(encoded)
+		}
+		if err != nil {
 			return &client.BatchError{Position: position, Err: err}
 		} else if position++; position > maxBatchJobs {
 			return invalid("jobs", "a batch may have %d", maxBatchJobs)
@@ -58,11 +62,14 @@ func (b batchBody) jobs(yield func(job.Job, error) bool) {
 	}
 }
 
-func (b batchBody) splitLines(text io.Reader, each func([]byte) error) error {
-	lines := longline.NewScanner(text, b.maxJobSize)
+// eachJob takes the JSON of the next job, or the reason why it cannot be read.
+type eachJob func(encoded []byte, err error) error
+
+func (b batchBody) splitLines(text io.Reader, each eachJob) error {
+	lines := longline.NewScanner(job.LimitJSON(text), b.maxJobSize)
 	for lines.Scan() {
 		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
-			if err := each(line); err != nil {
+			if err := each(line, lines.Err()); err != nil {
 				return err
 			}
 		}
@@ -73,7 +80,7 @@ func (b batchBody) splitLines(text io.Reader, each func([]byte) error) error {
 	return lines.Err()
 }
 
-func (b batchBody) splitObject(text io.Reader, each func([]byte) error) error {
+func (b batchBody) splitObject(text io.Reader, each eachJob) error {
 	if job.Size(b.body.Size()) > b.maxJobSize {
 		return tooLarge("a batch that is not JSON Lines", b.maxJobSize)
 	}
@@ -87,11 +94,16 @@ func (b batchBody) splitObject(text io.Reader, each func([]byte) error) error {
 		return nil
 	}
 	err := expect(json.Delim('{'), "jobs", json.Delim('['))
+	if err != nil {
+		return err
+	}
+	// The limits are those of one job, so they apply only from within the list.
+	decoder = json.NewDecoder(io.MultiReader(strings.NewReader(`{"jobs":[`), job.LimitJSON(io.MultiReader(decoder.Buffered(), text))))
+	err = expect(json.Delim('{'), "jobs", json.Delim('['))
 	for err == nil && decoder.More() {
 		var encoded json.RawMessage
-		if err = badJSON(decoder.Decode(&encoded)); err == nil {
-			err = each(encoded)
-		}
+		err = badJSON(decoder.Decode(&encoded))
+		err = each(encoded, err)
 	}
 	if err != nil {
 		return err

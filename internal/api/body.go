@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/lib/jsonlimit"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -31,8 +32,9 @@ type idleTimeoutReader struct{ *call }
 func (r idleTimeoutReader) Read(p []byte) (int, error) {
 	controller := http.NewResponseController(r.call)
 	_ = controller.SetReadDeadline(time.Now().Add(idleTimeout))
+	r.receiving.Store(true)
 	n, err := r.request.Body.Read(p)
-	if errors.Is(err, io.EOF) {
+	if r.receiving.Store(err == nil); errors.Is(err, io.EOF) {
 		_ = controller.SetReadDeadline(time.Time{})
 	} else if err != nil {
 		err = newProblem(http.StatusBadRequest, "malformed", "the body did not arrive whole, so nothing was done")
@@ -91,21 +93,26 @@ func (c *call) readBody(ctx context.Context, limit job.Size, use func(*io.Sectio
 	return use(io.NewSectionReader(file, 0, size))
 }
 
-// readBodyBytes is like readBody, but loads the body into memory.
-func (c *call) readBodyBytes(ctx context.Context, limit job.Size, use func([]byte) error) error {
+// readBodyBytes is like readBody, but loads the body into memory, without a byte order mark. It does so only once all
+// of the body has been read through limitLists.
+func (c *call) readBodyBytes(ctx context.Context, limit job.Size, limitLists func(io.Reader) io.Reader, use func([]byte) error) error {
 	return c.readBody(ctx, min(limit, c.server.Settings.MaxBody), func(body *io.SectionReader) error {
+		if _, err := io.Copy(io.Discard, limitLists(io.NewSectionReader(body, 0, body.Size()))); err != nil {
+			return err
+		}
 		content := make([]byte, body.Size())
 		if _, err := io.ReadFull(body, content); err != nil {
 			return err
 		}
-		return use(content)
+		return use(bytes.TrimPrefix(content, byteOrderMark))
 	})
 }
 
-// readJSONBody decodes a small JSON body, and rejects unknown fields and trailing text.
-func readJSONBody[T any](ctx context.Context, c *call) (value T, err error) {
-	err = c.readBodyBytes(ctx, 8*job.MiB, func(content []byte) error {
-		decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(content, byteOrderMark)))
+// readJSONBody decodes a small JSON body, and rejects unknown fields and trailing text. maxEntries bounds its long
+// lists by name.
+func readJSONBody[T any](ctx context.Context, c *call, maxEntries map[string]int) (value T, err error) {
+	err = c.readBodyBytes(ctx, 8*job.MiB, jsonlimit.Limits{ByName: maxEntries, Refuse: invalid}.Reader, func(content []byte) error {
+		decoder := json.NewDecoder(bytes.NewReader(content))
 		decoder.DisallowUnknownFields()
 		err := decoder.Decode(&value)
 		if err == nil && decoder.More() {

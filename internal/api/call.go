@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandtrail/sandtrail/client"
@@ -33,6 +34,8 @@ type call struct {
 	inLongRunning bool
 	// pendingStatus, if set, is the status that the first Write sends.
 	pendingStatus int
+	// receiving is true between the first read of the request's body and its end, and answering once status is set.
+	receiving, answering atomic.Bool
 	// writing guards heartbeat, and keeps a heartbeat from being written in the middle of an item of a stream.
 	writing   sync.Mutex
 	heartbeat string
@@ -54,6 +57,7 @@ func (c *call) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
 func (c *call) WriteHeader(status int) {
 	c.status = status
+	c.answering.Store(true)
 	c.ResponseWriter.WriteHeader(status)
 }
 

@@ -39,11 +39,9 @@ func (s *Server) contentRoutes() {
 }
 
 func findMissingContents(ctx context.Context, c *call, _ *noParams) (contentList, error) {
-	named, err := readJSONBody[contentList](ctx, c)
+	named, err := readJSONBody[contentList](ctx, c, map[string]int{"contents": maxContentsPerRequest})
 	if err != nil {
 		return named, err
-	} else if len(named.Contents) > maxContentsPerRequest {
-		return named, invalid("contents", "there are %d; the limit is %d", len(named.Contents), maxContentsPerRequest)
 	}
 	for i, blob := range named.Contents {
 		if err := blob.Validate(); err != nil {
@@ -107,7 +105,8 @@ func (c *call) eachPart(each func(io.Reader) error) error {
 	for parts := 0; ; parts++ {
 		part, err := form.NextRawPart()
 		if err == io.EOF && parts > 0 { //nolint:errorlint // A form that is cut short gives a wrapped io.EOF.
-			return nil
+			_, err = io.Copy(io.Discard, sender) // The call counts as receiving until the body's end.
+			return err
 		} else if err != nil {
 			return errMalformedForm
 		} else if err := each(part); errors.Is(err, io.ErrUnexpectedEOF) {

@@ -17,7 +17,9 @@ import (
 // serveAuthenticated checks a request's key and URL, then passes it to its route. It is the only way to reach a route.
 func (s *Server) serveAuthenticated(w http.ResponseWriter, r *http.Request) {
 	c := &call{ResponseWriter: w, server: s, operation: "none"}
-	c.request = r.WithContext(context.WithValue(r.Context(), callKey{}, c))
+	ctx, remove := s.active.add(r.Context(), c)
+	defer remove()
+	c.request = r.WithContext(context.WithValue(ctx, callKey{}, c))
 	defer func(began time.Time) {
 		s.metrics.countRequest(c.operation, c.status)
 		s.Logger.Debug("request", "operation", c.operation, "status", c.status, "key", c.key.ID, "took", time.Since(began))
@@ -30,7 +32,7 @@ func (s *Server) serveAuthenticated(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(idleTimeout))
 	}
 	var err error
-	if c.key, c.digest, err = s.auth.authenticate(r); err == nil {
+	if c.key, c.digest, err = s.auth.authenticate(c.request); err == nil {
 		err = s.checkTarget(r)
 	}
 	if err != nil {

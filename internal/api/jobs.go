@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -13,8 +12,12 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// maxIDsPerRequest is the most ids that one request may name or find.
-const maxIDsPerRequest = 10000
+const (
+	// maxIDsPerRequest is the most jobs that one request may read or find.
+	maxIDsPerRequest = 10000
+	// maxIDsPerFilter is more than a body has room for, since clients do not divide a filter.
+	maxIDsPerFilter = 250000
+)
 
 type noParams struct{}
 
@@ -92,9 +95,9 @@ func (s *Server) jobRoutes() {
 func submitJob(ctx context.Context, c *call, p *waitQuery) error {
 	var id job.ID
 	accept := func() error {
-		return c.readBodyBytes(ctx, c.server.Settings.MaxBody, func(body []byte) (err error) {
+		return c.readBodyBytes(ctx, c.server.Settings.MaxBody, job.LimitJSON, func(body []byte) (err error) {
 			var j job.Job
-			if err = j.UnmarshalJSON(bytes.TrimPrefix(body, byteOrderMark)); err == nil {
+			if err = j.UnmarshalJSON(body); err == nil {
 				id, err = c.client.Submit(ctx, j)
 			}
 			return err
@@ -153,7 +156,7 @@ func (c *call) visibleResult(ctx context.Context, id job.ID) (job.Result, error)
 // applyFilter reads a filter from the body and passes it to apply. maxJobs is the highest limit that the filter may ask
 // for and its default; 0 means no limit.
 func (c *call) applyFilter(ctx context.Context, maxJobs int, apply func(context.Context, job.Filter) ([]job.ID, error)) (jobIDs, error) {
-	f, err := readJSONBody[filter](ctx, c)
+	f, err := readJSONBody[filter](ctx, c, map[string]int{"ids": maxIDsPerFilter})
 	if unknown := slices.IndexFunc(f.Statuses, func(s job.Status) bool { return !slices.Contains(query.Statuses, s) }); unknown >= 0 {
 		err = invalid("statuses", "%.40q is not one of %s", f.Statuses[unknown], query.Statuses)
 	} else if f.Limit < 0 || (maxJobs > 0 && f.Limit > maxJobs) {

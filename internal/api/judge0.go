@@ -7,12 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
+	"github.com/sandtrail/sandtrail/internal/lib/jsonlimit"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -50,6 +52,16 @@ func badRequest(format string, args ...any) error {
 	return newProblem(http.StatusBadRequest, "malformed", format, args...)
 }
 
+var judge0Limits = jsonlimit.Limits{ByName: map[string]int{"submissions": judge0.MaxBatch}, Refuse: func(path, format string, args ...any) error {
+	if path == "submissions" {
+		return checkJudge0BatchSize(judge0.MaxBatch + 1)
+	}
+	return badRequest("%s %s", cmp.Or(path, "the body"), fmt.Sprintf(format, args...))
+}}
+
+// mayBeForm sets no limits on a body that may not be JSON. url.ParseQuery has its own.
+func mayBeForm(body io.Reader) io.Reader { return body }
+
 func (c *call) failAsJudge0(p *problem) {
 	if p.Code == "queue_full" {
 		p.Status, p.Detail = http.StatusServiceUnavailable, "queue is full"
@@ -83,8 +95,8 @@ func judge0Submit(ctx context.Context, c *call, q *Judge0Params) error {
 		invalidFields judge0.FieldErrors
 		id            job.ID
 	)
-	err := c.readBodyBytes(ctx, job.MaxInput, func(body []byte) (err error) {
-		fields, err = parseJudge0Fields(bytes.TrimPrefix(body, byteOrderMark))
+	err := c.readBodyBytes(ctx, job.MaxInput, mayBeForm, func(body []byte) (err error) {
+		fields, err = parseJudge0Fields(body)
 		return err
 	})
 	if err != nil {
@@ -128,6 +140,9 @@ func judge0Submit(ctx context.Context, c *call, q *Judge0Params) error {
 // parseJudge0Fields accepts JSON or a form. curl labels both as a form, so the first character decides which it is.
 func parseJudge0Fields(body []byte) (fields judge0.Fields, err error) {
 	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
+		if err := judge0Limits.Check(body); err != nil {
+			return nil, err
+		}
 		err = json.Unmarshal(body, &fields)
 	} else {
 		var form url.Values
@@ -154,8 +169,8 @@ func checkJudge0BatchSize(submissions int) error {
 
 func judge0SubmitBatch(ctx context.Context, c *call, q *Judge0Params) error {
 	var sent judge0Batch[judge0.Fields]
-	if err := c.readBodyBytes(ctx, job.MaxInput, func(body []byte) error {
-		if err := json.Unmarshal(bytes.TrimPrefix(body, byteOrderMark), &sent); err != nil {
+	if err := c.readBodyBytes(ctx, job.MaxInput, judge0Limits.Reader, func(body []byte) error {
+		if err := json.Unmarshal(body, &sent); err != nil {
 			return badRequest(`the body must be {"submissions": [...]}: %v`, err)
 		}
 		return checkJudge0BatchSize(len(sent.Submissions))

@@ -99,6 +99,9 @@ func problemOf(err error) (p *problem) {
 // mistake a partial response for a complete one.
 func (c *call) fail(err error) {
 	p := problemOf(err)
+	if p == nil && errors.Is(context.Cause(c.request.Context()), errStalled) {
+		p, err = problemOf(errStalled), errStalled
+	}
 	gone := errors.Is(err, errClientGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil)
 	if p == nil && !gone {
 		c.server.Logger.Error("a request failed", "operation", c.operation, "key", c.key.ID, "error", err)

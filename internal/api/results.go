@@ -14,11 +14,9 @@ import (
 )
 
 func listResults(ctx context.Context, c *call, p *waitQuery) error {
-	named, err := readJSONBody[jobIDs](ctx, c)
+	named, err := readJSONBody[jobIDs](ctx, c, map[string]int{"ids": maxIDsPerRequest})
 	if err != nil {
 		return err
-	} else if len(named.IDs) > maxIDsPerRequest {
-		return invalid("ids", "there are %d; the limit is %d", len(named.IDs), maxIDsPerRequest)
 	}
 	found, err := c.client.Find(ctx, job.Filter{IDs: append([]job.ID{}, named.IDs...)})
 	if err != nil {

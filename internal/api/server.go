@@ -56,6 +56,7 @@ type Server struct {
 	auth     *authenticator
 	follower *jobFollower
 	metrics  *metrics
+	active   activeCalls
 	// bodyMemory limits the total size of the large bodies that are being parsed.
 	bodyMemory  *semaphore.Weighted
 	sharedReads singleflight.Group
@@ -68,6 +69,7 @@ func New(config Config) *Server {
 	s := &Server{
 		Config: config, routes: http.NewServeMux(), auth: newAuthenticator(config), follower: newJobFollower(config),
 		bodyMemory: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
+		active: activeCalls{cancels: map[*call]context.CancelCauseFunc{}},
 	}
 	s.spec, s.metrics = newSpec(s.routes, config.Version), newMetrics(s)
 	s.jobRoutes()
@@ -97,7 +99,12 @@ func (s *Server) handler() http.Handler {
 
 func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	_, err := sharedRead(r.Context(), &s.sharedReads, "ready", func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, errors.Join(s.Store.Ping(ctx), s.Queue.Ping(ctx))
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		if err := s.Store.Ping(ctx); err != nil {
+			return struct{}{}, fmt.Errorf("ping Postgres: %w", err)
+		}
+		return struct{}{}, s.Queue.Ping(ctx)
 	})
 	if err != nil {
 		s.Logger.Warn("not ready", "error", err)
@@ -119,6 +126,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ErrorLog: slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 	}
 	tasks.Go(func() { s.follower.poll(ctx) })
+	tasks.Go(func() { s.watchDatabase(ctx) })
 	tasks.Go(func() { s.sendWebhooks(ctx) })
 	tasks.Go(func() {
 		<-ctx.Done()

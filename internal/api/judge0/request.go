@@ -21,7 +21,14 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-const requestVersion = 1
+const (
+	requestVersion = 1
+	// maxArgumentText and maxArchiveEntries are above what a job may hold. They are checked before the text is split or
+	// the archive is listed, which takes many times their memory.
+	maxArgumentText   = 2 * job.MiB
+	maxArchiveEntries = 10 * job.MaxFiles
+	zipEntrySignature = "PK\x01\x02"
+)
 
 // Fields is a submission as it was sent, without its nulls. Clients send numbers as strings and the
 // other way round, so every value is kept as text.
@@ -79,7 +86,11 @@ func (r fieldReader) content(name string, encoded bool) []byte {
 	} else if !encoded {
 		return []byte(r.text(name))
 	}
-	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(r.text(name)), ""), "="))
+	var compact strings.Builder
+	for word := range strings.FieldsSeq(r.text(name)) {
+		compact.WriteString(word)
+	}
+	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(compact.String(), "="))
 	if err != nil {
 		r.addError(name, "is not base64")
 	}
@@ -166,7 +177,9 @@ func Translate(fields Fields, encoded bool, runtimes map[string]executor.Runtime
 		r.addError("language_id", "language with id %.20s doesn't exist", id)
 	}
 	var err error
-	if j.Args, err = shellquote.Split(q.Arguments); err != nil {
+	if job.Size(len(q.Arguments)) > maxArgumentText {
+		r.addError("command_line_arguments", "is longer than the limit of %v", maxArgumentText)
+	} else if j.Args, err = shellquote.Split(q.Arguments); err != nil {
 		r.addError("command_line_arguments", "%v", err)
 	}
 	if q.Redirect {
@@ -217,6 +230,9 @@ const redirectedPrefix = "judge0-"
 func (r fieldReader) unzip(content []byte) map[string]string {
 	files, bytesLeft := map[string]string{}, int64(job.MaxInput)
 	if len(content) == 0 {
+		return files
+	} else if bytes.Count(content, []byte(zipEntrySignature)) > maxArchiveEntries {
+		r.addError("additional_files", "is past the limit of %d files", job.MaxFiles)
 		return files
 	}
 	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))

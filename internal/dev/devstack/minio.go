@@ -2,9 +2,12 @@ package devstack
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 
 	"github.com/minio/minio-go/v7"
@@ -22,6 +25,18 @@ type MinIO struct {
 	Password string
 	// Bucket is made if it is missing.
 	Bucket string
+}
+
+// NewMinIO describes a server with its data in dir. It prefers the program that `make setup` installs in a checkout.
+func NewMinIO(checkout, dir string) (m MinIO, err error) {
+	m = MinIO{Dir: dir, Password: rand.Text(), Bucket: "content"}
+	if m.Program, err = exec.LookPath(filepath.Join(checkout, ".tools", "minio", "bin", "minio")); err != nil {
+		if m.Program, err = exec.LookPath("minio"); err != nil {
+			return m, errors.New("no MinIO server is installed; run `make setup`, or put the program minio on the PATH")
+		}
+	}
+	m.Port, err = FreePort(0)
+	return m, err
 }
 
 // URL is the bucket's, as the setting blobs.url takes it.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -124,14 +123,7 @@ func Redis(t testing.TB) string {
 // BlobStore starts a new S3-compatible server with an empty bucket.
 func BlobStore(t testing.TB) (devstack.MinIO, *devstack.Process) {
 	t.Helper()
-	program, err := exec.LookPath(filepath.Join(Root(), ".tools", "minio", "bin", "minio"))
-	if err != nil {
-		if program, err = exec.LookPath("minio"); err != nil {
-			t.Fatal("no MinIO server is installed; run `make setup`, or put the program minio on the PATH")
-		}
-	}
-	m := devstack.MinIO{Program: program, Dir: filepath.Join(t.TempDir(), "minio"), Password: rand.Text(), Bucket: "content"}
-	m.Port, err = devstack.FreePort(0)
+	m, err := devstack.NewMinIO(Root(), filepath.Join(t.TempDir(), "minio"))
 	Must(t, err)
 	server, err := m.Start(t.Context())
 	Must(t, err)
