@@ -68,7 +68,8 @@ func (r *Result) LoadFiles(ctx context.Context) error {
 		content, err := blob.Bytes(ctx)
 		if err != nil {
 			return fmt.Errorf("read the file %q: %w", path, err)
-		} else if utf8.Valid(content) {
+		}
+		if utf8.Valid(content) {
 			text[path] = string(content)
 		} else {
 			binary[path] = content

@@ -22,12 +22,12 @@ func noise(seed byte, size int) string {
 	return string(data)
 }
 
-func (d desk) count(from string) int {
+func (d fixture) count(from string) int {
 	return testenv.Query[int](d.t, d.Store, "SELECT count(*) FROM "+from)
 }
 
 func TestContentOfAnySizeComesBack(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.SampledFrom([]int{2, 64 << 10, 1 << 20, 2 << 20}).Draw(t, "near") + rapid.IntRange(-2, 2).Draw(t, "by")
 		content := noise(rapid.Byte().Draw(t, "seed"), size)
@@ -46,7 +46,7 @@ func TestContentOfAnySizeComesBack(t *testing.T) {
 
 // More downloads are open than the pool has connections, or than there is memory for their pieces.
 func TestStalledDownloadsHoldUpNoOther(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	content := noise(1, 1<<20+9)
 	blob := job.StringBlob(content)
 	// This is how a released producer stores it.
@@ -66,7 +66,7 @@ func TestStalledDownloadsHoldUpNoOther(t *testing.T) {
 }
 
 func TestUploadsThatNoJobTakesUpExpire(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	used, small, large := job.StringBlob(noise(1, 100<<10)), job.StringBlob("small"), job.StringBlob(noise(2, 100<<10))
 	testenv.Must(t, d.Upload(t.Context(), "tenant", []job.Blob{used, small, large}))
 	d.submit(job.Job{Cmd: ":", StdinBlob: &job.Blob{SHA256: used.SHA256, Size: used.Size}})
@@ -88,14 +88,14 @@ func TestUploadsThatNoJobTakesUpExpire(t *testing.T) {
 	}
 }
 
-func (d desk) erase(id job.ID) {
+func (d fixture) erase(id job.ID) {
 	if fate := testenv.Query[string](d.t, d.Store, "SELECT o_fate FROM sandtrail.remove('erased', 'tenant', ARRAY[$1::uuid], 'a', 'r')", id); fate != "erased" {
 		d.t.Fatalf("the job is %s", fate)
 	}
 }
 
 func TestErasureReachesTheFilesOfALostAttempt(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	a := d.claim(d.submit(job.Job{Cmd: ":", Attempts: 1}))
 	testenv.Must(t, d.UploadOutputs(t.Context(), a, map[string]job.Blob{"small": job.StringBlob("x"), "large": job.StringBlob(noise(1, 100<<10))}))
 	testenv.Must(t, d.Report(t.Context(), a, store.Report{Loss: &store.Loss{Reason: "test", Spend: true}}))
@@ -105,7 +105,7 @@ func TestErasureReachesTheFilesOfALostAttempt(t *testing.T) {
 }
 
 func TestSubmitUploadsAgainWhatAnErasureTook(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	shared, fresh := job.StringBlob(noise(1, 100<<10)), job.StringBlob(noise(2, 100<<10))
 	earlier := d.claim(d.submit(job.Job{Cmd: "earlier", StdinBlob: &shared}))
 	d.end(earlier, job.Succeeded)
@@ -122,7 +122,7 @@ func TestSubmitUploadsAgainWhatAnErasureTook(t *testing.T) {
 }
 
 func TestAClaimCarriesLittleContent(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	j := job.Job{Cmd: ":", Stdin: noise(1, 1<<20), Files: map[string]string{"large": noise(2, 1<<20)}}
 	for i := range 100 {
 		j.Files[fmt.Sprint(i)] = strings.Repeat(fmt.Sprint(i), 8000)
@@ -134,7 +134,7 @@ func TestAClaimCarriesLittleContent(t *testing.T) {
 }
 
 func TestALargeGradeComesBack(t *testing.T) {
-	d := newDesk(t)
+	d := newFixture(t)
 	a, grade := d.claim(d.submit(job.Job{Cmd: ":"})), job.Grade{Verdict: job.Accepted, Tests: make([]job.TestResult, 1000)}
 	testenv.Must(t, d.Report(t.Context(), a, store.Report{Outcome: &job.Outcome{Status: job.Succeeded, Grade: grade}}))
 	if got := d.result(a.ID); len(got.Tests) != len(grade.Tests) {

@@ -67,7 +67,7 @@ func (f *fleet) tryProducers(t *testing.T, stage string, producers map[string]pr
 		passed := t.Run(run, func(t *testing.T) {
 			p.shell.T = t
 			p.run(p.shell, run)
-			reader := f.producer
+			reader := released(f.producer) // Today's refuses a database that is not migrated.
 			reader.T = t
 			for _, r := range decodeResults(t, reader.OK("enqueue", "result", "--label", "run="+run)) {
 				if r.Attempt != 1 || !slices.Contains(hosts, r.Host) {
@@ -111,6 +111,7 @@ func TestRollingUpgrade(t *testing.T) {
 		"new-client-direct":   {f.producer.From(rebuilt), useGoClient},
 	}
 	f.tryProducers(t, "old-worker", producers, "a")
+	f.checkLargeContent(t, "old-worker")
 	awaitSealed(f.owner) // So far only the release's worker has had the key.
 
 	newWorker := f.worker.Worker("run", "--host", "b", "--slots", "2")
@@ -121,11 +122,21 @@ func TestRollingUpgrade(t *testing.T) {
 
 	newWorker = f.replaceWorker(t, oldWorker)
 	f.tryProducers(t, "new-worker", producers, "a")
+	f.checkLargeContent(t, "new-worker")
 	awaitSealed(f.owner)
 	stop(t, newWorker)
 	f.owner.OK("audit", "verify")
 	equal(t, "jobs that did not end in their first attempt", testenv.Query[int](t, f.db, `
 		SELECT count(*) FROM audit.jobs j WHERE finished_at IS NULL OR (SELECT count(*) FROM audit.executions WHERE job_id = j.job_id) <> 1`), 0)
+}
+
+// checkLargeContent has each version read files that the other stored, since today's keeps them in parts.
+func (f *fleet) checkLargeContent(t *testing.T, stage string) {
+	for i, s := range []testenv.Shell{released(f.producer), f.producer} {
+		input := strings.Repeat(fmt.Sprintln(stage, i), 200_000)
+		got := decodeResults(t, s.Pipe(input, "enqueue", "run", "--json", "--cmd", "tr a-z A-Z >out", "--output", "out").Stdout)
+		equal(t, "a large file came back whole", got[0].Files["out"] == strings.ToUpper(input), true)
+	}
 }
 
 // checkBothHostsWork needs the release's worker on host a and today's on b, with two slots each.

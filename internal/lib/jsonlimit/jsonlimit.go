@@ -53,7 +53,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	}
 	n, err := r.text.Read(p)
 	if n, r.refusal = r.scan(p[:n]); r.refusal != nil {
-		return n, nil
+		err = nil
 	}
 	return n, err
 }
