@@ -2,6 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$(VERSION)
 LINTER_VERSION := v2.15.0
 LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
+COVERAGE := $(CURDIR)/.tools/coverage
 
 .PHONY: help build dist setup demo test lint linter bench clean
 .NOTPARALLEL:
@@ -23,9 +24,11 @@ demo: SCOPE = basic
 demo: setup ## Run a few jobs on a private stack and show their audit rows
 	@scripts/demo.sh
 
-test: setup ## Run all tests, with the race detector, on real Postgres, Redis and Docker
+test: setup ## Run all tests, with the race detector, on real Postgres, Redis and Docker, and print their coverage
 	docker build --quiet --network host --tag example/ruby examples/ruby
-	CGO_ENABLED=1 go test -race -count=1 -timeout 18m ./...
+	rm -rf $(COVERAGE) && mkdir -p $(COVERAGE)
+	CGO_ENABLED=1 go test -race -coverpkg=./... -count=1 -timeout 18m ./... -args -test.gocoverdir=$(COVERAGE)
+	go tool covdata percent -i $(COVERAGE)
 
 lint: $(LINTER) ## Run go vet and golangci-lint
 	go vet -tags upgrade ./...

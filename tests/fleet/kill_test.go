@@ -194,17 +194,18 @@ func frozenBeforeTheStart(t *testing.T) {
 	wantHistory(r, id, "victim:lost")
 }
 
-// The answer to a claim of a large job fills the socket, so Postgres waits with the host's lock held.
+// The answer to a claim of jobs with long arguments fills the socket, so Postgres waits with the host's lock held.
 func frozenInsideATransaction(t *testing.T) {
 	r := fault.NewRig(t)
-	victim := r.Join("a", "1")
+	victim := r.Join("a", "3")
 	release := hold(r, "LOCK sandtrail.executions IN SHARE MODE")
-	id := r.Submit(job.Job{Cmd: "echo 0", Stdin: strings.Repeat("x", 16<<20)})
+	// JSON takes six bytes for each of these, so each job is over 5 MB.
+	ids := echoes(t, r.Client, 3, job.Job{Args: slices.Repeat([]string{strings.Repeat("<", 127<<10)}, 7)})
 	awaitSQL(r, "a blocked claim", "SELECT"+blocked, "start_jobs")
 	victim.Signal(syscall.SIGSTOP)
 	release()
 	awaitSQL(r, "a stalled answer", "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'ClientWrite'")
-	heir := r.Join("a", "1")
-	wantEchoes(r, []job.ID{id})
+	heir := r.Join("a", "3")
+	wantEchoes(r, ids)
 	heir.AwaitStderr("stopped in the middle of a write")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,17 +25,20 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
-// programs builds the commands, with the race detector if the test has it. Packages share the folder,
-// so only the first pays for linking.
+// programs builds the commands, with the race detector and coverage if the test has them. Packages share the
+// folder, so only the first pays for linking.
 var programs = sync.OnceValues(func() (string, error) {
 	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	dir := filepath.Join(Root(), ".tools", fmt.Sprint("test-race-", race))
+	flags := []string{fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))}
+	if testing.CoverMode() != "" {
+		flags = append(flags, "-covermode="+testing.CoverMode())
+	}
+	dir := filepath.Join(Root(), ".tools", "test"+strings.Join(flags, ""))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	script := `CGO_ENABLED=0 go build -o "$0/" ./cmd/guest && go build -race="$1" -o "$0/" $(go list ./cmd/... | grep -v /guest)`
-	build := exec.CommandContext(context.Background(), "flock", dir, "sh", "-c", script, dir, fmt.Sprint(race))
+	script := `CGO_ENABLED=0 go build -o "$0/" ./cmd/guest && go build "$@" -o "$0/" $(go list ./cmd/... | grep -v /guest)`
+	build := exec.CommandContext(context.Background(), "flock", append([]string{dir, "sh", "-c", script, dir}, flags...)...)
 	build.Dir = Root()
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the commands: %w\n%s", err, output)
@@ -63,6 +67,9 @@ func NewShell(t testing.TB, variables ...string) Shell {
 	t.Helper()
 	own := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "SANDTRAIL_") })
 	own = append(own, "XDG_STATE_HOME="+t.TempDir(), "SANDTRAIL_CONFIG="+os.DevNull, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	if dir := flag.Lookup("test.gocoverdir").Value.String(); dir != "" {
+		own = append(own, "GOCOVERDIR="+dir)
+	}
 	return Shell{T: t, Env: append(own, variables...)}
 }
 
