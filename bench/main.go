@@ -48,17 +48,37 @@ func main() {
 func runAll() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+	chosen, err := choose(*only)
+	if err != nil {
+		return err
+	}
 	fmt.Printf("%d cores, %d at once\n", runtime.NumCPU(), concurrency)
-	for _, s := range scenarios {
-		if *only != "" && !slices.Contains(strings.Split(*only, ","), s.name) {
-			continue
-		}
+	for _, s := range chosen {
 		fmt.Printf("\n%s\n", s.name)
 		if err := s.run(ctx); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 	}
 	return nil
+}
+
+// choose returns the scenarios in a comma-separated list, in its order, or all of them if it is empty.
+func choose(list string) (chosen []scenario, err error) {
+	if list == "" {
+		return scenarios, nil
+	}
+	names := make([]string, len(scenarios))
+	for i, s := range scenarios {
+		names[i] = s.name
+	}
+	for name := range strings.SplitSeq(list, ",") {
+		at := slices.Index(names, strings.TrimSpace(name))
+		if at < 0 {
+			return nil, fmt.Errorf("-only: there is no scenario %q; the scenarios are %s", name, strings.Join(names, ", "))
+		}
+		chosen = append(chosen, scenarios[at])
+	}
+	return chosen, nil
 }
 
 // report prints one figure.
