@@ -1,10 +1,12 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$(VERSION)
-LINTER_VERSION := v2.15.0
-LINTER := .tools/golangci-lint-$(LINTER_VERSION)/golangci-lint
+LINTER_VERSION := 2.12.2
+LINTER_HOME := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)
+LINTER := $(LINTER_HOME)/bin/golangci-lint
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 COVERAGE := $(CURDIR)/.tools/coverage
 
-.PHONY: help build dist setup demo test lint linter bench clean
+.PHONY: help build dist setup demo test test-setup cover lint bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -24,16 +26,23 @@ demo: SCOPE = basic
 demo: setup ## Run a few jobs on a private stack and show their audit rows
 	@scripts/demo.sh
 
-test: setup ## Run all tests, with the race detector, on real Postgres, Redis and Docker, and print their coverage
-	docker build --quiet --network host --tag example/ruby examples/ruby
+test: test-setup ## Run all tests, with the race detector, on real Postgres, Redis and Docker
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 18m ./...
+
+# This is a run of its own, because coverage counters under the race detector are slow and can hide races.
+cover: test-setup ## Print how much of each package the tests cover; TESTS=PACKAGES runs only some
 	rm -rf $(COVERAGE) && mkdir -p $(COVERAGE)
-	CGO_ENABLED=1 go test -race -coverpkg=./... -count=1 -timeout 18m ./... -args -test.gocoverdir=$(COVERAGE)
+	CGO_ENABLED=0 go test -coverpkg=./... -vet=off -count=1 -timeout 18m $(or $(TESTS),./...) -args -test.gocoverdir=$(COVERAGE)
 	go tool covdata percent -i $(COVERAGE)
 
+test-setup: setup
+	docker build --quiet --network host --tag example/ruby examples/ruby
+
+# Without cgo the linters share compiled packages with `make build`.
 lint: $(LINTER) ## Run go vet and golangci-lint
-	go vet -tags upgrade ./...
-	$(LINTER) run
-	cd tests/upgrade/apicheck && $(abspath $(LINTER)) run
+	CGO_ENABLED=0 go vet -tags upgrade ./...
+	CGO_ENABLED=0 $(LINTER) run
+	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
 
 bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already running
 	CGO_ENABLED=0 go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)
@@ -41,10 +50,13 @@ bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already runn
 clean: ## Remove what was built in this folder
 	rm -rf bin dist .tools
 
-linter: $(LINTER)
-
+# Building the linter takes minutes, so conda-forge's build is preferred.
 $(LINTER):
-	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+ifdef CONDA
+	$(CONDA) create --quiet --yes --prefix $(LINTER_HOME) --override-channels --channel conda-forge golangci-lint=$(LINTER_VERSION)
+else
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
+endif
 
 # Further targets, each beside its subject.
 -include $(wildcard tests/*/targets.mk)

@@ -71,7 +71,7 @@ func TestRun(t *testing.T) {
 		{[]string{"--cmd", "true", "--wall", "5"}, 125, "", "with a unit"},
 		{[]string{write(t, "a.sh", "echo\r\n")}, 125, "", "CRLF"},
 		{[]string{write(t, "a.xyz", "")}, 125, "", "give --runtime"},
-		{[]string{"--cmd", "cat", "--stdin-file", "/dev/zero"}, 125, "", "larger than the 64MiB"},
+		{[]string{"--cmd", "cat", "--stdin-file", "/dev/zero"}, 125, "", "larger than the 1GiB"},
 		{nil, 125, "", "nothing to run"},
 	} {
 		expect(t, f.Run("enqueue", append([]string{"run"}, c.args...)...), c.code, c.stdout, c.stderr)

@@ -25,20 +25,22 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
-// programs builds the commands, with the race detector and coverage if the test has them. Packages share the
-// folder, so only the first pays for linking.
+// programs builds the commands, with coverage if the test has it. The worker also gets the race detector if the test has
+// that; it would make each of the many calls of the other commands five times as slow. Packages share the folder, so
+// only the first pays for linking.
 var programs = sync.OnceValues(func() (string, error) {
 	info, _ := debug.ReadBuildInfo()
-	flags := []string{fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))}
-	if testing.CoverMode() != "" {
-		flags = append(flags, "-covermode="+testing.CoverMode())
-	}
-	dir := filepath.Join(Root(), ".tools", "test"+strings.Join(flags, ""))
+	race := fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	cover := fmt.Sprint("-cover=", testing.CoverMode() != "")
+	dir := filepath.Join(Root(), ".tools", "test"+race+cover)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	script := `CGO_ENABLED=0 go build -o "$0/" ./cmd/guest && go build "$@" -o "$0/" $(go list ./cmd/... | grep -v /guest)`
-	build := exec.CommandContext(context.Background(), "flock", append([]string{dir, "sh", "-c", script, dir}, flags...)...)
+	const script = `set -e
+		CGO_ENABLED=0 go build -o "$0/" ./cmd/guest
+		CGO_ENABLED=0 go build "$2" -o "$0/" ./cmd/enqueue ./cmd/audit
+		go build "$1" "$2" -o "$0/" ./cmd/worker`
+	build := exec.CommandContext(context.Background(), "flock", dir, "sh", "-c", script, dir, race, cover)
 	build.Dir = Root()
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the commands: %w\n%s", err, output)
