@@ -194,13 +194,20 @@ func frozenBeforeTheStart(t *testing.T) {
 	wantHistory(r, id, "victim:lost")
 }
 
-// The answer to a claim of jobs with long arguments fills the socket, so Postgres waits with the host's lock held.
+// The answer to a claim fills the socket, so Postgres waits with the host's lock held.
 func frozenInsideATransaction(t *testing.T) {
 	r := fault.NewRig(t)
+	// Notices pad the first claim's answer, since jobs that large are slow to decode under the race detector.
+	_, err := r.Store.DB().Exec(t.Context(), `CREATE SEQUENCE public.claims;
+		CREATE FUNCTION public.pad() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF nextval('public.claims') = 1 THEN RAISE NOTICE '%', repeat('x', 64 << 20); END IF;
+			RETURN NULL;
+		END $$;
+		CREATE TRIGGER pad AFTER INSERT ON sandtrail.executions FOR EACH ROW EXECUTE FUNCTION public.pad()`)
+	testenv.Must(t, err)
 	victim := r.Join("a", "3")
 	release := hold(r, "LOCK sandtrail.executions IN SHARE MODE")
-	// JSON takes six bytes for each of these, so each job is over 5 MB.
-	ids := echoes(t, r.Client, 3, job.Job{Args: slices.Repeat([]string{strings.Repeat("<", 127<<10)}, 7)})
+	ids := echoes(t, r.Client, 3, job.Job{})
 	awaitSQL(r, "a blocked claim", "SELECT"+blocked, "start_jobs")
 	victim.Signal(syscall.SIGSTOP)
 	release()

@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -62,7 +63,8 @@ func redisOverTLS(t *testing.T) {
 	port := fault.Port(t)
 	node := startRedis(t, fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-key-file %q\ntls-auth-clients no", port, certificate, key))
 
-	r := fault.Adopt(t, testenv.Database(t), "rediss://"+devstack.Loopback(port), patient)
+	// On a busy machine, loading the host's own certificates can take longer than a connection may.
+	r := fault.Adopt(t, testenv.Database(t), "rediss://"+devstack.Loopback(port), patient, "SSL_CERT_DIR="+t.TempDir(), "SSL_CERT_FILE="+os.DevNull)
 	if out := r.Run("worker", "run"); out.Code == 0 || !strings.Contains(out.Stderr, "certificate") {
 		t.Errorf("with an unknown certificate: %+v", out)
 	}

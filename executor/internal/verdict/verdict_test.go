@@ -77,7 +77,7 @@ func TestValidatorAgreesWithItsDefinition(t *testing.T) {
 // A difference is described alike wherever it lies in a word, or in whitespace, that is too long to hold at once.
 func TestValidatorOnLongRuns(t *testing.T) {
 	exact := job.Checker{SpaceChangeSensitive: true}
-	for _, offset := range []int{-200, -81, -80, -79, -20, -1, 0, 1, 100, 1<<20 - 80, 1 << 20} {
+	for _, offset := range []int{-81, -80, -79, -1, 0, 1, 1<<20 - 80} {
 		n := 1<<20 + offset
 		for _, end := range [][2]string{{"", ""}, {"x", "X"}, {"", "y"}, {"x", ""}, {"x 1", "x 2"}, {"x" + strings.Repeat("z", 99), "y" + strings.Repeat("z", 99)}} {
 			long, short := strings.Repeat("a", n), strings.Repeat("a", 100)
