@@ -6,6 +6,14 @@ del sys.path[0]
 import _socket, atexit, builtins, ctypes, gc, importlib, io, mmap, os, resource
 from importlib.machinery import SourceFileLoader
 
+# Left to itself, OpenSSL frees all of its tables at exit, which is a quarter of the cost of a short job.
+OPENSSL_INIT_NO_ATEXIT = ctypes.c_uint64(0x80000)
+if "hashlib" in sys.argv:
+    try:
+        ctypes.CDLL("libcrypto.so.3").OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, None)
+    except OSError:
+        pass
+
 variables = dict(os.environ)
 for name in sys.argv[1:]:
     importlib.import_module(name)
