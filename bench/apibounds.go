@@ -56,7 +56,7 @@ func slowDownloads(ctx context.Context, direct, api *stack) error {
 	if err != nil {
 		return err
 	}
-	for _, clients := range []int{30, 1000} {
+	for _, clients := range []int{30, 2000} {
 		var downloads errgroup.Group
 		began := time.Now()
 		open, hangUp := context.WithCancel(ctx)

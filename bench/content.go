@@ -39,9 +39,9 @@ func randomBytes(size job.Size) []byte {
 	return content
 }
 
-// largeTestData grades one program on six tests, each with 10 MB of input and as much output.
+// largeTestData grades one program on eight tests, each with 7.5 MB of input and as much output.
 func largeTestData(ctx context.Context, s *stack) error {
-	const tests, size = 6, 10_000_000
+	const tests, size = 8, 7_500_000
 	problem, submission := filepath.Join(s.dir, "problem"), filepath.Join(s.dir, "upper.py")
 	err := errors.Join(os.Mkdir(problem, 0o700), os.WriteFile(submission, []byte("print(input().upper())\n"), 0o600))
 	for i := range tests {

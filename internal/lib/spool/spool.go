@@ -44,9 +44,18 @@ func (s *Spool) Write(data []byte) (int, error) {
 	if s.err != nil {
 		return 0, s.err
 	}
-	s.tail, s.size = append(s.tail, data...), s.size+int64(len(data))
-	if len(s.tail) > s.memoryLimit || s.file != nil && len(s.tail) >= pieceSize {
-		s.spill()
+	// What goes to the file is taken a piece at a time, so that a large write is never copied whole.
+	step := pieceSize
+	if len(s.tail)+len(data) <= s.memoryLimit {
+		step = max(step, len(data))
+	}
+	for piece := range slices.Chunk(data, step) {
+		s.tail, s.size = append(s.tail, piece...), s.size+int64(len(piece))
+		if len(s.tail) > s.memoryLimit || s.file != nil && len(s.tail) >= pieceSize {
+			if s.spill(); s.err != nil {
+				break
+			}
+		}
 	}
 	return len(data), s.err
 }
