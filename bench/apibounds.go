@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,9 +22,12 @@ import (
 
 func init() {
 	scenarios = append(scenarios,
-		scenario{"api-downloads", withAPI(slowDownloads)}, scenario{"api-results", withAPI(largeResults)},
+		scenario{"api-downloads", withAPI(slowDownloads, "SANDTRAIL_API_STREAMS_PER_KEY=5000")},
+		scenario{"api-results", withAPI(largeResults)},
 		scenario{"api-long-list", withAPI(longList)}, scenario{"api-frozen", withAPI(frozenDatabase)})
 }
+
+var errTooMany = errors.New("got 429 Too Many Requests")
 
 // request takes "METHOD /path", and returns the body of an answer that has the wanted status.
 func (s *stack) request(ctx context.Context, line, body string, status int) (io.ReadCloser, error) {
@@ -36,6 +40,8 @@ func (s *stack) request(ctx context.Context, line, body string, status int) (io.
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return nil, err
+	} else if response.StatusCode == http.StatusTooManyRequests {
+		return nil, errors.Join(errTooMany, response.Body.Close())
 	} else if response.StatusCode != status {
 		return nil, errors.Join(fmt.Errorf("%s: got %s", line, response.Status), response.Body.Close())
 	}
@@ -50,6 +56,7 @@ func (s *stack) reportPeak(what string, began time.Time) error {
 }
 
 // slowDownloads has many clients read the start of one file at 64 KiB a second. None leaves before all are done.
+// Their key may take all of the server's streams.
 func slowDownloads(ctx context.Context, direct, api *stack) error {
 	const piece, pieces = 64 << 10, 10
 	id, err := direct.client.Submit(ctx, job.Job{Cmd: ":", Files: map[string]string{"in": string(randomBytes(60 * job.MiB))}})
@@ -57,12 +64,19 @@ func slowDownloads(ctx context.Context, direct, api *stack) error {
 		return err
 	}
 	for _, clients := range []int{30, 2000} {
-		var downloads errgroup.Group
+		var (
+			downloads errgroup.Group
+			refused   atomic.Int32
+		)
 		began := time.Now()
 		open, hangUp := context.WithCancel(ctx)
 		for range clients {
 			downloads.Go(func() error {
 				body, err := api.request(open, "GET /v1/jobs/"+id.String()+"/files/in?role=input", "", http.StatusOK)
+				if errors.Is(err, errTooMany) {
+					refused.Add(1)
+					return nil
+				}
 				for i := 0; i < pieces && err == nil; i++ {
 					time.Sleep(time.Second)
 					_, err = io.CopyN(io.Discard, body, piece)
@@ -72,7 +86,7 @@ func slowDownloads(ctx context.Context, direct, api *stack) error {
 		}
 		err := downloads.Wait()
 		hangUp()
-		if err := errors.Join(err, api.reportPeak(fmt.Sprint(clients, " slow downloads of one 60 MiB file"), began)); err != nil {
+		if err := errors.Join(err, api.reportPeak(fmt.Sprintf("%d slow downloads of 60 MiB, %d refused", clients, refused.Load()), began)); err != nil {
 			return err
 		}
 	}

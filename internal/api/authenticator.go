@@ -134,23 +134,24 @@ func (auth *authenticator) loadKey(ctx context.Context, digest apikey.Digest) (s
 	return key, nil
 }
 
-// openStream counts a long-running request against the limits until closeStream is called. The key must have passed
-// authenticate.
-func (auth *authenticator) openStream(digest apikey.Digest) (closeStream func(), err error) {
+// openStream counts a long-running request as weight streams against the limits, until closeStream is called. The key
+// must have passed authenticate.
+func (auth *authenticator) openStream(digest apikey.Digest, weight int) (closeStream func(), err error) {
 	auth.mu.Lock()
 	defer auth.mu.Unlock()
 	a := auth.usage[digest]
 	switch {
 	case a.streams >= auth.Settings.StreamsPerKey:
-		return nil, newProblem(http.StatusTooManyRequests, "too_many_streams", "a key may have %d streams and waits open at once", auth.Settings.StreamsPerKey)
+		return nil, newProblem(http.StatusTooManyRequests, "too_many_streams",
+			"a key may have %d streams and waits open at once, and an upload or download counts as %d", auth.Settings.StreamsPerKey, transferWeight)
 	case auth.streams >= auth.Settings.Streams:
 		return nil, newProblem(http.StatusTooManyRequests, "too_many_streams", "this server has as many streams and waits open as it may")
 	}
-	a.streams, auth.streams = a.streams+1, auth.streams+1
+	a.streams, auth.streams = a.streams+weight, auth.streams+weight
 	return func() {
 		auth.mu.Lock()
 		defer auth.mu.Unlock()
-		a.streams, auth.streams = a.streams-1, auth.streams-1
+		a.streams, auth.streams = a.streams-weight, auth.streams-weight
 	}, nil
 }
 

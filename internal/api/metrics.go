@@ -17,7 +17,7 @@ func newMetrics(s *Server) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	ours := promauto.With(prometheus.WrapRegistererWithPrefix("sandtrail_api_", registry))
-	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "streams", Help: "Streams and waits that are open."}, s.auth.openStreams)
+	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "streams", Help: "Streams and waits that are open, as they count against api.streams."}, s.auth.openStreams)
 	ours.NewGaugeFunc(prometheus.GaugeOpts{Name: "database_connections", Help: "Connections to Postgres."},
 		func() float64 { return float64(s.Store.OpenConnections()) })
 	return &metrics{registry, ours.NewCounterVec(

@@ -12,6 +12,10 @@ import (
 // heartbeat.
 const heartbeatInterval = 5 * time.Second
 
+// transferWeight is how many streams an upload or a download counts as. With the default limits, it keeps the memory of
+// all transfers under 200 MiB.
+const transferWeight = 8
+
 var errStopping = newProblem(http.StatusServiceUnavailable, "unavailable", "this server is stopping; ask again")
 
 // beginStream sends the headers of a streamed response, unless they have been sent already. Within longRunning, the
@@ -49,7 +53,7 @@ func (c *call) longRunning(ctx context.Context, work func(context.Context) error
 	if c.inLongRunning {
 		return work(ctx)
 	}
-	closeStream, err := c.server.auth.openStream(c.digest)
+	closeStream, err := c.server.auth.openStream(c.digest, 1)
 	if err != nil {
 		return err
 	}
@@ -70,7 +74,7 @@ func (c *call) longRunning(ctx context.Context, work func(context.Context) error
 // transfer runs an upload or a download. It counts against the limits on open streams. Unlike a stream it cannot be
 // resumed, so it goes on when the server is told to stop.
 func (c *call) transfer(work func() error) error {
-	closeStream, err := c.server.auth.openStream(c.digest)
+	closeStream, err := c.server.auth.openStream(c.digest, transferWeight)
 	if err != nil {
 		return err
 	}

@@ -51,6 +51,21 @@ func TestLongListsAreRefusedInLittleMemory(t *testing.T) {
 	equal(t, "accepted jobs", testenv.Query[int](t, r.Store, "SELECT count(*) FROM audit.jobs"), 201)
 }
 
+func TestADownloadCountsAsSeveralStreams(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "SANDTRAIL_API_STREAMS=16")
+	r.url, _ = r.serve()
+	c := r.caller()
+	// The file is larger than the sockets' buffers, so a download that is not read stays open.
+	path := "GET /v1/jobs/" + c.submit(job.Job{Cmd: ":", Files: map[string]string{"in": strings.Repeat("x", 16<<20)}}) + "/files/in?role=input"
+	first, second := c.open(path, nil), c.open(path, nil)
+	defer second.Close()
+	equal(t, "the first two", [2]int{first.status, second.status}, [2]int{200, 200})
+	c.do(path, "").is(429, "too_many_streams")
+	testenv.Must(t, first.Close())
+	testenv.Await(t, "room for a download", func() bool { return c.do(path, "").status == 200 })
+}
+
 // Nothing else would end these requests before the test's patience does. `make bench` measures how soon they end.
 func TestAFrozenDatabaseIsAnswered(t *testing.T) {
 	t.Parallel()
