@@ -66,6 +66,9 @@ func runDevStack(drain, abort context.Context, s *settings.Settings, stack *devs
 	if s.Backend != "" {
 		variables["SANDTRAIL_BACKEND"] = s.Backend
 	}
+	if s.Blobs.URL != "" {
+		variables["SANDTRAIL_BLOBS_URL"] = s.Blobs.URL
+	}
 	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables)); err != nil {
 		return err
 	}

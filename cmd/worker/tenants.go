@@ -54,14 +54,15 @@ func setTenantCommand() *cobra.Command {
 	var running, queued capFlag
 	command.Flags().Var(&running, "max-running", "most jobs that run at once; further ones wait")
 	command.Flags().Var(&queued, "max-queued", "most jobs that wait; a submission past it is refused")
-	weight := command.Flags().Int32("weight", 1, "share of the slots, against other tenants with jobs of the same priority queued")
+	weightText := command.Flags().String("weight", "1", "`number` that is its share of the slots, against other tenants with jobs of the same priority queued")
 	command.MarkFlagsOneRequired("max-running", "max-queued", "weight")
 	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 		name := args[0]
 		if err := job.ValidateName("tenant", name); err != nil && name != store.AnyTenant {
 			return err
 		}
-		if *weight < 1 || *weight > maxWeight {
+		weight, err := strconv.ParseInt(*weightText, 10, 32)
+		if err != nil || weight < 1 || weight > maxWeight {
 			return fmt.Errorf("--weight: give a whole number from 1 to %d", maxWeight)
 		}
 		tenants, err := db.Tenants(ctx)
@@ -75,7 +76,7 @@ func setTenantCommand() *cobra.Command {
 			err = db.SetCaps(ctx, name, t.Caps)
 		}
 		if err == nil && command.Flags().Changed("weight") {
-			t.Weight, err = *weight, db.SetWeight(ctx, name, *weight)
+			t.Weight, err = int32(weight), db.SetWeight(ctx, name, int32(weight))
 		}
 		if err != nil {
 			return err

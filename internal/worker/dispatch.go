@@ -139,6 +139,10 @@ func (d *dispatcher) step() (again time.Time) {
 		if again, err = d.lister.refresh(ctx); err != nil {
 			d.backOff(err)
 		} else {
+			// A listing still counts the jobs that this exchange ends against their tenants' caps.
+			for _, s := range d.ends {
+				d.scheduler.uncap(s.flow.Tenant)
+			}
 			picked = d.scheduler.pick(free)
 		}
 	}

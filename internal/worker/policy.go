@@ -87,7 +87,7 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 	case limits.CPUs > float64(runtime.NumCPU()):
 		return pass("the job needs %v cpus and the host has %d", limits.CPUs, runtime.NumCPU()), nil
 	case needs.BlobStore && !w.Store.HasBlobStore():
-		return pass("the job's content is in the blob store; give it blobs.url"), nil
+		return pass("the job's content is in the blob store, and this worker lacks the setting blobs.url"), nil
 	case needs.Workspace != "" && w.Policy.MaxWorkspaces == 0:
 		return pass("it holds no workspaces"), nil
 	case needs.SecretKey != nil && !slices.ContainsFunc(w.Policy.SecretKeys, func(k store.SecretKey) bool { return k.Opens(needs.SecretKey) }):

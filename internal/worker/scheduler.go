@@ -159,8 +159,13 @@ func (s *scheduler) release(f *flow, ran time.Duration) {
 	}
 	f.tenant.recordRun(ran)
 	f.batch.recordRun(ran)
+	s.uncap(f.Tenant)
+}
+
+// uncap says that a tenant may be below its cap again.
+func (s *scheduler) uncap(name string) {
 	for _, queue := range s.queues {
-		if tenant := queue.children[f.Tenant]; tenant != nil {
+		if tenant := queue.children[name]; tenant != nil {
 			tenant.capped = false
 		}
 	}

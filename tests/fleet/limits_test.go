@@ -123,10 +123,24 @@ func TestTenantCaps(t *testing.T) {
 	}
 	for args, message := range map[string]string{
 		"unset small": "no caps or weight of its own", "set small": "max-running", "set small --max-queued -1": "whole number",
+		"set small --weight 1.5": "whole number",
 	} {
 		if out := r.Run("worker", strings.Fields("tenants "+args)...); out.Code == 0 || !strings.Contains(out.Stderr, message) {
 			t.Errorf("tenants %s gave %+v", args, out)
 		}
+	}
+}
+
+func TestATenantAtItsCapStartsItsNextJobAsOneEnds(t *testing.T) {
+	t.Parallel()
+	r := fault.NewRig(t, patient)
+	r.OK("worker", "tenants", "set", "default", "--max-running", "1")
+	r.Join("a", "2")
+	const jobs = 8
+	wantEchoes(r, echoes(t, r.Client, jobs, job.Job{Cmd: "sleep 0.3; "}))
+	const shared = "SELECT count(*) FROM sandtrail.executions e JOIN sandtrail.results r ON r.xmin = e.xmin"
+	if n := testenv.Query[int](t, r.Store, shared); n < jobs/2 {
+		t.Errorf("only %d of %d jobs started in the transaction that ended another", n, jobs)
 	}
 }
 

@@ -166,12 +166,13 @@ func (v *verifier) checkContents(ctx context.Context) error {
 		data         pgtype.DriverBytes
 		streamed     bool
 		owner        pgtype.UUID
+		object       pgtype.UUID
 	)
 	return v.forEachRow(ctx, `
-		SELECT tenant, sha256, size, CASE WHEN size <= $1 THEN data END, size > $1 OR object IS NOT NULL, (
+		SELECT tenant, sha256, size, CASE WHEN size <= $1 THEN data END, size > $1 OR object IS NOT NULL, object, (
 			SELECT job_id FROM sandtrail.files f
 			WHERE f.sha256 = c.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1)
-		FROM audit.contents c`, []any{maxShownContent}, []any{&tenant, &hash, &size, &data, &streamed, &owner}, func() error {
+		FROM audit.contents c`, []any{maxShownContent}, []any{&tenant, &hash, &size, &data, &streamed, &object, &owner}, func() error {
 		if !owner.Valid {
 			v.problem(job.ID{}, "audit.contents shows %s, which is no file of any job", hash)
 			return nil
@@ -182,6 +183,8 @@ func (v *verifier) checkContents(ctx context.Context) error {
 			err = readToEnd(ctx, v.db.Blob(tenant, hash, size))
 		}
 		switch {
+		case object.Valid && checked.IsMismatch(err):
+			v.problem(owner.Bytes, "the object %s of its file %s is missing from the blob store, or has been changed", object, hash)
 		case changed || checked.IsMismatch(err):
 			v.problem(owner.Bytes, "the content of its file %s has been changed", hash)
 		case !errors.Is(err, store.ErrNoContent): // That has been erased since the snapshot was taken.
