@@ -14,7 +14,7 @@ const heartbeatInterval = 5 * time.Second
 
 // transferWeight is how many streams an upload or a download counts as. With the default limits, it keeps the memory of
 // all transfers under 200 MiB.
-const transferWeight = 8
+const transferWeight = 10
 
 var errStopping = newProblem(http.StatusServiceUnavailable, "unavailable", "this server is stopping; ask again")
 
