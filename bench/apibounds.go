@@ -38,11 +38,12 @@ func (s *stack) request(ctx context.Context, line, body string, status int) (io.
 	}
 	request.Header.Set("Authorization", "Bearer "+s.env["SANDTRAIL_API_KEY"])
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if response.StatusCode == http.StatusTooManyRequests {
+	case response.StatusCode == http.StatusTooManyRequests:
 		return nil, errors.Join(errTooMany, response.Body.Close())
-	} else if response.StatusCode != status {
+	case response.StatusCode != status:
 		return nil, errors.Join(fmt.Errorf("%s: got %s", line, response.Status), response.Body.Close())
 	}
 	return response.Body, nil
