@@ -21,7 +21,7 @@ func TestBadBlobsAreRefusedByField(t *testing.T) {
 		`"stdin": "x", "stdin_blob": {"sha256": "HASH", "size": 1}`:                                "stdin_blob: give stdin or",
 		`"file_blobs": {"a": {"sha256": "A", "size": 1}}`:                                          "file_blobs.a.sha256: must be 64",
 		`"file_blobs": {"a": null}`:                                                                "file_blobs",
-		`"file_blobs": {"../a": {"sha256": "HASH", "size": 1}}`:                                    "must be a path inside",
+		`"file_blobs": {"../a": {"sha256": "HASH", "size": 1}}`:                                    `file_blobs: "../a" must be a path inside`,
 		`"files": {"a": ""}, "file_blobs": {"./a": {"sha256": "HASH", "size": 1}}`:                 "is given twice",
 		`"files": {"a/b": ""}, "file_blobs": {"a": {"sha256": "HASH", "size": 1}}`:                 "both a file and the folder",
 		`"stdin": "x", "file_blobs": {"a": {"sha256": "HASH", "size": 1073741824}}`:                "the limit is 1GiB",

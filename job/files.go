@@ -55,13 +55,13 @@ func (j Job) validateFiles() error {
 		_, repeated := contents[clean]
 		switch {
 		case err != nil:
-			return invalid("files", "%.200q %v", name, err)
+			return invalid(j.fileField(name), "%.200q %v", name, err)
 		case clean == "." || strings.HasSuffix(name, "/"):
-			return invalid("files", "%.200q names a folder, not a file", name)
+			return invalid(j.fileField(name), "%.200q names a folder, not a file", name)
 		case strings.Contains(name, `\`):
-			return invalid("files", `%.200q has a backslash; folders are parted with /`, name)
+			return invalid(j.fileField(name), `%.200q has a backslash; folders are parted with /`, name)
 		case repeated:
-			return invalid("files", "%.200q is given twice", clean)
+			return invalid(j.fileField(name), "%.200q is given twice", clean)
 		}
 		contents[clean] = name
 	}
@@ -71,9 +71,9 @@ func (j Job) validateFiles() error {
 		}
 		contents[j.FileName] = j.FileName
 	}
-	for name := range contents {
+	for name, given := range contents {
 		if file := fileAt(contents, path.Dir(name)); file != "" {
-			return invalid("files", "%.200q cannot be both a file and the folder of %.200q", file, name)
+			return invalid(j.fileField(given), "%.200q cannot be both a file and the folder of %.200q", file, name)
 		}
 	}
 	if j.Workdir != "" {
@@ -85,6 +85,14 @@ func (j Job) validateFiles() error {
 		}
 	}
 	return j.validateOutputs()
+}
+
+// fileField names the field that has a file.
+func (j Job) fileField(name string) string {
+	if _, isBlob := j.FileBlobs[name]; isBlob {
+		return "file_blobs"
+	}
+	return "files"
 }
 
 // holdsCode reports whether one of the job's files is the same as its code.
