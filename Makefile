@@ -5,6 +5,8 @@ LINTER_HOME := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)
 LINTER := $(LINTER_HOME)/bin/golangci-lint
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 COVERAGE := $(CURDIR)/.tools/coverage
+# The linter's cache holds file paths, so one shared with another checkout defeats the rules that go by path.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
 .PHONY: help build dist setup demo test test-setup cover lint bench clean
 .NOTPARALLEL:
