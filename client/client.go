@@ -27,6 +27,20 @@ var (
 	ErrQueueFull = store.ErrQueueFull
 	// ErrNoContent says that a job names a blob which the tenant does not have, and which has no Open.
 	ErrNoContent = store.ErrNoContent
+	// ErrNoSnapshot says that the tenant keeps no snapshot with that id.
+	ErrNoSnapshot = store.ErrNoSnapshot
+	// ErrQuota says that the tenant's snapshots take more room than they may.
+	ErrQuota = store.ErrQuota
+	// ErrWorkspaceExists says that the tenant has a workspace of that name already.
+	ErrWorkspaceExists = errors.New("the workspace exists already")
+	// ErrNotDurable says that a worker of the first release opened the workspace, which therefore takes only jobs.
+	ErrNotDurable = errors.New("the workspace was opened by a worker of an earlier release, and takes only jobs")
+	// ErrNoFile says that a workspace has no such file, or has something else in its place.
+	ErrNoFile = errors.New("no such file")
+	// ErrDiskFull says that a workspace has no room for an upload.
+	ErrDiskFull = errors.New("the workspace's disk is full")
+	// ErrWorkspaceFailed is any other failure of a direct call in a workspace.
+	ErrWorkspaceFailed = errors.New("the workspace could not do it")
 )
 
 // BatchError says which job of a batch was refused. Nothing of the batch was accepted.
@@ -65,8 +79,7 @@ type transport interface {
 	watch(id job.ID) (<-chan struct{}, func())
 	find(ctx context.Context, filter job.Filter) ([]job.ID, error)
 	cancel(ctx context.Context, filter job.Filter) ([]job.ID, error)
-	workspaces(ctx context.Context) ([]job.Workspace, error)
-	closeWorkspace(ctx context.Context, name string) error
+	workspaceTransport
 	// preferBlobs returns a view whose results leave their larger files in FileBlobs.
 	preferBlobs() transport
 	close() error
@@ -193,14 +206,4 @@ func (c *Client) Cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 		return nil, &job.FieldError{Reason: "name the jobs to cancel, by id, batch, key or label"}
 	}
 	return c.transport.cancel(ctx, filter)
-}
-
-// Workspaces lists the tenant's workspaces by name. The first job that names one opens it.
-func (c *Client) Workspaces(ctx context.Context) ([]job.Workspace, error) {
-	return c.transport.workspaces(ctx)
-}
-
-// CloseWorkspace cancels a workspace's jobs, discards its files, and frees its name.
-func (c *Client) CloseWorkspace(ctx context.Context, name string) error {
-	return c.transport.closeWorkspace(ctx, name)
 }

@@ -63,6 +63,8 @@ func (d *direct) submit(ctx context.Context, j job.Job) (job.ID, error) {
 	batch, err := d.commit(ctx, store.Origin{}, jobSeq([]job.Job{j}))
 	if err != nil {
 		return job.ID{}, err
+	} else if j.Process {
+		d.queue.Wake(ctx, queue.Processes)
 	}
 	return batch.Jobs[0], nil
 }
@@ -157,16 +159,6 @@ func (d *direct) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 	}
 	changes, err := d.store.Cancel(ctx, d.actor, ids)
 	return d.announce(ctx, changes), err
-}
-
-func (d *direct) workspaces(ctx context.Context) ([]job.Workspace, error) {
-	return d.store.Workspaces(ctx, d.tenant)
-}
-
-func (d *direct) closeWorkspace(ctx context.Context, name string) error {
-	changes, err := d.store.CloseWorkspace(ctx, store.Origin{Tenant: d.tenant, Actor: d.actor}, name)
-	d.announce(ctx, changes)
-	return err
 }
 
 // announce wakes the workers and the waiters of cancelled jobs, and returns the jobs' ids.

@@ -43,7 +43,8 @@ func (p *problem) Unwrap() error {
 	}
 	return map[string]error{
 		"no_job": ErrNotFound, "no_workspace": ErrNoWorkspace, "key_taken": ErrKeyTaken, "queue_full": ErrQueueFull,
-		"no_content": ErrNoContent,
+		"no_content": ErrNoContent, "no_snapshot": ErrNoSnapshot, "quota": ErrQuota, "workspace_exists": ErrWorkspaceExists,
+		"not_durable": ErrNotDurable, "no_file": ErrNoFile, "disk_full": ErrDiskFull, "workspace_failed": ErrWorkspaceFailed,
 	}[p.Code]
 }
 
@@ -106,7 +107,7 @@ func postStream[T any](ctx context.Context, r *remote, path, mediaType string, w
 
 // open sends a request and returns the body of a successful response. If the key is rate limited, it waits and retries
 // for up to outageTimeout.
-func (r *remote) open(ctx context.Context, method, path string, body bodyFunc) (io.ReadCloser, error) {
+func (r *remote) open(ctx context.Context, method, path string, body bodyFunc) (*idleTimeoutBody, error) {
 	for began := time.Now(); ; {
 		ctx, cancel := context.WithCancel(ctx)
 		response, err := r.send(ctx, method, path, body) //nolint:bodyclose // The caller closes it.
@@ -114,14 +115,11 @@ func (r *remote) open(ctx context.Context, method, path string, body bodyFunc) (
 			cancel()
 			return nil, err
 		}
-		content := &idleTimeoutBody{response.Body, time.AfterFunc(readIdleTimeout, cancel), cancel}
+		content := &idleTimeoutBody{response, time.AfterFunc(readIdleTimeout, cancel), cancel}
 		if response.StatusCode < http.StatusMultipleChoices {
 			return content, nil
 		}
-		var p problem
-		if json.NewDecoder(io.LimitReader(content, maxProblemSize)).Decode(&p) != nil || p.Code == "" {
-			p = problem{Status: response.StatusCode, Detail: fmt.Sprintf("%s answers %q, and not as Sandtrail's API does", r.base, response.Status)}
-		}
+		p := r.readProblem(response, content)
 		if p.Code == "rate_limited" && time.Since(began) < outageTimeout {
 			seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 			select {
@@ -132,10 +130,18 @@ func (r *remote) open(ctx context.Context, method, path string, body bodyFunc) (
 			continue
 		}
 		if _ = content.Close(); p.Position != nil {
-			return nil, &BatchError{Position: *p.Position, Err: &p}
+			return nil, &BatchError{Position: *p.Position, Err: p}
 		}
-		return nil, &p
+		return nil, p
 	}
+}
+
+func (r *remote) readProblem(response *http.Response, body io.Reader) *problem {
+	var p problem
+	if json.NewDecoder(io.LimitReader(body, maxProblemSize)).Decode(&p) != nil || p.Code == "" {
+		return &problem{Status: response.StatusCode, Detail: fmt.Sprintf("%s answers %q, and not as Sandtrail's API does", r.base, response.Status)}
+	}
+	return &p
 }
 
 func (r *remote) send(ctx context.Context, method, path string, body bodyFunc) (*http.Response, error) {
@@ -170,19 +176,19 @@ func (r *remote) send(ctx context.Context, method, path string, body bodyFunc) (
 // idleTimeoutBody cancels a request whose response sends nothing for readIdleTimeout, as happens when the server's host
 // is lost.
 type idleTimeoutBody struct {
-	body   io.ReadCloser
-	timer  *time.Timer
-	cancel context.CancelFunc
+	response *http.Response
+	timer    *time.Timer
+	cancel   context.CancelFunc
 }
 
 func (b *idleTimeoutBody) Read(p []byte) (int, error) {
 	b.timer.Reset(readIdleTimeout)
 	defer b.timer.Stop()
-	return b.body.Read(p)
+	return b.response.Body.Read(p)
 }
 
 func (b *idleTimeoutBody) Close() error {
 	defer b.cancel()
 	b.timer.Stop()
-	return b.body.Close()
+	return b.response.Body.Close()
 }

@@ -282,19 +282,3 @@ func (r *remote) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error
 	cancelled, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/cancel", jsonBody(filterJSON(filter)))
 	return cancelled.IDs, err
 }
-
-func (r *remote) workspaces(ctx context.Context) ([]job.Workspace, error) {
-	list, err := call[struct{ Workspaces []job.Workspace }](ctx, r, http.MethodGet, "/v1/workspaces", nil)
-	return list.Workspaces, err
-}
-
-func (r *remote) closeWorkspace(ctx context.Context, name string) error {
-	if strings.Trim(name, ".") == "" { // It would name another route.
-		return fmt.Errorf("%w: %s", ErrNoWorkspace, name)
-	}
-	nothing, err := r.open(ctx, http.MethodDelete, "/v1/workspaces/"+url.PathEscape(name), nil)
-	if err != nil {
-		return err
-	}
-	return nothing.Close()
-}

@@ -13,6 +13,12 @@ import (
 // ErrNoImage is what Backend.Resolve returns for an image that this host lacks.
 var ErrNoImage = errors.New("no such image on this host")
 
+// ErrNoDisk marks a failure of Backend.Start that a box whose BoxSpec is not OnDisk would not have.
+var ErrNoDisk = errors.New("this host could not make a disk for it")
+
+// MaxFilesOn is how many files, folders and links fit in a folder with a size limit: one for each 4 KiB.
+func MaxFilesOn(size job.Size) int64 { return max(int64(size/(4*job.KiB)), 256) }
+
 // Backend makes boxes, each with the guest as its first process.
 type Backend interface {
 	// Describe names the backend for the audit record, such as "docker".
@@ -64,6 +70,10 @@ type BoxSpec struct {
 	HostNetwork bool
 	// Resident keeps the boxes that hold an interpreter apart from those that do not.
 	Resident bool
+	// OnDisk keeps /sandbox on a disk, so that its files do not count as memory.
+	OnDisk bool
+	// Mounts are for this box only.
+	Mounts MountSet
 }
 
 // Shape is the earlier name of BoxSpec.
@@ -75,6 +85,7 @@ func boxSpecOf(spec pool.Spec) BoxSpec {
 	return BoxSpec{
 		ImageDigest: spec.ImageDigest, Memory: spec.Memory, Disk: spec.Disk, Processes: spec.Processes, CPUs: spec.CPUs,
 		Tree: Tree{spec.TreeID, spec.TreeMount}, HostNetwork: spec.HostNetwork, Resident: spec.Resident,
+		OnDisk: spec.OnDisk, Mounts: MountSet{spec.Mounts},
 	}
 }
 

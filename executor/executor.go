@@ -89,13 +89,12 @@ func (e *Executor) Run(ctx context.Context, task Task, sink Sink) (job.Outcome, 
 }
 
 func (e *Executor) runMasked(ctx context.Context, task Task, sink mask.Sink) (job.Outcome, error) {
-	var secrets *mask.Secrets
-	if w := task.Workspace; w != nil {
-		w.secrets = mask.New(w.secrets, task.Job.Secrets)
-		secrets = w.secrets
-	} else {
-		secrets = mask.New(nil, task.Job.Secrets)
+	set := new(mask.Set)
+	if task.Workspace != nil {
+		set = &task.Workspace.secrets
 	}
+	set.Add(task.Job.Secrets)
+	secrets := set.Masker()
 	outcome, err := attempt.Settle(e.run(ctx, task, secrets, sink))
 	outcome, err = corruptAsOutcome(task, outcome, err)
 	if outcome.Limit != "" {
@@ -158,7 +157,8 @@ func (e *Executor) KeepWarm(plans ...Plan) {
 	specs := make([]pool.Spec, len(plans))
 	for i, plan := range plans {
 		specs[i] = pool.SpecFor(plan.ImageDigest, plan.Limits)
-		specs[i].Resident = len(plan.Runtime.Resident) > 0 && !e.backend.SingleUse()
+		specs[i].OnDisk = plan.ForWorkspace
+		specs[i].Resident = len(plan.Runtime.Resident) > 0 && !e.backend.SingleUse() && !plan.ForWorkspace
 	}
 	e.pool.KeepWarm(specs)
 }

@@ -59,7 +59,7 @@ func installerTask(forJob Task) Task {
 	task.Runtime.Env = []string{"TMPDIR=" + wire.Sandbox + "/tmp", "NO_COLOR=1"}
 	if len(forJob.Install.CA) > 0 {
 		task.Job.Files["ca.pem"] = string(forJob.Install.CA)
-		task.Runtime.Env = append(task.Runtime.Env, "PIP_CERT="+trust, "NODE_EXTRA_CA_CERTS="+trust, "DENO_CERT="+trust, "SSL_CERT_FILE="+trust)
+		task.Runtime.Env = append(task.Runtime.Env, wire.CertificateEnv(trust)...)
 	}
 	return task
 }

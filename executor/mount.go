@@ -27,3 +27,21 @@ func (m Mount) Validate() error {
 	}
 	return nil
 }
+
+// MountSet is a list of read-only mounts that can be compared.
+type MountSet struct{ encoded string }
+
+func newMountSet(mounts []Mount) (set MountSet) {
+	for _, m := range mounts {
+		set.encoded += m.Source + "\x00" + m.Target + "\x00"
+	}
+	return set
+}
+
+// All returns the mounts.
+func (s MountSet) All() (mounts []Mount) {
+	for paths := strings.Split(s.encoded, "\x00"); len(paths) > 2; paths = paths[2:] {
+		mounts = append(mounts, Mount{Source: paths[0], Target: paths[1]})
+	}
+	return mounts
+}

@@ -46,10 +46,11 @@ func (s *packageSet) versions() []Package {
 // acquirePackages returns the task's packages, installing them if need be, or nil if it has none.
 func (e *Executor) acquirePackages(ctx context.Context, task Task, sink mask.Sink) (*packageSet, error) {
 	if w := task.Workspace; w.opened() {
-		if w.packages != nil && task.Install != nil {
-			task.Install.Done(w.packages.versions())
+		set := w.packages.Load()
+		if set != nil && task.Install != nil {
+			task.Install.Done(set.versions())
 		}
-		return w.packages, nil
+		return set, nil
 	} else if task.Install == nil {
 		return nil, nil
 	}
@@ -73,7 +74,7 @@ func (e *Executor) acquirePackages(ctx context.Context, task Task, sink mask.Sin
 // releasePackages is given the error with which the task ended. A workspace keeps its set until it closes.
 func (e *Executor) releasePackages(task Task, set *packageSet, err error) {
 	if task.Workspace.opened() {
-		task.Workspace.packages = set
+		task.Workspace.packages.Store(set)
 		return
 	}
 	// If no box started, the backend may have lost the tree.

@@ -14,6 +14,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -87,7 +88,7 @@ func TestGuestRunsInAForeignImage(t *testing.T) {
 // rogue is a backend whose guest greets properly and then says whatever it likes.
 type rogue struct {
 	executor.Backend
-	says func(*wire.Writer)
+	says func(*tunnel.Writer)
 }
 
 type rogueBox struct{ net.Conn }
@@ -100,9 +101,9 @@ func (rogue) SingleUse() bool { return false }
 func (r rogue) Start(context.Context, executor.BoxSpec) (executor.Box, error) {
 	ours, theirs := net.Pipe()
 	go func() {
-		out := wire.NewWriter(theirs)
+		out := tunnel.NewWriter(theirs)
 		_ = out.Send(wire.Encode(wire.KindHello, wire.Hello{Version: wire.Version}))
-		_, _ = wire.NewReader(theirs, wire.MaxCommand).Next()
+		_, _ = tunnel.NewReader(theirs, wire.MaxCommand).Next()
 		go func() { _, _ = io.Copy(io.Discard, theirs) }()
 		r.says(out)
 		_ = out.Flush()
@@ -112,13 +113,13 @@ func (r rogue) Start(context.Context, executor.BoxSpec) (executor.Box, error) {
 
 func TestGuestIsNotTrusted(t *testing.T) {
 	t.Parallel()
-	send := func(frame wire.Frame) func(*wire.Writer) { return func(out *wire.Writer) { out.Queue(frame) } }
-	for want, says := range map[string]func(*wire.Writer){
+	send := func(frame wire.Frame) func(*tunnel.Writer) { return func(out *tunnel.Writer) { out.Queue(frame) } }
+	for want, says := range map[string]func(*tunnel.Writer){
 		"passes the limit":       send(wire.Frame{Kind: wire.KindStdout, Payload: make([]byte, wire.MaxReply+1)}),
 		"output past the limit":  send(wire.Frame{Kind: wire.KindStdout, Payload: make([]byte, 101)}),
 		"in place of":            send(wire.Frame{Kind: 200}),
 		"decode frame":           send(wire.Frame{Kind: wire.KindExit, Payload: []byte("{")}),
-		"did not answer in time": func(*wire.Writer) {},
+		"did not answer in time": func(*tunnel.Writer) {},
 	} {
 		boxes := executor.New(rogue{says: says}, executor.Options{})
 		limits := job.Limits{Wall: job.Duration(time.Millisecond), Output: 100}.WithDefaults(job.Limits{})

@@ -19,6 +19,8 @@ type Plan struct {
 	ImageSetup string
 	// Limits has every default filled in.
 	Limits job.Limits
+	// ForWorkspace has KeepWarm keep a box for OpenWorkspace.
+	ForWorkspace bool
 }
 
 // Blob names content by its hex SHA-256 hash and its size in bytes.
@@ -34,6 +36,14 @@ type Task struct {
 	Tenant string
 	// Workspace, if set, is the box to use and keep.
 	Workspace *Workspace
+	// Control is set for a job that is a Process.
+	Control *Control
+	// Alone has the processes that a job in a workspace leaves killed at its end.
+	Alone bool
+	// Prepared, if set, is called once the setup scripts of a job without tests have succeeded. An error loses the attempt.
+	Prepared func() error
+	// Mounts are read-only, and for this job's boxes only.
+	Mounts []Mount
 	// Egress, if set, is the job's network, and serves its Credentials.
 	Egress      Egress
 	Credentials []Credential
@@ -117,7 +127,10 @@ func (p Plan) config() attempt.Config {
 func (t Task) config() attempt.Config {
 	c := t.Plan.config()
 	c.Job, c.Tenant, c.Lease, c.Egress = t.Job, t.Tenant, t.Lease, t.Egress
-	c.OutputBytes = t.MaxOutputFiles
+	c.OutputBytes, c.Alone, c.Prepared, c.Mounts = t.MaxOutputFiles, t.Alone, t.Prepared, newMountSet(t.Mounts).encoded
+	if t.Control != nil {
+		c.Control = t.Control.program
+	}
 	if t.Workspace != nil {
 		c.Workspace = &t.Workspace.held
 	}

@@ -21,6 +21,10 @@ const (
 	Stdout  Stream = "stdout"
 	Stderr  Stream = "stderr"
 	Restart Stream = "restart"
+	// Stdin has what a process was sent while it ran, and Control its resizes, signals and the end of its input, each as
+	// the JSON of an Input on a line.
+	Stdin   Stream = "stdin"
+	Control Stream = "control"
 )
 
 // Event is one stored piece of a job's output.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -43,10 +44,11 @@ func CleanPath(name string) (string, error) {
 }
 
 func (j Job) validateFiles() error {
-	if n := len(j.Files) + len(j.FileBlobs); n > MaxFiles {
+	if n := len(j.Files) + len(j.FileBlobs) + len(j.Links); n > MaxFiles {
 		return invalid("files", "there are %d; the limit is %d", n, MaxFiles)
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(j.Files)), maps.Keys(j.FileBlobs))
+	names = slices.AppendSeq(names, maps.Keys(j.Links))
 	slices.Sort(names)
 	// contents maps each clean path to the name under which it was given.
 	contents := make(map[string]string, len(names))
@@ -84,13 +86,34 @@ func (j Job) validateFiles() error {
 			return invalid("workdir", "%.200q is a file", file)
 		}
 	}
-	return j.validateOutputs()
+	return cmp.Or(j.validateModesAndLinks(), j.validateOutputs())
+}
+
+func (j Job) validateModesAndLinks() error {
+	for name, mode := range j.FileModes {
+		_, isText := j.Files[name]
+		if _, isBlob := j.FileBlobs[name]; !isText && !isBlob {
+			return invalid("file_modes", "%.200q is not one of the job's files", name)
+		} else if mode == 0 || mode > 0o777 {
+			return invalid(fieldPath("file_modes", name), "must be from 001 to 777")
+		}
+	}
+	for name, target := range j.Links {
+		if target == "" {
+			return invalid(fieldPath("links", name), "needs a target")
+		} else if err := validateText(fieldPath("links", name), target, maxPath); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // fileField names the field that has a file.
 func (j Job) fileField(name string) string {
 	if _, isBlob := j.FileBlobs[name]; isBlob {
 		return "file_blobs"
+	} else if _, isLink := j.Links[name]; isLink {
+		return "links"
 	}
 	return "files"
 }

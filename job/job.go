@@ -28,6 +28,12 @@ type Job struct {
 	Files map[string]string `json:"-"`
 	// FileBlobs are further files, whose contents are large or that the tenant has already.
 	FileBlobs map[string]Blob `json:"file_blobs,omitempty"`
+	// FileModes gives some of those files other permissions than 644. A script or an ELF program is executable all the same.
+	FileModes map[string]FileMode `json:"file_modes,omitempty"`
+	// Links maps paths under /sandbox to the targets of symbolic links.
+	Links map[string]string `json:"links,omitempty"`
+	// Mounts names read-only folders that the operator offers the tenant.
+	Mounts []string `json:"mounts,omitempty"`
 	// Outputs are globs under /sandbox whose files come back in the result.
 	Outputs []string `json:"outputs,omitempty"`
 	// Workdir is the working directory, under /sandbox. It is made if missing.
@@ -47,6 +53,13 @@ type Job struct {
 	Network     Network  `json:"network,omitzero"`
 	// Workspace names a box of the tenant's whose files and background processes last between jobs.
 	Workspace string `json:"workspace,omitempty"`
+	// FromSnapshot has the job open a new workspace with that snapshot's files.
+	FromSnapshot ID `json:"from_snapshot,omitzero"`
+	// Process has the job start at once, beside all others in its workspace. Its standard input stays open, and it takes
+	// an Input while it runs. Its limits on time and output default to the operator's ceilings.
+	Process bool `json:"process,omitempty"`
+	// Terminal gives a process a terminal of that size. All of its output is then on Stdout.
+	Terminal Terminal `json:"terminal,omitzero"`
 
 	// Tests makes this a graded job: the code is compiled once, and run for each test under the limits. The result then
 	// has a Grade.

@@ -196,7 +196,7 @@ func describe(t reflect.Type) string {
 var fieldsOf = func() map[reflect.Type]map[string][]int {
 	all := map[reflect.Type]map[string][]int{}
 	for _, t := range []reflect.Type{
-		reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network](),
+		reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network](), reflect.TypeFor[Terminal](),
 		reflect.TypeFor[testJSON](), reflect.TypeFor[Group](), reflect.TypeFor[Checker](), reflect.TypeFor[validatorJSON](),
 	} {
 		all[t] = map[string][]int{}

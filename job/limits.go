@@ -20,7 +20,8 @@ type Limits struct {
 	Memory Size     `json:"memory,omitempty"`
 	// Output bounds stdout and stderr together.
 	Output Size `json:"output,omitempty"`
-	// Disk is the size of /sandbox; /tmp and /dev/shm get a quarter of it each. Files count as memory.
+	// Disk is the size of /sandbox; /tmp and /dev/shm get a quarter of it each. Files count as memory, but for
+	// those in a workspace's /sandbox.
 	Disk Size `json:"disk,omitempty"`
 	// Processes counts threads too.
 	Processes int     `json:"processes,omitempty"`

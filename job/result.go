@@ -40,6 +40,8 @@ type Outcome struct {
 	Usage *Usage `json:"usage,omitempty"`
 	// SkippedFiles lists what the job's outputs asked for and did not get.
 	SkippedFiles []SkippedFile `json:"skipped_files,omitempty"`
+	// Notices are sentences about things that did not stop the job, such as a workspace that came back from a snapshot.
+	Notices []string `json:"notices,omitempty"`
 	// Grade is set for a graded job.
 	Grade
 }
@@ -67,6 +69,8 @@ type Result struct {
 	Host    string            `json:"host,omitempty"`
 	Labels  map[string]string `json:"labels,omitempty"`
 
+	// Workspace is the name of the job's, if it has one.
+	Workspace string `json:"workspace,omitempty"`
 	Outcome
 
 	// Stdout and Stderr are valid UTF-8. Of a stream over 1 MiB they hold the head and the tail,

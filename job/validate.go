@@ -64,6 +64,7 @@ func (j Job) Validate() error {
 		j.validateBlobs(),
 		j.validateFiles(),
 		j.validatePreparation(),
+		j.validateWorkspace(),
 		j.validateNetwork(),
 		j.validateGrading(),
 		j.Limits.validate(),

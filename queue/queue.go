@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/sandtrail/sandtrail/internal/lib/link"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -48,6 +49,7 @@ type Queue struct {
 	tasks         *asynq.Client
 	subscriptions *subscriptions
 	wakeBatcher   wakeBatcher
+	links         *link.Dialer
 }
 
 // Open takes a redis:// or rediss:// URL. With +sentinel or +cluster after the scheme, it takes the
@@ -64,6 +66,7 @@ func Open(rawURL string) (*Queue, error) {
 	q.redis = q.connect()
 	q.redis.AddHook(hook(pipelineHook))
 	q.tasks, q.subscriptions = asynq.NewClientFromRedisClient(q.redis), &subscriptions{redis: q.redis}
+	q.links = link.NewDialer(q.redis)
 	return q, nil
 }
 
@@ -110,6 +113,7 @@ func Silence() { logging.Disable() }
 func (q *Queue) Close() error {
 	q.wakeBatcher.sending.Wait()
 	q.subscriptions.close()
+	q.links.Close()
 	return q.redis.Close()
 }
 

@@ -19,6 +19,8 @@ type Topic string
 const (
 	Cancels Topic = "sandtrail:cancels"
 	Parked  Topic = "sandtrail:parked"
+	// Processes says that a process has been submitted, which the holder of its workspace starts without a slot.
+	Processes Topic = "sandtrail:processes"
 )
 
 // Progress is the topic of a job's output and end, or of the ends of a batch's jobs.

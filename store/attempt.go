@@ -35,7 +35,7 @@ type Attempt struct {
 	Limits      job.Limits    `json:"limits"`
 	Waited      time.Duration `json:"waited"`
 	Trail       OutputDigest  `json:"trail"`
-	// Workspace is the id of the job's workspace, if it has one. It is the Token of the attempt that opens it.
+	// Workspace is the id of the Holding of the job's workspace, if it has one. It is the Token of the attempt that begins it.
 	Workspace job.ID `json:"workspace"`
 	// Network is the workspace's, for a job in one.
 	Network job.Network `json:"network"`
@@ -101,16 +101,17 @@ type outcomeJSON struct {
 type detail struct {
 	SkippedFiles []job.SkippedFile `json:"skipped_files,omitempty"`
 	Files        int               `json:"files,omitempty"`
+	Notices      []string          `json:"notices,omitempty"`
 	job.Grade
 }
 
 func newOutcomeJSON(outcome job.Outcome, files []File) (*outcomeJSON, error) {
 	e := &outcomeJSON{Outcome: outcome, FilesSHA256: FilesDigest(files)}
-	e.Message, e.SkippedFiles, e.Grade = withoutNUL(outcome.Message), nil, job.Grade{Verdict: outcome.Verdict}
-	if len(files)+len(outcome.SkippedFiles) == 0 && outcome.Verdict == "" {
+	e.Message, e.SkippedFiles, e.Notices, e.Grade = withoutNUL(outcome.Message), nil, nil, job.Grade{Verdict: outcome.Verdict}
+	if len(files)+len(outcome.SkippedFiles)+len(outcome.Notices) == 0 && outcome.Verdict == "" {
 		return e, nil
 	}
-	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Grade})
+	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Notices, outcome.Grade})
 	e.Detail = string(encoded)
 	return e, err
 }

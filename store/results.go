@@ -35,7 +35,8 @@ SELECT a.id, j.id IS NOT NULL, j.batch, coalesce(j.key, ''), j.labels, coalesce(
     (SELECT jsonb_agg(coalesce(convert_from(private, 'UTF8')::jsonb->'detail', '{}')
         || jsonb_build_object('type', type, 'time', occurred_at) ORDER BY id)
      FROM sandtrail.events WHERE job_id = j.id AND kind = 'security'),
-    coalesce(r.output_bytes > $3, false), o.names, o.contents
+    coalesce(r.output_bytes > $3, false), o.names, o.contents,
+    coalesce((SELECT name FROM sandtrail.workspace_jobs WHERE job_id = j.id), '')
 FROM unnest($1::uuid[]) WITH ORDINALITY AS a(id, n)
 LEFT JOIN LATERAL (SELECT * FROM sandtrail.jobs WHERE id = a.id AND $2 IN ('', tenant) LIMIT 1) AS j ON true
 LEFT JOIN LATERAL (SELECT * FROM sandtrail.results WHERE job_id = j.id LIMIT 1) AS r ON true
@@ -111,7 +112,7 @@ func scanResult(row pgx.CollectableRow) (resultRow, error) {
 	err := row.Scan(&r.ID, &r.exists, nullable{&r.Batch}, &r.Key, &r.Labels, &r.CodeSHA256, &r.SpecSHA256,
 		&times[0], &times[1], &times[2], &times[3], &r.Attempt, &r.Host, &r.ImageDigest,
 		&r.Status, &r.ExitCode, &r.Signal, &r.Limit, &r.Message, &r.Verdict, &r.detail, &r.largeDetail,
-		&wall, &usage.CPUMS, &usage.MemoryBytes, &r.SecurityEvents, &r.large, &names, &contents)
+		&wall, &usage.CPUMS, &usage.MemoryBytes, &r.SecurityEvents, &r.large, &names, &contents, &r.Workspace)
 	for i, field := range []*time.Time{&r.SubmittedAt, &r.ErasedAt, &r.StartedAt, &r.FinishedAt} {
 		*field = times[i].Time.UTC()
 	}
@@ -165,8 +166,8 @@ func (s *Store) complete(ctx context.Context, r resultRow, inline bool) (job.Res
 	r.Stderr, r.StderrBase64 = r.excerpt(string(job.Stderr)).text()
 	r.SetupOutput, _ = r.excerpt(string(job.PhaseSetup)).text()
 	r.CompileOutput, _ = r.excerpt(string(job.PhaseCompile)).text()
-	for _, e := range r.excerpts {
-		r.Truncated = r.Truncated || len(e.tail) > 0
+	for name, e := range r.excerpts {
+		r.Truncated = r.Truncated || len(e.tail) > 0 && name != string(job.Stdin)
 	}
 	return r.Result, nil
 }
@@ -185,7 +186,7 @@ func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte, i
 	if d.Verdict = r.Verdict; r.Verdict != "" { // A job that was cancelled at its very end has none.
 		r.Grade = d.Grade
 	}
-	if r.SkippedFiles = d.SkippedFiles; err != nil || d.Files == 0 {
+	if r.SkippedFiles, r.Notices = d.SkippedFiles, d.Notices; err != nil || d.Files == 0 {
 		return err
 	}
 	return s.readOutputs(ctx, r, inline)

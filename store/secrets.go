@@ -73,14 +73,26 @@ func sealedFor(id job.ID, spec []byte) []byte {
 	return fmt.Appendf(nil, "%s%s %s", secretKeyPrefix, id, hexSum(spec))
 }
 
-func seal(publicKey []byte, id job.ID, spec []byte, secrets map[string]string) ([]byte, error) {
+// seal encrypts a value's JSON. Only the same purpose opens it.
+func seal[T map[string]string | *SnapshotKey](publicKey, purpose []byte, secrets T) ([]byte, error) {
 	public, keyErr := secretKEM.NewPublicKey(publicKey)
 	plain, err := json.Marshal(secrets)
 	if err := errors.Join(keyErr, err); err != nil {
 		return nil, fmt.Errorf("seal the secrets: %w", err)
 	}
-	sealed, err := hpke.Seal(public, hpke.HKDFSHA256(), hpke.ChaCha20Poly1305(), sealedFor(id, spec), plain)
+	sealed, err := hpke.Seal(public, hpke.HKDFSHA256(), hpke.ChaCha20Poly1305(), purpose, plain)
 	return append([]byte{sealedVersion}, sealed...), err
+}
+
+func open(keys []SecretKey, purpose, sealed []byte) (plain []byte, opened bool) {
+	if sealed, known := bytes.CutPrefix(sealed, []byte{sealedVersion}); known {
+		for _, key := range keys {
+			if plain, err := hpke.Open(key.private, hpke.HKDFSHA256(), hpke.ChaCha20Poly1305(), purpose, sealed); err == nil {
+				return plain, true
+			}
+		}
+	}
+	return nil, false
 }
 
 // Unseal fills in the values of the job's secrets, if it has any.
@@ -88,12 +100,8 @@ func (a *Attempt) Unseal(keys []SecretKey) error {
 	if len(a.Job.Secrets) == 0 {
 		return nil
 	}
-	if sealed, known := bytes.CutPrefix(a.Sealed, []byte{sealedVersion}); known {
-		for _, key := range keys {
-			if plain, err := hpke.Open(key.private, hpke.HKDFSHA256(), hpke.ChaCha20Poly1305(), sealedFor(a.ID, a.spec), sealed); err == nil {
-				return json.Unmarshal(plain, &a.Job.Secrets)
-			}
-		}
+	if plain, opened := open(keys, sealedFor(a.ID, a.spec), a.Sealed); opened {
+		return json.Unmarshal(plain, &a.Job.Secrets)
 	}
 	return errors.New("the job's secrets were not sealed for this job, or not to this worker's key")
 }

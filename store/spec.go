@@ -18,6 +18,8 @@ const (
 	specVersion = 1
 	// streamedVersion marks the Requirements of a job whose content must be streamed, which released workers pass over.
 	streamedVersion = 2
+	// workspaceVersion marks those of a job with a field that released workers do not know.
+	workspaceVersion = 3
 )
 
 // spec is all that decides a run: the job without its bookkeeping, and with each content replaced by
@@ -37,6 +39,9 @@ type Requirements struct {
 	Image       string     `json:"image,omitempty"`
 	Packages    []string   `json:"packages,omitempty"`
 	Workspace   string     `json:"workspace,omitempty"`
+	Snapshot    job.ID     `json:"snapshot,omitzero"`
+	Process     bool       `json:"process,omitempty"`
+	Mounts      []string   `json:"mounts,omitempty"`
 	// Cmd and Setup say whether the job has them.
 	Cmd   bool `json:"cmd,omitempty"`
 	Setup bool `json:"setup,omitempty"`
@@ -44,7 +49,7 @@ type Requirements struct {
 	Fetch   bool        `json:"fetch,omitempty"`
 	Pinned  bool        `json:"pinned,omitempty"`
 	Network job.Network `json:"network,omitzero"`
-	// Tenant is set along with Credentials, whose use depends on it.
+	// Tenant is set along with Credentials or Mounts, whose use depends on it.
 	Credentials []string             `json:"credentials,omitempty"`
 	Tenant      string               `json:"tenant,omitempty"`
 	Graded      bool                 `json:"graded,omitempty"`
@@ -60,11 +65,15 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
 		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
+		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts,
 	}
 	if j.FileData() > job.MaxInput {
 		needs.Version = streamedVersion
 	}
-	if len(j.Credentials) > 0 {
+	if j.Process || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links) > 0 {
+		needs.Version = workspaceVersion
+	}
+	if len(j.Credentials)+len(j.Mounts) > 0 {
 		needs.Tenant = tenant
 	}
 	return needs
@@ -144,7 +153,12 @@ func encodeSpec(j job.Job, contents *contentSet) (encoded []byte, files []File, 
 		clean, _ := job.CleanPath(name)
 		j.Files[clean] = keep(contents.addBlob(roleInput, clean, blob))
 	}
-	j.StdinBlob, j.FileBlobs = nil, nil
+	modes := j.FileModes
+	j.StdinBlob, j.FileBlobs, j.FileModes = nil, nil, map[string]job.FileMode{}
+	for name, mode := range modes {
+		clean, _ := job.CleanPath(name)
+		j.FileModes[clean] = mode
+	}
 	j.Key, j.Labels, j.Priority, j.Attempts, j.Webhook = "", nil, "", 0, ""
 	if j.CodeSHA256 = strings.ToLower(j.CodeSHA256); j.CodeURL == "" {
 		j.CodeSHA256 = ""

@@ -63,7 +63,7 @@ func (s *Store) Status(ctx context.Context) (Status, error) {
 				SELECT host AS name,
 					coalesce(min(slots) FILTER (WHERE slots > 0 AND lease_until > now()), 0) AS slots,
 					coalesce(min(memory) FILTER (WHERE slots > 0 AND lease_until > now()), 0) AS memory_budget_bytes,
-					(SELECT count(*) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL) AS running,
+					(SELECT count(*) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL AND extra_slots >= 0) AS running,
 					(SELECT count(*) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) AS workspaces,
 					(SELECT coalesce(sum(memory), 0) FROM sandtrail.live WHERE host = w.host AND worker IS NOT NULL) +
 					(SELECT coalesce(sum(memory), 0) FROM sandtrail.workspaces WHERE host = w.host AND worker IS NOT NULL) AS memory_used_bytes,

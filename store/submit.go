@@ -225,7 +225,7 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	asks.ImageDigest = s.ImageDigest
 	if err == nil && len(j.Secrets) > 0 {
 		if asks.SecretKey, err = secretKey(); err == nil {
-			row.Secrets, err = seal(asks.SecretKey, row.ID, encoded, j.Secrets)
+			row.Secrets, err = seal(asks.SecretKey, sealedFor(row.ID, encoded), j.Secrets)
 		}
 	}
 	needs, needsErr := json.Marshal(asks)

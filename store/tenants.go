@@ -25,18 +25,24 @@ type Tenant struct {
 	Queued  int64 `json:"queued"`
 	// Weight is the tenant's share of the slots, against those of the others that have jobs of the same priority queued.
 	Weight int32 `json:"weight"`
+	// SnapshotBytes is what its snapshots take in the content store.
+	SnapshotBytes int64 `json:"snapshot_bytes"`
+	SnapshotQuota int64 `json:"snapshot_quota_bytes"`
 }
 
-// Tenants lists AnyTenant, and then the tenants that have caps or a weight of their own, or jobs that have not ended.
+// Tenants lists AnyTenant, and then the tenants that have settings of their own, workspaces, or jobs that have not ended.
 func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT t.name, caps.max_running, caps.max_queued, coalesce(caps.name = t.name, false), running, queued,
-			coalesce((SELECT weight FROM sandtrail.weights WHERE tenant IN (t.name, '*') ORDER BY tenant = '*' LIMIT 1), 1)
+			coalesce((SELECT weight FROM sandtrail.weights WHERE tenant IN (t.name, '*') ORDER BY tenant = '*' LIMIT 1), 1),
+			sandtrail.snapshot_usage(t.name), sandtrail.snapshot_quota(t.name)
 		FROM (SELECT name, sum(running)::bigint AS running, sum(queued)::bigint AS queued FROM (
 			SELECT tenant COLLATE "default" AS name, count(worker) AS running, count(*) - count(worker) AS queued
 			FROM sandtrail.live GROUP BY tenant
 			UNION ALL SELECT name, 0, 0 FROM sandtrail.tenants
 			UNION ALL SELECT tenant, 0, 0 FROM sandtrail.weights
+			UNION ALL SELECT tenant, 0, 0 FROM sandtrail.snapshot_quotas
+			UNION ALL SELECT tenant COLLATE "default", 0, 0 FROM sandtrail.workspaces
 			UNION ALL SELECT '*', 0, 0) AS named GROUP BY name) AS t
 		LEFT JOIN LATERAL (SELECT * FROM sandtrail.tenants WHERE name IN (t.name, '*') ORDER BY name = '*' LIMIT 1) AS caps ON true
 		ORDER BY t.name <> '*', t.name`)
@@ -55,8 +61,8 @@ func (s *Store) SetWeight(ctx context.Context, tenant string, weight int32) erro
 	return err
 }
 
-// UnsetCaps removes a tenant's own caps and weight, and reports whether it had any.
+// UnsetCaps removes a tenant's own caps, weight and quota, and reports whether it had any.
 func (s *Store) UnsetCaps(ctx context.Context, tenant string) (had bool, err error) {
-	err = s.pool.QueryRow(ctx, "SELECT sandtrail.unset_tenant($1)", tenant).Scan(&had)
+	err = s.pool.QueryRow(ctx, "SELECT true = ANY (ARRAY[sandtrail.unset_tenant($1), sandtrail.set_snapshot_quota($1, NULL)])", tenant).Scan(&had)
 	return had, err
 }

@@ -105,7 +105,7 @@ func (p *part) upload(ctx context.Context, db querier, tenant string) error {
 		}
 		var needs Requirements
 		err := json.Unmarshal([]byte(row.Needs), &needs)
-		needs.Version, needs.BlobStore = streamedVersion, true
+		needs.Version, needs.BlobStore = max(needs.Version, streamedVersion), true
 		encoded, encodeErr := json.Marshal(needs)
 		if row.Needs = string(encoded); cmp.Or(err, encodeErr) != nil {
 			return cmp.Or(err, encodeErr)
@@ -208,27 +208,16 @@ func (u uploader) putObject(ctx context.Context, c *content) error {
 		return err
 	}
 	defer source.Close()
-	var object job.ID
 	external := u.HasBlobStore()
-	begin, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	if err := u.contentPool.QueryRow(begin, "SELECT sandtrail.begin_object($1)", external).Scan(&object); err != nil {
-		return err
-	}
 	if external {
 		u.external[c.SHA256] = true
-		err = u.putExternal(ctx, object, source, c.Size)
-	} else {
-		err = u.putParts(ctx, object, source, c.Size)
 	}
-	if err == nil {
-		err = transfer(ctx, u.contentPool, "SELECT sandtrail.link_object($1, $2, $3, $4, $5)", u.tenant, orNull(u.job), c.SHA256, c.Size, object)
-	}
+	object, err := u.writeObject(ctx, source, c.Size)
 	if err != nil {
-		// If this fails too, the object is deleted a day later.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = transfer(ctx, u.contentPool, "SELECT sandtrail.abandon_object($1)", object)
+		return err
+	}
+	if err := transfer(ctx, u.contentPool, "SELECT sandtrail.link_object($1, $2, $3, $4, $5)", u.tenant, orNull(u.job), c.SHA256, c.Size, object); err != nil {
+		u.abandonObjects(ctx, object)
 		return err
 	}
 	if !external {
@@ -239,12 +228,39 @@ func (u uploader) putObject(ctx context.Context, c *content) error {
 	return err
 }
 
+// writeObject stores an object that belongs to nothing yet, in the blob store if there is one.
+func (s *Store) writeObject(ctx context.Context, source io.Reader, size int64) (object job.ID, err error) {
+	begin, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	if err := s.contentPool.QueryRow(begin, "SELECT sandtrail.begin_object($1)", s.HasBlobStore()).Scan(&object); err != nil {
+		return object, err
+	}
+	if s.HasBlobStore() {
+		err = s.putExternal(ctx, object, source, size)
+	} else {
+		err = s.putParts(ctx, object, source, size)
+	}
+	if err != nil {
+		s.abandonObjects(ctx, object)
+	}
+	return object, err
+}
+
+// abandonObjects has objects that belong to nothing deleted soon. If it fails, they are deleted a day later.
+func (s *Store) abandonObjects(ctx context.Context, objects ...job.ID) {
+	if len(objects) > 0 {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = transfer(ctx, s.contentPool, "SELECT sandtrail.abandon_object(id) FROM unnest($1::uuid[]) AS id", objects)
+	}
+}
+
 // putParts reads a part only once it has a connection for it, so that memory does not grow with the uploads that wait.
-func (u uploader) putParts(ctx context.Context, object job.ID, source io.Reader, size int64) error {
+func (s *Store) putParts(ctx context.Context, object job.ID, source io.Reader, size int64) error {
 	writes, ctx := errgroup.WithContext(ctx)
 	writes.SetLimit(partsAtOnce - 1) // One more is being read.
 	for start := int64(0); start < size; start += partSize {
-		conn, err := u.contentPool.Acquire(ctx)
+		conn, err := s.contentPool.Acquire(ctx)
 		if err != nil {
 			return cmp.Or(writes.Wait(), err)
 		}

@@ -40,12 +40,12 @@ func (s *Store) Waiting(ctx context.Context, hosts []Host) ([]Wait, error) {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT tenant, ('{high,normal,low}'::text[])[rank + 1], coalesce(needs::json->>'runtime', ''), jobs, first::uuid, `+oldestAge+`,
 			(SELECT max_running FROM sandtrail.tenants WHERE name IN (c.tenant COLLATE "default", '*') ORDER BY name = '*' LIMIT 1),
-			(SELECT count(*) FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant),
+			(SELECT count(*) FROM sandtrail.live WHERE worker IS NOT NULL AND extra_slots >= 0 AND tenant = c.tenant),
 			(SELECT json_object_agg(worker, json_build_object('Answer', answer, 'Reason', reason, 'Memory', nullif(memory, 0) || 'B',
 					'MaxWorkspaces', max_workspaces))
 				FROM sandtrail.offers WHERE class = c.class),
 			workspace IS NOT NULL,
-			EXISTS (SELECT FROM sandtrail.live WHERE worker IS NOT NULL AND tenant = c.tenant AND workspace = c.workspace),
+			EXISTS (SELECT FROM sandtrail.live WHERE worker IS NOT NULL AND extra_slots >= 0 AND tenant = c.tenant AND workspace = c.workspace),
 			(SELECT worker FROM sandtrail.workspaces WHERE tenant = c.tenant AND name = c.workspace)
 		FROM (SELECT tenant, rank, class, needs, workspace, count(*) AS jobs, min(job_id::text COLLATE "C") AS first
 			FROM sandtrail.live WHERE worker IS NULL GROUP BY tenant, rank, class, needs, workspace) AS c

@@ -58,7 +58,7 @@ func (s *Store) TerminateStalled(ctx context.Context, age time.Duration) (ended 
 		SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
 			AND xact_start IS NOT NULL AND state_change < now() - $1::interval
-			AND query ~ '^SELECT (\* FROM )?sandtrail\.(claim|report|heartbeat|start_jobs|finish_jobs|recover_claims|set_extra_slots)\('`, age).Scan(&ended)
+			AND query ~ '^SELECT (\* FROM )?sandtrail\.(claim|report|heartbeat|start_jobs|finish_jobs|recover_claims|set_extra_slots|start_process|route_holding|end_holding|commit_snapshot)\('`, age).Scan(&ended)
 	return ended, err
 }
 

@@ -31,7 +31,8 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 	speed := flags.Float64("pace", 0, "play at the pace at which it was written; --pace=`N` is N times as fast")
 	flags.Lookup("pace").NoOptDefVal = "1"
 	attempt := flags.Int("attempt", 0, "play the attempt with this `number` (default the last)")
-	raw := flags.Bool("raw", false, "send the exact bytes to a terminal too")
+	raw := flags.Bool("raw", false, "send the exact bytes to a terminal too, so that a recorded terminal looks as it did")
+	input := flags.Bool("input", false, "play what a process was sent instead: its input to stdout, and its signals and sizes to stderr")
 	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
 		result, err := query.Result(ctx, db, id)
 		switch {
@@ -68,8 +69,11 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 					return ctx.Err()
 				}
 			}
+			if (e.Stream == job.Stdin || e.Stream == job.Control) != *input {
+				continue
+			}
 			out := streams[1]
-			if e.Phase == job.PhaseRun && e.Stream == job.Stdout {
+			if e.Phase == job.PhaseRun && (e.Stream == job.Stdout || e.Stream == job.Stdin) {
 				out = streams[0]
 			}
 			if _, err := out.Write(e.Data); err != nil {

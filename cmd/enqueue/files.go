@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -29,10 +30,14 @@ const maxInlineFiles = 256 * job.KiB
 type fileSet struct {
 	files        map[string]string
 	blobs        map[string]job.Blob
+	modes        map[string]job.FileMode
+	links        map[string]string
 	size, inline job.Size
 }
 
-func newFileSet() *fileSet { return &fileSet{files: map[string]string{}, blobs: map[string]job.Blob{}} }
+func newFileSet() *fileSet {
+	return &fileSet{files: map[string]string{}, blobs: map[string]job.Blob{}, modes: map[string]job.FileMode{}, links: map[string]string{}}
+}
 
 // readFiles reads the files of folders, and single files given as LOCAL or PATH=LOCAL.
 func readFiles(dirs, singles []string) (*fileSet, error) {
@@ -62,7 +67,7 @@ func (b *fileSet) addFolder(dir string) error {
 	}
 	return fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		local := filepath.Join(dir, path)
-		skip := func(reason string) { cli.Notify("enqueue: left out %s: %s", escape.Text(local), reason) }
+		skip := func(reason string) { notifyLeftOut(local, reason) }
 		switch {
 		case err != nil:
 			return fmt.Errorf("read %s: %w", dir, err)
@@ -72,7 +77,9 @@ func (b *fileSet) addFolder(dir string) error {
 			}
 		case entry.IsDir():
 		case entry.Type()&fs.ModeSymlink != 0:
-			skip("it is a symbolic link")
+			target, err := os.Readlink(local)
+			b.links[path] = filepath.ToSlash(target)
+			return err
 		case !entry.Type().IsRegular():
 			skip("it is not a regular file")
 		default:
@@ -88,15 +95,30 @@ func (b *fileSet) add(path, local string) error {
 		return fmt.Errorf("%s would replace another file at %s", local, path)
 	}
 	text, blob, err := readContent(local, maxInlineFiles-b.inline)
+	if info, err := os.Stat(local); err == nil && modeOf(info) != 0 && modeOf(info) != 0o644 {
+		b.modes[path] = modeOf(info)
+	}
 	if blob != nil {
 		b.blobs[path], b.size = *blob, b.size+job.Size(blob.Size)
 	} else {
 		b.files[path], b.size, b.inline = text, b.size+job.Size(len(text)), b.inline+job.Size(len(text))
 	}
-	if err == nil && (b.size > job.MaxFileData || len(b.files)+len(b.blobs) > job.MaxFiles) {
+	if err == nil && (b.size > job.MaxFileData || len(b.files)+len(b.blobs)+len(b.links) > job.MaxFiles) {
 		return fmt.Errorf("with %s the files pass the limit of %v in %d files", local, job.MaxFileData, job.MaxFiles)
 	}
 	return err
+}
+
+// modeOf returns a file's permissions, or 0 if it has none to keep.
+func modeOf(info fs.FileInfo) job.FileMode {
+	if runtime.GOOS == "windows" || !info.Mode().IsRegular() {
+		return 0
+	}
+	return job.FileMode(info.Mode().Perm())
+}
+
+func notifyLeftOut(name, reason string) {
+	cli.Notify("enqueue: left out %s: %s", escape.Text(name), reason)
 }
 
 // readContent reads a file, or standard input for "-". It returns text if that has at most room bytes, and else a blob.

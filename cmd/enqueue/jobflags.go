@@ -26,6 +26,8 @@ type jobFlags struct {
 	job                  job.Job
 	stdinFile, setupFile string
 	dirs, files          []string
+	// leadingArgs counts the arguments that come before FILE.
+	leadingArgs int
 }
 
 func addJobFlags(command *cobra.Command) *jobFlags {
@@ -44,6 +46,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&f.stdinFile, "stdin-file", "", "read the program's standard input from a `file`, or - for our own")
 	flags.StringArrayVar(&f.dirs, "files", nil, "copy a `folder`'s files into /sandbox, but for .git, node_modules and the like")
 	flags.StringArrayVar(&f.files, "file", nil, "copy one file in, as `LOCAL or PATH=LOCAL`; can be repeated")
+	flags.StringSliceVar(&j.Mounts, "mount", nil, "`name` of a read-only folder that the operator offers; can be repeated")
 	flags.StringArrayVar(&j.Outputs, "output", nil, "bring back the files that match a `glob`; can be repeated")
 	flags.StringVar(&j.Workdir, "workdir", "", "working `folder`, under /sandbox")
 	flags.StringArrayVar(&j.Packages, "package", nil, "a `package` for the runtime's installer; can be repeated")
@@ -58,7 +61,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&j.Workspace, "workspace", "", "`name` of a box whose files and background processes last")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		// The job's fields are plural, and their flags are given once for each item.
-		if slices.Contains([]string{"args", "outputs", "packages", "secrets", "credentials", "labels"}, name) {
+		if slices.Contains([]string{"args", "outputs", "packages", "secrets", "credentials", "labels", "mounts"}, name) {
 			name = strings.TrimSuffix(name, "s")
 		}
 		return pflag.NormalizedName(name)
@@ -83,26 +86,32 @@ func addLimitFlags(flags *pflag.FlagSet, l *job.Limits) {
 	flags.Var(cli.Text{Into: &l.Wall, Kind: "time"}, "wall", "limit on time by the clock (default 30s)")
 	flags.Var(cli.Text{Into: &l.CPU, Kind: "time"}, "cpu", "limit on CPU time (default wall times cpus)")
 	flags.Var(cli.Text{Into: &l.Setup, Kind: "time"}, "setup-limit", "limit on the time to prepare the run (default 2m)")
-	flags.Var(cli.Text{Into: &l.Memory, Kind: "size"}, "memory", "limit on memory, files included (default 512MiB)")
+	flags.Var(cli.Text{Into: &l.Memory, Kind: "size"}, "memory", "limit on memory, with the files outside a workspace (default 512MiB)")
 	flags.Var(cli.Text{Into: &l.Output, Kind: "size"}, "output-limit", "limit on stdout and stderr together (default 16MiB)")
-	flags.Var(cli.Text{Into: &l.Disk, Kind: "size"}, "disk", "size of /sandbox (default half of memory)")
+	flags.Var(cli.Text{Into: &l.Disk, Kind: "size"}, "disk", "size of /sandbox (default half of memory; 2GiB for a workspace)")
 	flags.IntVar(&l.Processes, "processes", 0, "limit on processes and threads (default 64)")
 	flags.Float64Var(&l.CPUs, "cpus", 0, "processors to use (default 1)")
 }
 
-// build returns the job that the flags describe. args holds the optional FILE, then the program's arguments.
-func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (job.Job, error) {
+// normalised returns the job as the flags have filled it in, with their letter case ignored.
+func (f *jobFlags) normalised() job.Job {
 	j := f.job
 	j.Runtime = strings.ToLower(j.Runtime)
 	j.Isolation, j.Priority = job.Isolation(strings.ToLower(string(j.Isolation))), job.Priority(strings.ToLower(string(j.Priority)))
 	if j.Network.Mode = job.NetworkMode(strings.ToLower(string(j.Network.Mode))); j.Network.Mode == "" && len(j.Network.Allow) > 0 {
 		j.Network.Mode = job.NetworkFiltered
 	}
+	return j
+}
+
+// build returns the job that the flags describe. args holds the optional FILE, then the program's arguments.
+func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (job.Job, error) {
+	j := f.normalised()
 	if source, err := url.Parse(j.CodeURL); err == nil && j.Runtime == "" && j.CodeURL != "" {
 		j.Runtime = executor.RuntimeFor(runtimes, source.Path)
 	}
 	inline := f.flags.Changed("code") || j.Cmd != "" || j.CodeURL != ""
-	hasFile := len(args) > 0 && f.flags.ArgsLenAtDash() != 0
+	hasFile := len(args) > 0 && f.flags.ArgsLenAtDash() != f.leadingArgs
 	switch {
 	case hasFile && inline:
 		return j, fmt.Errorf("give a FILE (%s) or its code, not both; the program's arguments go after --", args[0])
@@ -125,7 +134,7 @@ func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (j
 	var err error
 	if f.stdinFile != "" {
 		j.Stdin, j.StdinBlob, err = readContent(f.stdinFile, maxInlineFiles)
-	} else if own, _ := os.Stdin.Stat(); own != nil && (own.Mode().IsRegular() || own.Mode()&os.ModeNamedPipe != 0) {
+	} else if own, _ := os.Stdin.Stat(); own != nil && !j.Process && (own.Mode().IsRegular() || own.Mode()&os.ModeNamedPipe != 0) {
 		hint := time.AfterFunc(2*time.Second, func() { cli.Notify("waiting for standard input to end; --stdin '' does without it") })
 		j.Stdin, j.StdinBlob, err = readContent("-", maxInlineFiles)
 		hint.Stop()
@@ -163,7 +172,7 @@ func (f *jobFlags) attach(j *job.Job) (err error) {
 	}
 	set, err := readFiles(f.dirs, f.files)
 	if err == nil {
-		j.Files, j.FileBlobs = set.files, set.blobs
+		j.Files, j.FileBlobs, j.FileModes, j.Links = set.files, set.blobs, set.modes, set.links
 	}
 	return err
 }

@@ -78,6 +78,8 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 			if err := cli.JSONLines(os.Stdout).Encode(result); err != nil {
 				return err
 			}
+		} else {
+			printNotices(result.Notices)
 		}
 		if *out != "" {
 			if err := saveFiles(ctx, *out, result); err != nil {
@@ -91,13 +93,23 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 	return command
 }
 
-// waitOrCancel waits for a job, and cancels it if ctx ends first.
-func waitOrCancel(ctx context.Context, c *client.Client, id job.ID, stream bool) (job.Result, error) {
-	defer time.AfterFunc(queuedHintDelay, func() {
+func printNotices(notices []string) {
+	for _, notice := range notices {
+		cli.Notify("enqueue: %s", notice)
+	}
+}
+
+func hintIfQueued(ctx context.Context, c *client.Client, id job.ID) *time.Timer {
+	return time.AfterFunc(queuedHintDelay, func() {
 		if now, err := c.Result(ctx, id); err == nil && now.Status == job.Queued {
 			cli.Notify("job %s is still queued; `worker status` says why", id)
 		}
-	}).Stop()
+	})
+}
+
+// waitOrCancel waits for a job, and cancels it if ctx ends first.
+func waitOrCancel(ctx context.Context, c *client.Client, id job.ID, stream bool) (job.Result, error) {
+	defer hintIfQueued(ctx, c, id).Stop()
 	var err error
 	if stream {
 		err = printOutput(c.Follow(ctx, id, 0), 0, true)

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -19,20 +17,17 @@ import (
 // dir.
 func saveFiles(ctx context.Context, dir string, r job.Result) error {
 	for _, skipped := range r.SkippedFiles {
-		cli.Notify("enqueue: left out %s: %s", escape.Text(skipped.Path), skipped.Reason)
+		notifyLeftOut(skipped.Path, skipped.Reason)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
+	root, err := openOutputFolder(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	for path, content := range r.AllFiles() {
 		local, failure := filepath.Localize(path)
-		if failure == nil && slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return strings.EqualFold(part, ".git") }) {
-			cli.Notify("enqueue: left out %s: git would run what a job put there", escape.Text(path))
+		if failure == nil && isInGit(path) {
+			notifyLeftOut(path, "git would run what a job put there")
 			continue
 		}
 		if failure == nil {
@@ -46,6 +41,17 @@ func saveFiles(ctx context.Context, dir string, r job.Result) error {
 		}
 	}
 	return err
+}
+
+func openOutputFolder(dir string) (*os.Root, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(dir)
+}
+
+func isInGit(path string) bool {
+	return slices.ContainsFunc(strings.Split(path, "/"), func(part string) bool { return strings.EqualFold(part, ".git") })
 }
 
 // saveFile leaves no file behind if the content does not arrive whole.

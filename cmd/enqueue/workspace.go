@@ -2,41 +2,45 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"os"
-	"path"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/lib/spool"
-	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 func workspaceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "workspace",
-		Short: "List, fill, read and close workspaces",
-		Long: `A workspace is a box whose files and background processes last between jobs. The first job that
-names one (enqueue run --workspace NAME) opens it, and fixes its image, memory, disk, processes and cpus.
-
-put and get are jobs too: they wait their turn, are on the record, and have secrets masked.`,
+		Short: "Work in a box whose files and processes last",
+		Long: `A workspace is a box whose files and background processes last between jobs. create opens one, and so does the
+first job that names one (enqueue run --workspace NAME). That fixes its image, network, memory, disk, processes and cpus.
+Its jobs run one at a time. The commands here do not wait for them, and resume the workspace if it is paused.`,
 	}
-	command.AddCommand(workspaceListCommand(), workspacePutCommand(), workspaceGetCommand(), &cobra.Command{
-		Use:   "close NAME",
-		Short: "Cancel a workspace's jobs, discard its files, and free its name",
-		Args:  cobra.ExactArgs(1),
-		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
-			return c.CloseWorkspace(ctx, args[0])
-		}),
-	})
+	command.AddCommand(
+		workspaceCreateCommand(), workspaceListCommand(), workspaceForkCommand(), workspaceSnapshotCommand(), workspaceSnapshotsCommand(),
+		workspacePutCommand(), workspaceGetCommand(), workspaceLsCommand(), workspaceRmCommand(), workspaceMvCommand(), workspaceWatchCommand(),
+		workspaceStartCommand(), workspacePsCommand(), workspaceSendCommand(), workspaceShellCommand(),
+		workspaceForwardCommand(), workspacePreviewCommand(),
+		&cobra.Command{
+			Use: "pause NAME", Short: "End a workspace's processes, save its files, and free its host", Args: cobra.ExactArgs(1),
+			RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
+				return c.Workspace(args[0]).Pause(ctx)
+			}),
+		},
+		&cobra.Command{
+			Use: "close NAME", Short: "Cancel a workspace's jobs, discard its files, and free its name", Args: cobra.ExactArgs(1),
+			RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
+				return c.CloseWorkspace(ctx, args[0])
+			}),
+		},
+	)
 	return command
 }
 
@@ -55,91 +59,118 @@ func workspaceListCommand() *cobra.Command {
 	return command
 }
 
-func workspacePutCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:     "put NAME LOCAL [PATH]",
-		Short:   "Copy a file, or a folder's files, into a workspace",
-		Example: "  enqueue workspace put --runtime python review ./project\n  enqueue workspace put review notes.txt docs/notes.txt",
-		Args:    cobra.RangeArgs(2, 3),
+// addSpecFlags adds those of a job's flags that describe a workspace. The function that it returns reads them.
+func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, error) {
+	f := addJobFlags(&cobra.Command{})
+	command.Flags().SortFlags = false
+	for name := range strings.FieldsSeq("runtime image package mount network allow deny memory disk processes cpus label setup setup-file setup-limit env secret") {
+		command.Flags().AddFlag(f.flags.Lookup(name))
 	}
-	j := job.Job{Cmd: ":"}
-	command.Flags().StringVarP(&j.Runtime, "runtime", "r", "", "the runtime's `name`, if this opens the workspace (default bash)")
-	addLimitFlags(command.Flags(), &j.Limits)
+	for name, usage := range map[string]string{
+		"runtime": "runtime's `name` (default bash)", "setup": "a bash `script` to run once", "memory": "limit on memory (default 512MiB)",
+		"disk": "size of /sandbox (default 2GiB)", "env": "a variable for the setup script; can be repeated",
+	} {
+		command.Flags().Lookup(name).Usage = usage
+	}
+	command.MarkFlagsMutuallyExclusive("setup", "setup-file")
+	return func(name string) (job.WorkspaceSpec, error) {
+		j := f.normalised()
+		err := f.attach(&j)
+		if err == nil && j.Setup == "" && len(j.Env)+len(j.Secrets) > 0 {
+			err = errors.New("--env and --secret are for --setup; each job in the workspace has its own")
+		}
+		return job.WorkspaceSpec{
+			Name: name, Runtime: j.Runtime, Image: j.Image, Packages: j.Packages, Mounts: j.Mounts, Network: j.Network, Limits: j.Limits,
+			Labels: j.Labels, Setup: j.Setup, Env: j.Env, Secrets: j.Secrets,
+		}, err
+	}
+}
+
+func workspaceCreateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "create NAME",
+		Short:   "Open a workspace",
+		Example: "  enqueue workspace create review --runtime python --allow github.com --memory 2GiB --label ticket=42",
+		Args:    cobra.ExactArgs(1),
+	}
+	var from job.ID
+	command.Flags().Var(cli.Text{Into: &from, Kind: "snapshot"}, "from", "start with a snapshot's files, and by default with its workspace's settings")
+	readSpec := addSpecFlags(command)
 	command.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		local, target := args[1], strings.Join(args[2:], "")
-		info, err := os.Stat(local)
-		if err != nil {
+		spec, err := readSpec(args[0])
+		if spec.From = from; err != nil {
 			return err
 		}
-		b := newFileSet()
-		switch {
-		case info.IsDir():
-			err = b.addFolder(local)
-		case target == "" || strings.HasSuffix(target, "/"):
-			err = b.add(filepath.Base(local), local)
-		default:
-			err, target = b.add(target, local), ""
-		}
-		if err != nil {
-			return err
-		}
-		j.Workspace, j.Files, j.FileBlobs = args[0], map[string]string{}, map[string]job.Blob{}
-		for name, content := range b.files {
-			j.Files[path.Join(target, name)] = content
-		}
-		for name, blob := range b.blobs {
-			j.FileBlobs[path.Join(target, name)] = blob
-		}
-		_, err = moveFiles(ctx, c, j)
-		return err
+		return reportOpening(ctx, c.CreateWorkspace, spec)
 	})
 	return command
 }
 
-func workspaceGetCommand() *cobra.Command {
+func workspaceForkCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "get NAME PATH...",
-		Short:   "Print a workspace's file, or save those that match",
-		Example: "  enqueue workspace get review report.txt\n  enqueue workspace get review 'out/**' --out results",
-		Args:    cobra.MinimumNArgs(2),
+		Use: "fork NAME NEW", Short: "Open a workspace with a copy of another's files, and by default its settings", Args: cobra.ExactArgs(2),
 	}
-	out := command.Flags().String("out", "", "save the files in this `folder`")
+	readSpec := addSpecFlags(command)
 	command.RunE = withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		if err := workspacefs.Exists(ctx, c, args[0]); err != nil {
-			return err
-		}
-		r, err := moveFiles(ctx, c, job.Job{Cmd: ":", Workspace: args[0], Outputs: args[1:]})
-		files := r.AllFiles()
-		switch n := len(files); {
-		case err != nil:
-			return err
-		case n == 0 && len(r.SkippedFiles) > 0:
-			return fmt.Errorf("%s: %s", r.SkippedFiles[0].Path, r.SkippedFiles[0].Reason)
-		case *out != "":
-			return saveFiles(ctx, *out, r)
-		case n+len(r.SkippedFiles) != 1:
-			return fmt.Errorf("%d paths match; give --out to save them", n+len(r.SkippedFiles))
-		}
-		content, err := slices.Collect(maps.Values(files))[0].Open(ctx)
+		spec, err := readSpec(args[1])
 		if err != nil {
 			return err
 		}
-		defer content.Close()
-		_, err = spool.Copy(os.Stdout, content)
-		return err
+		return reportOpening(ctx, c.Workspace(args[0]).Fork, spec)
 	})
 	return command
 }
 
-// moveFiles runs a job that only moves files.
-func moveFiles(ctx context.Context, c *client.Client, j job.Job) (job.Result, error) {
-	id, err := c.Submit(ctx, j)
-	if err != nil {
-		return job.Result{}, err
+func reportOpening(ctx context.Context, open func(context.Context, job.WorkspaceSpec) (job.Result, error), spec job.WorkspaceSpec) error {
+	defer time.AfterFunc(2*queuedHintDelay, func() {
+		cli.Notify("the workspace is not open yet; if it waits for a worker, `worker status` says why")
+	}).Stop()
+	result, err := open(ctx, spec)
+	if printNotices(result.Notices); err != nil || result.Status == job.Succeeded {
+		return err
+	} else if result.SetupOutput != "" {
+		cli.Notify("%s", strings.TrimSuffix(result.SetupOutput, "\n"))
 	}
-	r, err := waitOrCancel(ctx, c.WithBlobs(), id, false)
-	if err == nil && r.Status != job.Succeeded {
-		err = fmt.Errorf("%s: %s", r.Status, r.Message)
+	return fmt.Errorf("%s: %s", result.Status, result.Message)
+}
+
+func workspaceSnapshotCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "snapshot NAME", Short: "Keep a snapshot of a workspace's files, and print its id", Args: cobra.ExactArgs(1),
+		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) error {
+			snapshot, err := c.Workspace(args[0]).Snapshot(ctx)
+			if printNotices(snapshot.Notices); err == nil {
+				_, err = fmt.Println(snapshot.ID)
+			}
+			return err
+		}),
 	}
-	return r, err
+}
+
+func workspaceSnapshotsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "snapshots", Short: "List or delete the tenant's snapshots", Args: cobra.NoArgs}
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for each snapshot")
+	command.RunE = withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		all, err := c.Snapshots(ctx)
+		if err != nil {
+			return err
+		}
+		return cli.List(all, *asJSON, []string{"ID", "WORKSPACE", "CREATED", "FILES", "SIZE", "ENCRYPTED"}, func(s job.Snapshot) []string {
+			return []string{s.ID.String(), s.Workspace, s.CreatedAt.Format(time.RFC3339), fmt.Sprint(s.Files), humanize.IBytes(uint64(s.Bytes)), fmt.Sprint(s.Encrypted)}
+		})
+	})
+	command.AddCommand(&cobra.Command{
+		Use: "delete ID...", Short: "Delete snapshots; the workspaces that started from them lose nothing", Args: cobra.MinimumNArgs(1),
+		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) (failures error) {
+			for _, text := range args {
+				id, err := job.ParseID(text)
+				if err == nil {
+					err = c.DeleteSnapshot(ctx, id)
+				}
+				failures = errors.Join(failures, err)
+			}
+			return failures
+		}),
+	})
+	return command
 }

@@ -11,13 +11,18 @@ import (
 	"runtime"
 
 	"github.com/sandtrail/sandtrail/executor/guest"
+	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
 )
 
 // The guest needs the process's first thread.
 func init() { runtime.LockOSThread() }
 
 func main() {
-	if err := guest.Serve(); err != nil {
+	serve := guest.Serve
+	if len(os.Args) == 2 && os.Args[1] == loopdisk.ServeArgument {
+		serve = func() error { return loopdisk.Serve(os.Stdin, os.Stdout) }
+	}
+	if err := serve(); err != nil {
 		fmt.Fprintln(os.Stderr, "guest:", err)
 		os.Exit(1)
 	}

@@ -90,7 +90,9 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	server := api.New(api.Config{
 		Settings: s.API, MaxFileData: s.Blobs.Ceiling, Runtimes: s.Runtimes, Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
 	})
-	if err := ready(db); err != nil {
+	if err := server.PublishPreviewURL(ctx, listener.Addr()); err != nil {
+		return err
+	} else if err := ready(db); err != nil {
 		return err
 	}
 	return server.Serve(ctx, listener)

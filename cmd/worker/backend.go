@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor/bubblewrap"
 	"github.com/sandtrail/sandtrail/executor/docker"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/imagebuild"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/internal/worker"
 	"github.com/sandtrail/sandtrail/job"
@@ -32,11 +34,22 @@ func openBackend(s *settings.Settings, fleet, owner job.ID) (backend, error) {
 			return nil, fmt.Errorf("setting mounts[%d]: %w", i, err)
 		}
 	}
+	var certificates []byte
+	if s.HostCertificates {
+		if certificates = imagebuild.HostCertificates(); len(certificates) == 0 {
+			return nil, errors.New("setting host_certificates: this host has none; name their PEM file in SSL_CERT_FILE")
+		}
+	}
 	switch s.Backend {
 	case "", "docker":
-		return docker.New(docker.Options{Guest: guest, Fleet: fleet.String(), Owner: owner.String(), Runtime: s.Docker.Runtime, Mounts: s.Mounts})
+		return docker.New(docker.Options{
+			Guest: guest, Fleet: fleet.String(), Owner: owner.String(), Runtime: s.Docker.Runtime, Mounts: s.Mounts, Certificates: certificates,
+		})
 	case "bubblewrap":
-		return bubblewrap.New(bubblewrap.Options{Guest: guest, Runtimes: s.Runtimes, Mounts: s.Mounts, Fleet: fleet.String(), Owner: owner.String()}), nil
+		return bubblewrap.New(bubblewrap.Options{
+			Guest: guest, Runtimes: s.Runtimes, Mounts: s.Mounts, Fleet: fleet.String(), Owner: owner.String(),
+			Certificates: certificates, DiskDir: s.Workspaces.DiskDir,
+		}), nil
 	default:
 		return nil, fmt.Errorf("setting backend: %q is neither docker nor bubblewrap", s.Backend)
 	}

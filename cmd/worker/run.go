@@ -25,7 +25,7 @@ func runCommand() *cobra.Command {
 		Short: "Take jobs from the fleet's queue and run them",
 		Long: `Take jobs from the fleet's queue and run them.
 
-SIGTERM or Ctrl-C lets the running jobs finish. A second one hands them back at once.`,
+SIGTERM or Ctrl-C lets the running jobs finish, and pauses the workspaces. A second one hands the jobs back at once.`,
 		Args: cobra.NoArgs,
 		RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
 			if err := s.RequireFleet(); err != nil {
@@ -123,6 +123,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 		Policy: worker.Policy{
 			Runtimes: s.Runtimes, Ceilings: s.Ceilings, MaxFileData: s.Blobs.Ceiling, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
+			SnapshotInterval: time.Duration(s.Workspaces.SnapshotInterval), Mounts: tenantMounts(s),
 		},
 		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease), UnrunnableAfter: time.Duration(s.UnrunnableAfter),
 		Pool: executor.Options{
@@ -130,7 +131,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,
 		},
-		Warm: s.Pool.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
+		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
 	})
 	stop, err := serveMetrics(drain, s.Metrics.Listen, w)
 	if err != nil {
@@ -148,4 +149,11 @@ func defaultMemoryBudget() job.Size {
 	var info syscall.Sysinfo_t
 	_ = syscall.Sysinfo(&info)
 	return job.Size(info.Totalram) * job.Size(info.Unit) * 8 / 10 / job.MiB * job.MiB
+}
+
+func tenantMounts(s *settings.Settings) (mounts []worker.TenantMount) {
+	for _, m := range s.TenantMounts {
+		mounts = append(mounts, worker.TenantMount{Name: m.Name, Tenants: m.Tenants, Mount: m.Mount()})
+	}
+	return mounts
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
@@ -36,8 +37,11 @@ The caps and the weight of the name * hold for each tenant that has none of its 
 		if err != nil {
 			return err
 		}
-		return cli.List(tenants, *asJSON, []string{"TENANT", "RUNNING", "MAX RUNNING", "QUEUED", "MAX QUEUED", "WEIGHT"}, func(t store.Tenant) []string {
-			return []string{t.Name, fmt.Sprint(t.Running), capText(t.MaxRunning), fmt.Sprint(t.Queued), capText(t.MaxQueued), fmt.Sprint(t.Weight)}
+		return cli.List(tenants, *asJSON, []string{"TENANT", "RUNNING", "MAX RUNNING", "QUEUED", "MAX QUEUED", "WEIGHT", "SNAPSHOTS"}, func(t store.Tenant) []string {
+			return []string{
+				t.Name, fmt.Sprint(t.Running), capText(t.MaxRunning), fmt.Sprint(t.Queued), capText(t.MaxQueued), fmt.Sprint(t.Weight),
+				fmt.Sprintf("%s of %v", humanize.IBytes(uint64(t.SnapshotBytes)), job.Size(t.SnapshotQuota)),
+			}
 		})
 	})
 	command.AddCommand(setTenantCommand(), unsetTenantCommand())
@@ -47,7 +51,7 @@ The caps and the weight of the name * hold for each tenant that has none of its 
 func setTenantCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "set TENANT",
-		Short:   "Give a tenant caps or a weight of its own; what is not named stays as it is",
+		Short:   "Give a tenant caps, a weight or a quota of its own; what is not named stays as it is",
 		Example: "  worker tenants set '*' --max-running 20\n  worker tenants set evals --max-running none --max-queued 100000\n  worker tenants set exams --weight 3",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -55,7 +59,9 @@ func setTenantCommand() *cobra.Command {
 	command.Flags().Var(&running, "max-running", "most jobs that run at once; further ones wait")
 	command.Flags().Var(&queued, "max-queued", "most jobs that wait; a submission past it is refused")
 	weightText := command.Flags().String("weight", "1", "`number` that is its share of the slots, against other tenants with jobs of the same priority queued")
-	command.MarkFlagsOneRequired("max-running", "max-queued", "weight")
+	var quota job.Size
+	command.Flags().Var(cli.Text{Into: &quota, Kind: "size"}, "snapshot-quota", "most that its workspaces' snapshots take in the content store (default 100GiB)")
+	command.MarkFlagsOneRequired("max-running", "max-queued", "weight", "snapshot-quota")
 	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 		name := args[0]
 		if err := job.ValidateName("tenant", name); err != nil && name != store.AnyTenant {
@@ -78,10 +84,14 @@ func setTenantCommand() *cobra.Command {
 		if err == nil && command.Flags().Changed("weight") {
 			t.Weight, err = int32(weight), db.SetWeight(ctx, name, int32(weight))
 		}
+		if err == nil && quota != 0 {
+			t.SnapshotQuota, err = int64(quota), db.SetSnapshotQuota(ctx, name, quota)
+		}
 		if err != nil {
 			return err
 		}
-		cli.Notify("%s: max running %s, max queued %s, weight %d", name, capText(t.MaxRunning), capText(t.MaxQueued), t.Weight)
+		cli.Notify("%s: max running %s, max queued %s, weight %d, snapshot quota %v",
+			name, capText(t.MaxRunning), capText(t.MaxQueued), t.Weight, job.Size(t.SnapshotQuota))
 		return nil
 	})
 	return command
@@ -90,7 +100,7 @@ func setTenantCommand() *cobra.Command {
 func unsetTenantCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "unset TENANT",
-		Short: "Remove a tenant's own caps and weight, so that those of * hold for it",
+		Short: "Remove a tenant's own caps, weight and quota, so that those of * hold for it",
 		Args:  cobra.ExactArgs(1),
 		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 			had, err := db.UnsetCaps(ctx, args[0])

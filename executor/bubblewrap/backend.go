@@ -28,6 +28,10 @@ type Options struct {
 	// Runtimes says which programs each image stands for.
 	Runtimes map[string]executor.Runtime
 	Mounts   []executor.Mount
+	// Certificates, if set, are the PEM certificates that jobs trust.
+	Certificates []byte
+	// DiskDir is where the disks of workspaces take room. The default is the system's temporary directory.
+	DiskDir string
 	// Fleet is shared by all workers of one database, and Owner is unique to this one.
 	Fleet, Owner string
 }

@@ -10,10 +10,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -64,7 +67,7 @@ func (v *invocation) close() {
 	}
 }
 
-func (b *Backend) describe(v *invocation, spec executor.BoxSpec) error {
+func (b *Backend) describe(v *invocation, spec executor.BoxSpec, sandbox *disk) error {
 	v.add("--unshare-all", "--unshare-user", "--disable-userns", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox",
 		"--as-pid-1", "--die-with-parent", "--new-session", "--clearenv", "--setenv", "PATH", searchPath, "--chdir", "/",
 		"--proc", "/proc", "--dev", "/dev")
@@ -79,9 +82,15 @@ func (b *Backend) describe(v *invocation, spec executor.BoxSpec) error {
 		}
 	}
 	for dir, size := range map[string]job.Size{wire.Sandbox: spec.Disk, "/tmp": spec.Disk / 4, "/dev/shm": spec.Disk / 4} {
-		v.add("--size", strconv.FormatInt(int64(size), 10), "--tmpfs", dir)
+		if dir == wire.Sandbox && sandbox != nil {
+			v.add("--bind", sandbox.mountPoint, dir)
+		} else {
+			v.add("--size", strconv.FormatInt(int64(size), 10), "--tmpfs", dir)
+		}
 	}
-	for _, m := range b.options.Mounts {
+	// The guest can then save the files of a workspace whatever their modes. It reaches only the box's own user's.
+	v.add("--cap-add", "CAP_DAC_OVERRIDE")
+	for _, m := range slices.Concat(b.options.Mounts, spec.Mounts.All()) {
 		v.add(map[bool]string{false: "--ro-bind", true: "--bind"}[m.Writable], m.Source, m.Target)
 	}
 	if spec.Tree.ID != "" {
@@ -97,13 +106,20 @@ func (b *Backend) describe(v *invocation, spec executor.BoxSpec) error {
 	} else {
 		maps.Copy(files, ownNetworkFiles)
 	}
+	if len(b.options.Certificates) > 0 {
+		files[wire.CertificatesFile] = string(b.options.Certificates)
+		for _, entry := range wire.CertificateEnv(wire.CertificatesFile) {
+			v.add(append([]string{"--setenv"}, strings.SplitN(entry, "=", 2)...)...)
+		}
+	}
 	for path, content := range files {
-		reader, writer, err := os.Pipe()
+		fd, err := unix.MemfdCreate("file", unix.MFD_CLOEXEC)
 		if err != nil {
 			return err
 		}
-		v.add("--perms", "0444", "--file", v.pass(reader), path)
-		if _, err := writer.WriteString(content); errors.Join(err, writer.Close()) != nil {
+		file := os.NewFile(uintptr(fd), path)
+		v.add("--perms", "0444", "--file", v.pass(file), path)
+		if _, err := file.WriteAt([]byte(content), 0); err != nil {
 			return fmt.Errorf("make %s: %w", path, err)
 		}
 	}
@@ -117,10 +133,17 @@ func (b *Backend) describe(v *invocation, spec executor.BoxSpec) error {
 }
 
 // Start implements executor.Backend.
-func (b *Backend) Start(_ context.Context, spec executor.BoxSpec) (executor.Box, error) {
+func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (_ executor.Box, err error) {
+	var sandbox *disk
+	if spec.OnDisk {
+		if sandbox, err = b.attachDisk(ctx, spec); err != nil {
+			return nil, fmt.Errorf("%w: %w", executor.ErrNoDisk, err)
+		}
+		defer sandbox.device.Close()
+	}
 	var v invocation
 	defer v.close()
-	if err := b.describe(&v, spec); err != nil {
+	if err := b.describe(&v, spec, sandbox); err != nil {
 		return nil, err
 	}
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
@@ -144,8 +167,15 @@ func (b *Backend) Start(_ context.Context, spec executor.BoxSpec) (executor.Box,
 	go func() {
 		defer close(c.exited)
 		runtime.LockOSThread() // --die-with-parent watches the thread that forked.
-		defer runtime.UnlockOSThread()
-		err := c.command.Start()
+		var err error
+		if sandbox == nil {
+			defer runtime.UnlockOSThread()
+		} else {
+			err = sandbox.mount(int(c.command.SysProcAttr.Credential.Uid))
+		}
+		if err == nil {
+			err = c.command.Start()
+		}
 		if started <- err; err == nil {
 			_ = c.command.Wait()
 		}

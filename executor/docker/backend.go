@@ -37,6 +37,8 @@ type Options struct {
 	// Runtime names the engine's OCI runtime, such as runsc. Empty means its default.
 	Runtime string
 	Mounts  []executor.Mount
+	// Certificates, if set, are the PEM certificates that jobs trust.
+	Certificates []byte
 }
 
 // Backend implements executor.Backend on the engine that the DOCKER_* variables name, or the local one.

@@ -41,6 +41,15 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 	if err != nil {
 		return nil, err
 	}
+	if spec.OnDisk {
+		disk, release, err := b.attachDisk(ctx, spec)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", executor.ErrNoDisk, err)
+		}
+		defer release()
+		delete(host.Tmpfs, wire.Sandbox)
+		host.Mounts = append(host.Mounts, disk)
+	}
 	trySocket := b.mayUseSocket()
 	if trySocket {
 		if c, err := b.startWithSocket(ctx, spec.ImageDigest, *host); err == nil {
@@ -72,12 +81,26 @@ func (b *Backend) startWithSocket(ctx context.Context, image string, host contai
 
 // startBox has the guest connect to socket, or if that is nil, use the engine's relay.
 func (b *Backend) startBox(ctx context.Context, image string, host *container.HostConfig, socket *guestSocket) (*box, error) {
-	command := []string{wire.GuestDir + "/guest"}
-	if socket != nil {
-		command = append(command, socketTarget)
+	if socket == nil {
+		return b.startContainer(ctx, image, host)
+	}
+	c, err := b.startContainer(ctx, image, host, socketTarget)
+	if err != nil {
+		return nil, err
+	} else if err := c.connect(ctx, socket); err != nil {
+		return nil, errors.Join(err, c.Remove(context.WithoutCancel(ctx)))
+	}
+	return c, nil
+}
+
+// startContainer runs the guest program with some arguments.
+func (b *Backend) startContainer(ctx context.Context, image string, host *container.HostConfig, args ...string) (*box, error) {
+	var env []string
+	if len(b.options.Certificates) > 0 {
+		env = wire.CertificateEnv(wire.CertificatesFile)
 	}
 	created, err := b.engine.ContainerCreate(ctx, &container.Config{
-		Image: image, Entrypoint: command, User: "0:0", WorkingDir: "/",
+		Image: image, Entrypoint: append([]string{wire.GuestDir + "/guest"}, args...), Env: env, User: "0:0", WorkingDir: "/",
 		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
@@ -87,10 +110,7 @@ func (b *Backend) startBox(ctx context.Context, image string, host *container.Ho
 	}
 	c := &box{backend: b, id: created.ID}
 	b.held.Store(c.id, true)
-	if err = c.start(ctx); err == nil && socket != nil {
-		err = c.connect(ctx, socket)
-	}
-	if err != nil {
+	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(err, c.Remove(context.WithoutCancel(ctx)))
 	}
 	return c, nil
@@ -103,7 +123,7 @@ func (b *Backend) hostConfig(ctx context.Context, spec executor.BoxSpec) (*conta
 	}
 	tmpfs := func(size job.Size, mode string) string {
 		// Inodes cost memory that size does not count.
-		return fmt.Sprintf("rw,exec,nosuid,nodev,mode=%s,size=%d,nr_inodes=%d", mode, size, max(size/(4*job.KiB), 256))
+		return fmt.Sprintf("rw,exec,nosuid,nodev,mode=%s,size=%d,nr_inodes=%d", mode, size, executor.MaxFilesOn(size))
 	}
 	filter, err := profile()
 	if err != nil {
@@ -147,7 +167,7 @@ func (b *Backend) hostConfig(ctx context.Context, spec executor.BoxSpec) (*conta
 		}
 		host.Mounts = append(host.Mounts, tree)
 	}
-	for _, m := range b.options.Mounts {
+	for _, m := range slices.Concat(b.options.Mounts, spec.Mounts.All()) {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable,
 			BindOptions: &mount.BindOptions{NonRecursive: true}}) // A mount beneath it would stay writable.
 	}

@@ -3,6 +3,9 @@ package docker
 import (
 	"context"
 	"os"
+	"path"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
 // The guest is in a volume. It is not baked into images, so that any image serves; and it is not a bind
@@ -20,7 +23,7 @@ func (b *Backend) installGuest(ctx context.Context, image string) error {
 	if err != nil {
 		return err
 	}
-	archive, err := pack(map[string][]byte{"guest": program, socketName: nil})
+	archive, err := pack(map[string][]byte{"guest": program, socketName: nil, path.Base(wire.CertificatesFile): b.options.Certificates})
 	if err != nil {
 		return err
 	}

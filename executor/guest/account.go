@@ -6,11 +6,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandtrail/sandtrail/executor/internal/boxfs"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
@@ -105,11 +105,6 @@ func (a account) pipe() (ends [2]int, err error) {
 	}
 	// gVisor cannot change a pipe's owner, so this thread becomes the user for a moment.
 	_, _ = unix.Close(ends[0]), unix.Close(ends[1])
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	const unchanged = ^uintptr(0)
-	_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(a.id), unchanged)
-	defer unix.RawSyscall(unix.SYS_SETRESUID, unchanged, 0, unchanged) //nolint:errcheck // The saved id is 0, so it cannot fail.
-	err = unix.Pipe2(ends[:], unix.O_CLOEXEC)
+	boxfs.AsUser(a.id, func() { err = unix.Pipe2(ends[:], unix.O_CLOEXEC) })
 	return ends, err
 }

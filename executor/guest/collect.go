@@ -14,22 +14,25 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/lib/glob"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
 const maxPathBytes = 1024
+
+var errTooManyFiles = errors.New("it is past the limit on the number of files")
 
 // collection is one Get under way.
 type collection struct {
 	wire.Get
 	root    *os.Root
-	out     *wire.Writer
+	out     *tunnel.Writer
 	matched map[string]bool
 }
 
 // get sends the regular files that match. It follows no link, and opens nothing else.
-func (s *scratch) get(request wire.Get, out *wire.Writer) {
+func (s *scratch) get(request wire.Get, out *tunnel.Writer) {
 	_ = os.Chmod(wire.Sandbox, 0o755)
-	c := &collection{Get: request, root: s.sandbox, out: out, matched: map[string]bool{}}
+	c := &collection{Get: request, root: s.files.Sandbox, out: out, matched: map[string]bool{}}
 	c.walk(".")
 	for _, pattern := range c.Globs {
 		if !c.matched[pattern] {
@@ -54,6 +57,10 @@ func (c *collection) walk(dir string) {
 			c.skip(name, "the name is not UTF-8")
 		case entry.IsDir():
 			c.walk(name)
+		case entry.Type()&fs.ModeSymlink != 0 && c.Links:
+			if err := c.sendLink(name); err != nil {
+				c.skip(name, err.Error())
+			}
 		case entry.Type()&fs.ModeSymlink != 0:
 			c.skip(name, "it is a symbolic link")
 		case !entry.Type().IsRegular():
@@ -92,12 +99,12 @@ func (c *collection) send(name string) error {
 	case err != nil || !info.Mode().IsRegular():
 		return errors.New("it is not a regular file")
 	case c.Files == 0:
-		return errors.New("it is past the limit on the number of files")
+		return errTooManyFiles
 	case info.Size() > c.Bytes:
 		return fmt.Errorf("its %d bytes are past the limit on the files' total size", info.Size())
 	}
 	c.Files, c.Bytes = c.Files-1, c.Bytes-info.Size()
-	c.out.Queue(wire.Encode(wire.KindFile, wire.File{Path: name, Size: info.Size(), Executable: info.Mode()&0o100 != 0}))
+	c.out.Queue(wire.Encode(wire.KindFile, wire.File{Path: name, Size: info.Size(), Mode: uint16(info.Mode().Perm())}))
 	buffer, _ := copyBuffers.Get().(*[wire.MaxData]byte)
 	defer copyBuffers.Put(buffer)
 	for content := io.LimitReader(file, info.Size()); ; {
@@ -106,6 +113,19 @@ func (c *collection) send(name string) error {
 			return nil
 		}
 	}
+}
+
+func (c *collection) sendLink(name string) error {
+	target, err := c.root.Readlink(name)
+	if err != nil {
+		return errors.New("it cannot be read")
+	} else if c.Files == 0 {
+		return errTooManyFiles
+	}
+	c.Files--
+	c.out.Queue(wire.Encode(wire.KindFile, wire.File{Path: name, Link: target}))
+	c.out.Queue(wire.Frame{Kind: wire.KindData})
+	return nil
 }
 
 func (c *collection) skip(name, reason string) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/lib/relay"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
 const (
@@ -23,14 +24,13 @@ const (
 // egress gives each name that the worker allows a loopback address of its own, and listens there. The
 // address that a program connects to then tells the name, whatever protocol it speaks.
 type egress struct {
-	tunnel *wire.Tunnel
+	tunnel *tunnel.Tunnel
 	// streams has a token for each connection. When it is full, new ones wait in their listener's backlog.
 	streams chan struct{}
 
-	// fault is why the network could not be opened. The next program reports it instead of starting.
-	fault error
-
-	mu        sync.Mutex
+	mu sync.Mutex
+	// fault is why the network could not be opened. Programs report it instead of starting.
+	fault     error
 	resolving bool
 	addresses map[string]netip.Addr
 	// allowed has the names that the worker has allowed this job, which it need not be asked again.
@@ -38,17 +38,31 @@ type egress struct {
 	listeners map[netip.AddrPort]wire.Open
 }
 
-func newEgress(out *wire.Writer) *egress {
+func newEgress(t *tunnel.Tunnel) *egress {
 	return &egress{
-		tunnel: wire.NewTunnel(out, nil), streams: make(chan struct{}, wire.MaxStreams-maxLookups),
+		tunnel: t, streams: make(chan struct{}, tunnel.MaxStreams-maxLookups),
 		addresses: map[string]netip.Addr{}, listeners: map[netip.AddrPort]wire.Open{},
 	}
 }
 
 // open can be called again, for each job of a workspace.
-func (e *egress) open(request wire.Network) error {
+func (e *egress) open(request wire.Network) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.fault = e.listenFor(request)
+}
+
+func (e *egress) failure() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.fault
+}
+
+func (e *egress) dial(target wire.Open) *tunnel.Stream {
+	return e.tunnel.Open(wire.Encode(tunnel.KindOpen, target).Payload)
+}
+
+func (e *egress) listenFor(request wire.Network) error {
 	if e.allowed = map[string]netip.Addr{}; !e.resolving {
 		server, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 53})
 		if err != nil {
@@ -74,7 +88,7 @@ func (e *egress) resolve(name string) (netip.Addr, error) {
 	if known {
 		return address, nil
 	}
-	stream := e.tunnel.Open(wire.Open{Name: name})
+	stream := e.dial(wire.Open{Name: name})
 	defer stream.Close()
 	ports, err := io.ReadAll(stream)
 	if err != nil || len(ports) == 0 {
@@ -125,12 +139,16 @@ func (e *egress) accept(listener *net.TCPListener, at netip.AddrPort) {
 		go func() {
 			defer func() { <-e.streams }()
 			defer conn.Close()
-			stream := e.tunnel.Open(target)
+			stream := e.dial(target)
 			defer stream.Close()
-			// Unless it ends well the program must see a reset, or it would take a cut download for a whole one.
-			if _ = conn.SetLinger(0); relay.Join(conn, stream) {
-				_ = conn.SetLinger(-1)
-			}
+			join(conn, stream)
 		}()
+	}
+}
+
+// join has the program see a reset unless both directions end well, or it would take a cut download for a whole one.
+func join(conn *net.TCPConn, stream *tunnel.Stream) {
+	if _ = conn.SetLinger(0); relay.Join(conn, stream) {
+		_ = conn.SetLinger(-1)
 	}
 }

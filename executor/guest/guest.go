@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,12 +15,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandtrail/sandtrail/executor/internal/boxfs"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
 type guest struct {
 	readyAt  time.Time
-	out      *wire.Writer
+	out      *tunnel.Writer
 	commands chan func()
 	poller   *poller
 	children *childWatcher
@@ -28,7 +31,10 @@ type guest struct {
 
 	account        account
 	meter          meter
+	files          *boxfs.FS
 	scratch        *scratch
+	trees          *keptTrees
+	tunnel         *tunnel.Tunnel
 	seccompMonitor *seccompMonitor
 	forker         *forker
 	egress         *egress
@@ -60,8 +66,9 @@ func Serve() error {
 	if err != nil {
 		return fmt.Errorf("open the worker's stream: %w", err)
 	}
-	g := &guest{out: wire.NewWriter(stream), commands: make(chan func(), 4), found: map[string]string{}, poller: poller}
-	g.egress = newEgress(g.out)
+	g := &guest{out: tunnel.NewWriter(stream), commands: make(chan func(), 4), found: map[string]string{}, poller: poller}
+	g.tunnel, g.trees = tunnel.New(g.out, tunnel.Server, g.serveStream), &keptTrees{guest: g, running: map[int]*keptTree{}}
+	g.egress = newEgress(g.tunnel)
 
 	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}
 	if err := g.prepare(); err != nil {
@@ -74,7 +81,7 @@ func Serve() error {
 
 	go g.work()
 	go func() {
-		err := g.listen(wire.NewReader(stream, wire.MaxCommand))
+		err := g.listen(tunnel.NewReader(stream, wire.MaxCommand))
 		if errors.Is(err, io.EOF) {
 			os.Exit(0)
 		}
@@ -113,12 +120,15 @@ func (g *guest) prepare() (err error) {
 	if g.forker, err = newForker(); err != nil {
 		return err
 	}
-	g.scratch, err = openScratch(g.account)
+	if g.files, err = boxfs.Open(g.account.id); err != nil {
+		return err
+	}
+	g.scratch, err = openScratch(g.account, g.files)
 	return err
 }
 
 // listen never waits for a program, so that the guest notices at once when its worker is gone.
-func (g *guest) listen(in *wire.Reader) error {
+func (g *guest) listen(in *tunnel.Reader) error {
 	current := newProgram(wire.Exec{})
 	for {
 		frame, err := g.next(in)
@@ -140,7 +150,7 @@ func (g *guest) listen(in *wire.Reader) error {
 			if request, err = wire.Decode[wire.Get](frame); err == nil {
 				g.commands <- func() {
 					g.scratch.get(request, g.out)
-					g.done(nil)
+					g.out.Queue(doneFrame(nil))
 				}
 			}
 		case wire.KindReset:
@@ -148,23 +158,15 @@ func (g *guest) listen(in *wire.Reader) error {
 				if g.resident == nil { // With a resident, each program's processes were killed at its end.
 					killAll(new(usage))
 				}
-				g.done(g.scratch.reset())
+				g.out.Queue(doneFrame(g.scratch.reset()))
 			}
 		case wire.KindNetwork:
 			var request wire.Network
 			if request, err = wire.Decode[wire.Network](frame); err == nil {
-				g.commands <- func() { g.egress.fault = g.egress.open(request) }
+				g.commands <- func() { g.egress.open(request) }
 			}
-		case wire.KindStdin:
-			err = current.queueInput(frame.Payload)
-		case wire.KindKill:
-			current.stop(wire.CauseKill)
-		case wire.KindExtend:
-			var lease wire.Lease
-			lease, err = wire.Decode[wire.Lease](frame)
-			current.lease.Store(int64(lease.Until))
 		default:
-			err = fmt.Errorf("unknown frame of kind %d", frame.Kind)
+			err = current.steer(frame)
 		}
 		if err != nil {
 			return err
@@ -173,24 +175,24 @@ func (g *guest) listen(in *wire.Reader) error {
 }
 
 // next returns the next frame that is not the tunnel's. Those can come between any two others.
-func (g *guest) next(in *wire.Reader) (wire.Frame, error) {
+func (g *guest) next(in *tunnel.Reader) (wire.Frame, error) {
 	for {
 		frame, err := in.Next()
 		if err != nil || !frame.Kind.Tunnelled() {
 			return frame, err
 		}
-		if err := g.egress.tunnel.Receive(frame); err != nil {
+		if err := g.tunnel.Receive(frame); err != nil {
 			return frame, err
 		}
 	}
 }
 
-// work carries out commands in order. It alone starts, reaps and kills processes.
+// work carries out commands in order. Outside a workspace, it alone starts, reaps and kills processes.
 func (g *guest) work() {
 	for {
 		select {
 		case <-g.poller.ready[childEnded]:
-			new(usage).reap()
+			g.trees.reap()
 		case command := <-g.commands:
 			if command(); len(g.commands) == 0 {
 				_ = g.out.Flush() // A broken stream also ends listen.
@@ -200,22 +202,26 @@ func (g *guest) work() {
 }
 
 // put waits for the commands before it, and then has the file's content read straight from the stream.
-func (g *guest) put(frame wire.Frame, in *wire.Reader) error {
+func (g *guest) put(frame wire.Frame, in *tunnel.Reader) error {
 	file, err := wire.Decode[wire.File](frame)
 	if err != nil {
 		return err
 	}
 	finished := make(chan error)
-	g.commands <- func() { finished <- g.scratch.put(file, func() (wire.Frame, error) { return g.next(in) }) }
+	g.commands <- func() {
+		fault, err := g.scratch.put(file, func() (wire.Frame, error) { return g.next(in) })
+		g.scratch.fault = cmp.Or(g.scratch.fault, fault)
+		finished <- err
+	}
 	return <-finished
 }
 
-func (g *guest) done(fault error) {
+func doneFrame(fault error) wire.Frame {
 	var reply wire.Done
 	if fault != nil {
 		reply.Fault = fault.Error()
 	}
-	g.out.Queue(wire.Encode(wire.KindDone, reply))
+	return wire.Encode(wire.KindDone, reply)
 }
 
 func allowedCores() []int {

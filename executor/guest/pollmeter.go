@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,8 +18,7 @@ const inodeCost = 1024
 // pollMeter serves where the box has no cgroup of its own. The kernel then kills nothing, so passing
 // the limit at a reading counts as the kill, and the guest carries it out.
 type pollMeter struct {
-	kills   int64
-	threads int
+	kills, threads atomic.Int64
 }
 
 func (m *pollMeter) interval() time.Duration { return 10 * time.Millisecond }
@@ -31,31 +31,32 @@ func (m *pollMeter) cpu() time.Duration {
 
 func (m *pollMeter) memoryKills(limit int64) int64 {
 	if limit == 0 {
-		return m.kills
+		return m.kills.Load()
 	}
 	var files, resident, own int64
 	for _, dir := range []string{wire.Sandbox, "/tmp", "/dev/shm"} {
 		var fs unix.Statfs_t
-		if unix.Statfs(dir, &fs) == nil {
+		if unix.Statfs(dir, &fs) == nil && fs.Type == unix.TMPFS_MAGIC {
 			files += int64(fs.Blocks-fs.Bfree)*fs.Bsize + int64(fs.Files-fs.Ffree)*inodeCost
 		}
 	}
 	processes := listProcesses()
-	m.threads = 0
+	threads := 0
 	for _, p := range processes {
-		resident, m.threads = resident+p.resident, m.threads+p.threads
+		resident, threads = resident+p.resident, threads+p.threads
 	}
+	m.threads.Store(int64(threads))
 	if files+resident <= limit {
-		return m.kills
+		return m.kills.Load()
 	}
 	// Resident sizes count shared pages many times. The exact share is too slow to read every time.
 	for _, p := range processes {
 		own += p.proportionalMemory()
 	}
 	if files+own > limit {
-		m.kills++
+		m.kills.Add(1)
 	}
-	return m.kills
+	return m.kills.Load()
 }
 
 func (p process) proportionalMemory() int64 {

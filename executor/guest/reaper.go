@@ -21,22 +21,31 @@ type usage struct {
 // reap collects ended processes, orphans too, and reports whether any still lives.
 func (u *usage) reap() (alive bool) { return u.collect(rawWait) }
 
-func (u *usage) collect(wait func(*unix.WaitStatus, *unix.Rusage) (pid int, err error)) (alive bool) {
+// waitFunc is wait4 for any child.
+type waitFunc func(*unix.WaitStatus, *unix.Rusage) (pid int, err error)
+
+func (u *usage) collect(wait waitFunc) (alive bool) {
+	return reapEach(wait, func(pid int, status unix.WaitStatus, spent *unix.Rusage) {
+		if pid != u.resident {
+			u.add(pid == u.main, status, spent)
+		}
+	})
+}
+
+func reapEach(wait waitFunc, ended func(pid int, status unix.WaitStatus, spent *unix.Rusage)) (alive bool) {
 	for {
 		var (
 			status unix.WaitStatus
 			spent  unix.Rusage
 		)
-		pid, err := wait(&status, &spent)
-		switch {
+		switch pid, err := wait(&status, &spent); {
 		case errors.Is(err, unix.EINTR):
-			continue
 		case err != nil:
 			return false
 		case pid == 0:
 			return true
-		case pid != u.resident:
-			u.add(pid == u.main, status, &spent)
+		default:
+			ended(pid, status, &spent)
 		}
 	}
 }

@@ -215,7 +215,7 @@ func (f *forked) lose(fault error) {
 }
 
 // end returns once nothing is alive in the box but the guest and its resident.
-func (f *forked) end(bool) error {
+func (f *forked) end() error {
 	// The signal is repeated, since it misses a fork that has not yet become the job's user.
 	for deadline := time.Now().Add(residentTimeout / 2); !f.empty && !f.lost; {
 		if time.Now().After(deadline) || f.guest.account.killProcesses() != nil {

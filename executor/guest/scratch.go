@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandtrail/sandtrail/executor/internal/boxfs"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
@@ -20,8 +21,8 @@ var errSocket = errors.New("a TCP socket lingers")
 
 // scratch is everything in the box that a job can change.
 type scratch struct {
-	owner   account
-	sandbox *os.Root
+	owner account
+	files *boxfs.FS
 	// folders starts with wire.Sandbox.
 	folders []folder
 	ipc     []liveFile
@@ -32,8 +33,8 @@ type scratch struct {
 	fault error
 }
 
-func openScratch(owner account) (*scratch, error) {
-	s := &scratch{owner: owner}
+func openScratch(owner account, files *boxfs.FS) (*scratch, error) {
+	s := &scratch{owner: owner, files: files}
 	for _, dir := range []string{wire.Sandbox, "/tmp", "/dev/shm", "/dev/mqueue"} {
 		fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if errors.Is(err, fs.ErrNotExist) && dir == "/dev/mqueue" {
@@ -54,27 +55,24 @@ func openScratch(owner account) (*scratch, error) {
 			s.sockets = append(s.sockets, file)
 		}
 	}
-	var err error
-	if s.sandbox, err = os.OpenRoot(wire.Sandbox); err != nil {
-		return nil, err
-	}
 	// A box on the host's network sees the host's sockets, and so fails the check and is used once.
-	if err = s.reset(); errors.Is(err, errSocket) {
+	err := s.reset()
+	if errors.Is(err, errSocket) {
 		err = nil
 	}
 	return s, errors.Join(err, os.Chown(wire.Sandbox, owner.id, owner.id))
 }
 
-// put stores a file whose content follows on the stream. Only a broken stream is returned as an error.
-func (s *scratch) put(file wire.File, next func() (wire.Frame, error)) error {
+// put stores a file whose content follows on the stream. fault is the failure to store it, and err that of the stream.
+func (s *scratch) put(file wire.File, next func() (wire.Frame, error)) (fault, err error) {
 	out, fault := s.create(file)
 	for left := file.Size; left > 0; {
 		frame, err := next()
 		if err != nil {
-			return err
+			return fault, err
 		}
 		if frame.Kind != wire.KindData {
-			return fmt.Errorf("a frame of kind %d came inside a file", frame.Kind)
+			return fault, fmt.Errorf("a frame of kind %d came inside a file", frame.Kind)
 		}
 		left -= int64(len(frame.Payload))
 		if fault == nil {
@@ -84,43 +82,27 @@ func (s *scratch) put(file wire.File, next func() (wire.Frame, error)) error {
 	if out != nil {
 		fault = cmp.Or(fault, out.Close())
 	}
-	s.fault = cmp.Or(s.fault, fault)
-	return nil
+	return fault, nil
 }
 
-// create replaces whatever is at the path, so that it never writes through a link that a job left.
+// create replaces whatever is at the path, so that it never writes through a link that a job left. It returns no
+// file for a link.
 func (s *scratch) create(file wire.File) (*os.File, error) {
-	if err := s.makeDir(path.Dir(file.Path)); err != nil {
+	at := s.files.At(file.Path)
+	if err := s.files.MakeParent(at); err != nil {
 		return nil, err
 	}
-	mode := fs.FileMode(0o644)
-	if file.Executable {
-		mode = 0o755
+	if _ = at.Remove(at.Path); file.Link != "" {
+		return nil, cmp.Or(at.Symlink(file.Link, at.Path), at.Lchown(at.Path, s.owner.id, s.owner.id))
 	}
-	_ = s.sandbox.Remove(file.Path)
-	out, err := s.sandbox.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	mode := fs.FileMode(file.Mode).Perm()
+	out, err := at.OpenFile(at.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return nil, err
+	} else if mode&0o022 != 0 { // The umask may have taken these.
+		err = out.Chmod(mode)
 	}
-	return out, out.Chown(s.owner.id, s.owner.id)
-}
-
-func (s *scratch) makeDir(dir string) error {
-	if dir == "." || dir == "" {
-		return nil
-	}
-	err := s.sandbox.Mkdir(dir, 0o755)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = s.makeDir(path.Dir(dir)); err == nil {
-			err = s.sandbox.Mkdir(dir, 0o755)
-		}
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return s.sandbox.Lchown(dir, s.owner.id, s.owner.id)
+	return out, cmp.Or(err, out.Chown(s.owner.id, s.owner.id))
 }
 
 // reset removes all that a job left, whose processes must be dead, and then checks. What cannot be removed fails the check.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
 const namespaceFlags = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
@@ -27,7 +28,7 @@ var unmeteredCalls = []string{"memfd_create", "shmget"}
 
 // seccompMonitor denies the watched system calls, and counts them.
 type seccompMonitor struct {
-	out   *wire.Writer
+	out   *tunnel.Writer
 	names map[int]string
 
 	mu             sync.Mutex
@@ -36,7 +37,7 @@ type seccompMonitor struct {
 
 // startSeccompMonitor filters the guest itself, and so every job. Where the kernel cannot notify the guest, as
 // under gVisor, the calls are still denied, but not reported.
-func startSeccompMonitor(out *wire.Writer, noCgroup bool) (*seccompMonitor, error) {
+func startSeccompMonitor(out *tunnel.Writer, noCgroup bool) (*seccompMonitor, error) {
 	table, err := arch.GetInfo("")
 	if err != nil {
 		return nil, err

@@ -18,46 +18,41 @@ const openFiles = 16384
 type spawned struct {
 	forker       *forker
 	spent        *usage
-	keep         bool
-	preexisting  []process
 	stopWatching func()
 }
 
 func (s *spawned) collect() { s.spent.reap() }
 
-func (s *spawned) end(stopped bool) error {
+func (s *spawned) end() error {
 	s.stopWatching()
-	if !s.keep {
-		killAll(s.spent)
-	} else if stopped {
-		killNewProcesses(s.spent, s.preexisting)
-	}
+	killAll(s.spent)
 	return s.forker.fault()
 }
 
-func (g *guest) spawn(request wire.Exec, stdio [3]int, spent *usage, preexisting []process) (_ processTree, err error) {
-	if spent.main, err = g.forkConfined(request, stdio); err != nil {
+func (g *guest) spawn(request wire.Exec, stdio [3]int, spent *usage) (_ processTree, err error) {
+	if spent.main, err = g.forkConfined(request, stdio, 0); err != nil {
 		return nil, err
 	}
-	s := &spawned{forker: g.forker, spent: spent, keep: request.Keep, preexisting: preexisting}
+	s := &spawned{forker: g.forker, spent: spent}
 	if s.stopWatching, err = g.children.watch(spent.main); err != nil {
-		killNewProcesses(spent, preexisting)
+		killAll(spent)
 		return nil, fmt.Errorf("watch the process: %w", err)
 	}
 	return s, nil
 }
 
-// forkConfined starts the job's main process, confined and as the job's user.
-func (g *guest) forkConfined(request wire.Exec, stdio [3]int) (pid int, err error) {
+// forkConfined starts the job's main process, confined and as the job's user. Only a program of a session has a mark.
+func (g *guest) forkConfined(request wire.Exec, stdio [3]int, mark uint64) (pid int, err error) {
 	f := g.forker
 	f.reset()
 	binary, err := g.find(request.Argv[0])
 	if err != nil {
 		return 0, err
 	}
-	// A session tells one job's processes from those that earlier jobs left. It is slower to start than a process group.
-	if request.Keep {
+	// A session is slower to start than a process group.
+	if mark != 0 {
 		f.add("start a session", unix.SYS_SETSID)
+		f.try(unix.SYS_PRLIMIT64, 0, markResource, place(f, unix.Rlimit{Cur: mark, Max: mark}))
 	} else {
 		f.add("start a process group", unix.SYS_SETPGID, 0, 0)
 	}
@@ -69,7 +64,12 @@ func (g *guest) forkConfined(request wire.Exec, stdio [3]int) (pid int, err erro
 	for target, fd := range stdio {
 		f.add("connect a standard stream", unix.SYS_DUP3, uintptr(fd), uintptr(target))
 	}
+	if request.Terminal.IsSet() {
+		f.add("take the terminal", unix.SYS_IOCTL, 0, unix.TIOCSCTTY, 0)
+	}
 	if g.account.shared {
+		// The guest has a capability, in order to read all of the job's files.
+		f.add("drop capabilities", unix.SYS_CAPSET, place(f, unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), place(f, [2]unix.CapUserData{}))
 		own, _ := readProcess(1)
 		request.Processes += own.threads
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
 // flushDelay lets a short program's output and its Exit share one write.
@@ -23,7 +24,9 @@ var copyBuffers = sync.Pool{New: func() any { return new([wire.MaxData]byte) }}
 // or none, so a pipe gets a goroutine only once it needs one.
 type streams struct {
 	program *program
-	out     *wire.Writer
+	out     *tunnel.Writer
+	// kept says that the program is a session's, whose processes may outlive it.
+	kept bool
 	// A descriptor is -1 once it is closed, or has become one of files.
 	guestEnds, programEnds [3]int
 	files                  [3]*os.File
@@ -40,8 +43,16 @@ type streams struct {
 // outputKinds has the kind of frame for each output stream, by its descriptor.
 var outputKinds = [...]wire.Kind{1: wire.KindStdout, 2: wire.KindStderr}
 
-func openStreams(p *program, user account, out *wire.Writer, poller *poller) (*streams, error) {
-	s := &streams{program: p, out: out, finished: make(chan struct{}), guestEnds: [3]int{-1, -1, -1}, programEnds: [3]int{-1, -1, -1}}
+// openStreams takes a nil poller for a program of a session.
+func openStreams(p *program, user account, out *tunnel.Writer, poller *poller) (*streams, error) {
+	s := &streams{program: p, out: out, kept: poller == nil, finished: make(chan struct{}), guestEnds: [3]int{-1, -1, -1}, programEnds: [3]int{-1, -1, -1}}
+	if p.Terminal.IsSet() {
+		if err := s.openTerminal(user); err != nil {
+			s.closeRest()
+			return nil, fmt.Errorf("make a terminal: %w", err)
+		}
+		return s, nil
+	}
 	for i := range s.guestEnds {
 		ends, err := user.pipe()
 		if err == nil {
@@ -50,7 +61,7 @@ func openStreams(p *program, user account, out *wire.Writer, poller *poller) (*s
 			}
 			_, err = rawCall(unix.SYS_FCNTL, s.guestEnds[i], unix.F_SETFL, unix.O_NONBLOCK)
 		}
-		if err == nil && i > 0 {
+		if err == nil && i > 0 && !s.kept {
 			err = poller.watch(s.guestEnds[i], stdoutReadable+event(i-1))
 		}
 		if err != nil {
@@ -95,7 +106,7 @@ func (s *streams) start() {
 			s.copyInput(pipe)
 		})
 	}
-	if s.program.Keep {
+	if s.kept {
 		s.startCopying(1)
 		s.startCopying(2)
 	}
@@ -108,14 +119,14 @@ func (s *streams) file(i int) *os.File {
 
 // startCopying gives an output stream its goroutine, unless it has one.
 func (s *streams) startCopying(i int) {
-	if s.files[i] == nil {
+	if s.guestEnds[i] >= 0 {
 		pipe := s.file(i)
 		s.copiers.Go(func() { s.copyOutput(pipe, outputKinds[i]) })
 	}
 }
 
 // finish forwards what is already in the pipes without waiting for them to close, and reports whether the output
-// passed its limit. Unless the program has Keep set, all of its processes must be dead.
+// passed its limit. Unless the program is kept, all of its processes must be dead.
 func (s *streams) finish() (overflowed bool) {
 	for _, pipe := range s.files {
 		if pipe != nil {
@@ -150,7 +161,7 @@ func (s *streams) closeRest() {
 	for _, fd := range slices.Concat(s.guestEnds[:], s.programEnds[:]) {
 		switch {
 		case fd < 0:
-		case s.program.Keep:
+		case s.kept:
 			go unix.Close(fd) //nolint:errcheck // A process that was kept may hold the pipe's lock.
 		default:
 			rawClose(fd)
@@ -193,6 +204,10 @@ func (s *streams) copyOutput(pipe *os.File, kind wire.Kind) {
 	}
 	<-s.finished // Closing the pipe sooner would kill the program with SIGPIPE.
 	_ = pipe.SetDeadline(time.Time{})
+	if s.program.Terminal.IsSet() {
+		s.drainTerminal(pipe, buffer[:])
+		return
+	}
 	for left := unread(pipe); left > 0; {
 		n, err := pipe.Read(buffer[:min(left, len(buffer))])
 		if err != nil || !s.forward(kind, buffer[:n]) {
@@ -204,7 +219,7 @@ func (s *streams) copyOutput(pipe *os.File, kind wire.Kind) {
 
 // release closes an output pipe. Processes that are kept may go on writing to it, and that is discarded.
 func (s *streams) release(pipe *os.File) {
-	if !s.program.Keep {
+	if !s.kept || s.program.Terminal.IsSet() {
 		_ = pipe.Close()
 		return
 	}
@@ -233,7 +248,7 @@ func (s *streams) forward(kind wire.Kind, data []byte) bool {
 	}
 	if len(data) > 0 {
 		defer s.clock.outputSent(time.Now())
-		if s.out.Queue(wire.Frame{Kind: kind, Payload: data}); s.program.Interactive && kind == wire.KindStdout {
+		if s.out.Queue(wire.Frame{Kind: kind, Payload: data}); (s.program.Interactive || s.program.Terminal.IsSet()) && kind == wire.KindStdout {
 			s.flush()
 		} else {
 			s.flushSoon()

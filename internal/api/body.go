@@ -112,15 +112,19 @@ func (c *call) readBodyBytes(ctx context.Context, limit job.Size, limitLists fun
 // lists by name.
 func readJSONBody[T any](ctx context.Context, c *call, maxEntries map[string]int) (value T, err error) {
 	err = c.readBodyBytes(ctx, 8*job.MiB, jsonlimit.Limits{ByName: maxEntries, Refuse: invalid}.Reader, func(content []byte) error {
-		decoder := json.NewDecoder(bytes.NewReader(content))
-		decoder.DisallowUnknownFields()
-		err := decoder.Decode(&value)
-		if err == nil && decoder.More() {
-			err = errors.New("more text follows the closing brace")
-		}
-		return badJSON(err)
+		return decodeJSON(content, &value)
 	})
 	return value, err
+}
+
+func decodeJSON[T any](content []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err == nil && decoder.More() {
+		err = errors.New("more text follows the closing brace")
+	}
+	return badJSON(err)
 }
 
 func badJSON(err error) error {

@@ -36,9 +36,11 @@ type call struct {
 	pendingStatus int
 	// receiving is true between the first read of the request's body and its end, and answering once status is set.
 	receiving, answering atomic.Bool
-	// writing guards heartbeat, and keeps a heartbeat from being written in the middle of an item of a stream.
+	// writing guards the rest, and keeps a heartbeat from being written in the middle of an item of a stream.
 	writing   sync.Mutex
 	heartbeat string
+	// upgraded says that the connection is a WebSocket's.
+	upgraded bool
 }
 
 type callKey struct{}

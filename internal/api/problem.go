@@ -11,7 +11,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandtrail/sandtrail/client"
-	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -20,6 +19,9 @@ const problemType = "application/problem+json"
 
 // errClientGone marks a failure to write the response, which leaves nobody to send an error to.
 var errClientGone = errors.New("the caller has gone")
+
+var errUnavailable = newProblem(http.StatusServiceUnavailable, "unavailable",
+	"the fleet did not answer, and may or may not have done what was asked; the server's log has the cause")
 
 // problem is an error response in the format of RFC 9457.
 type problem struct {
@@ -66,8 +68,13 @@ var problemCodes = []struct {
 }{
 	{client.ErrNotFound, http.StatusNotFound, "no_job"},
 	{client.ErrNoWorkspace, http.StatusNotFound, "no_workspace"},
-	{workspacefs.ErrNoFile, http.StatusNotFound, "no_file"},
-	{workspacefs.ErrFailed, http.StatusConflict, "workspace_failed"},
+	{client.ErrNoSnapshot, http.StatusNotFound, "no_snapshot"},
+	{client.ErrNoFile, http.StatusNotFound, "no_file"},
+	{client.ErrWorkspaceFailed, http.StatusConflict, "workspace_failed"},
+	{client.ErrWorkspaceExists, http.StatusConflict, "workspace_exists"},
+	{client.ErrNotDurable, http.StatusConflict, "not_durable"},
+	{client.ErrDiskFull, http.StatusConflict, "disk_full"},
+	{client.ErrQuota, http.StatusConflict, "quota"},
 	{client.ErrKeyTaken, http.StatusConflict, "key_taken"},
 	{client.ErrNoContent, http.StatusUnprocessableEntity, "no_content"},
 	{client.ErrQueueFull, http.StatusTooManyRequests, "queue_full"},
@@ -112,8 +119,7 @@ func (c *call) fail(err error) {
 	if p == nil && store.IsServerError(err) {
 		p = newProblem(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
 	}
-	p = cmp.Or(p, newProblem(http.StatusServiceUnavailable, "unavailable",
-		"the fleet did not answer, and may or may not have done what was asked; the server's log has the cause"))
+	p = cmp.Or(p, errUnavailable)
 	switch p.Status {
 	case http.StatusUnauthorized:
 		c.Header().Set("WWW-Authenticate", "Bearer")

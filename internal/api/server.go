@@ -60,6 +60,8 @@ type Server struct {
 	// bodyMemory limits the total size of the large bodies that are being parsed.
 	bodyMemory  *semaphore.Weighted
 	sharedReads singleflight.Group
+	// previewDomain is what follows the token in the host of a preview.
+	previewDomain string
 	// stopping is closed at shutdown. It ends waits and streams, which clients can resume on another replica.
 	stopping chan struct{}
 }
@@ -78,6 +80,9 @@ func New(config Config) *Server {
 	s.contentRoutes()
 	s.batchRoutes()
 	s.workspaceRoutes()
+	s.workspaceFileRoutes()
+	s.socketRoutes()
+	s.previewRoutes()
 	s.webhookRoutes()
 	s.auditRoutes()
 	s.fleetRoutes()
@@ -94,7 +99,7 @@ func (s *Server) handler() http.Handler {
 	open.Handle("GET /console/", http.StripPrefix("/console", console.Handler()))
 	open.Handle("GET /{$}", http.RedirectHandler("console/", http.StatusFound))
 	open.HandleFunc("/", s.serveAuthenticated)
-	return open
+	return s.withPreviews(open)
 }
 
 func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {

@@ -35,6 +35,9 @@ func (c *call) beginStream(contentType, heartbeat string) {
 func (c *call) writeAndFlush(write func() error) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	if c.upgraded {
+		return nil
+	}
 	controller := http.NewResponseController(c)
 	if err := write(); err != nil || c.status == 0 {
 		return err

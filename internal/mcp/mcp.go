@@ -6,7 +6,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -188,15 +191,20 @@ func (t tools) listFiles(ctx context.Context, in inWorkspace) (workspacefs.Listi
 }
 
 func (t tools) readFile(ctx context.Context, in readRequest) (fileChunk, error) {
-	content, err := workspacefs.Read(ctx, t.client, in.Workspace, in.Path)
+	file, err := workspacefs.Read(ctx, t.client, in.Workspace, in.Path, 0, 0)
+	if err != nil {
+		return fileChunk{}, err
+	}
+	defer file.Close()
+	if job.Size(file.FileSize) > job.MaxInput {
+		return fileChunk{}, fmt.Errorf("%s has %d bytes, and this tool reads files of at most %v; run a command on it", in.Path, file.FileSize, job.MaxInput)
+	}
+	content, err := io.ReadAll(file)
 	offset := int(min(in.Offset, uint(len(content))))
 	return fitToBudget(t.budget, func(budget int) fileChunk { return readChunk(content, offset, budget) }), err
 }
 
 func (t tools) writeFile(ctx context.Context, in writeRequest) (done, error) {
-	id, err := workspacefs.SubmitWrite(ctx, t.client, in.Workspace, in.Runtime, in.Path, job.StringBlob(in.Content))
-	if err == nil {
-		_, err = workspacefs.Wait(ctx, t.client, id)
-	}
-	return done{true}, err
+	write := workspacefs.Write{Workspace: in.Workspace, Path: in.Path, Open: true, Runtime: in.Runtime}
+	return done{true}, write.Do(ctx, t.client, strings.NewReader(in.Content))
 }

@@ -27,6 +27,7 @@ type outcome struct {
 	ExitCode *int       `json:"exit_code,omitempty"`
 	Signal   string     `json:"signal,omitempty"`
 	Message  string     `json:"message,omitempty"`
+	Notices  []string   `json:"notices,omitempty"`
 	WallMS   int64      `json:"wall_ms,omitempty"`
 
 	Stdout        string            `json:"stdout"`
@@ -53,7 +54,7 @@ func fitToBudget[T outcome | fileChunk](budget int, within func(budget int) T) T
 // truncateResult divides budget among a result's texts. What a short text does not use goes to the longer ones.
 func truncateResult(r job.Result, budget int) outcome {
 	o := outcome{
-		ID: r.ID.String(), Status: r.Status, ExitCode: r.ExitCode, Signal: r.Signal, Message: r.Message, Truncated: r.Truncated,
+		ID: r.ID.String(), Status: r.Status, ExitCode: r.ExitCode, Signal: r.Signal, Message: r.Message, Notices: r.Notices, Truncated: r.Truncated,
 		Stdout: r.Stdout, Stderr: r.Stderr, SetupOutput: r.SetupOutput, CompileOutput: r.CompileOutput, Files: map[string]string{},
 	}
 	if r.Usage != nil {

@@ -2,10 +2,13 @@ package settings
 
 import (
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 )
+
+var previewPattern = regexp.MustCompile(`^https?://\*(\.[a-z0-9-]+)+(:\d+)?$`)
 
 // API holds the settings of `worker api`. Its limits hold for each replica.
 type API struct {
@@ -13,6 +16,8 @@ type API struct {
 	Listen  string `json:"listen"`
 	TLSCert string `json:"tls_cert"`
 	TLSKey  string `json:"tls_key"`
+	// PreviewURL is the origin of previews, with * for a token. It defaults to names under localhost, at the API's port.
+	PreviewURL string `json:"preview_url"`
 	// MaxBody bounds one job's JSON, which is held in memory, and MaxBatch a batch's, which is held on disk.
 	MaxBody  job.Size `json:"max_body"`
 	MaxBatch job.Size `json:"max_batch"`
@@ -38,6 +43,8 @@ func (a *API) check() error {
 	switch {
 	case (a.TLSCert == "") != (a.TLSKey == ""):
 		return errors.New("api.tls_cert: give it together with api.tls_key")
+	case a.PreviewURL != "" && !previewPattern.MatchString(a.PreviewURL):
+		return errors.New("api.preview_url: must be like https://*.preview.example.com, in lower case, with perhaps a port and with no path")
 	case a.Rate < 1:
 		return errors.New("api.rate: must be above zero")
 	case a.Streams < 1 || a.StreamsPerKey < 1:

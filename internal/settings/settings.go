@@ -68,13 +68,19 @@ type Settings struct {
 	Docker struct {
 		Runtime string `json:"runtime"`
 	} `json:"docker"`
-	Mounts  []executor.Mount `json:"mounts"`
-	Secrets struct {
+	Mounts       []executor.Mount `json:"mounts"`
+	TenantMounts []TenantMount    `json:"tenant_mounts"`
+	// HostCertificates has jobs trust the certificates that this host does.
+	HostCertificates bool `json:"host_certificates"`
+	Secrets          struct {
 		Key string `json:"key"`
 	} `json:"secrets"`
 	Workspaces struct {
-		Max         int          `json:"max"`
-		IdleTimeout job.Duration `json:"idle_timeout"`
+		Max              int          `json:"max"`
+		IdleTimeout      job.Duration `json:"idle_timeout"`
+		SnapshotInterval job.Duration `json:"snapshot_interval"`
+		Warm             []string     `json:"warm"`
+		DiskDir          string       `json:"disk_dir"`
 	} `json:"workspaces"`
 	Metrics struct {
 		Listen string `json:"listen"`
@@ -83,6 +89,28 @@ type Settings struct {
 		Level  slog.Level `json:"level"`
 		Format string     `json:"format"`
 	} `json:"log"`
+}
+
+// TenantMount is a read-only folder that some tenants' jobs may ask for by name.
+type TenantMount struct {
+	Name    string   `json:"name"`
+	Tenants []string `json:"tenants"`
+	Source  string   `json:"source"`
+	Target  string   `json:"target"`
+}
+
+// Mount returns the folder.
+func (m TenantMount) Mount() executor.Mount {
+	return executor.Mount{Source: m.Source, Target: m.Target}
+}
+
+func (m TenantMount) validate() error {
+	if len(m.Tenants) == 0 {
+		return errors.New(`tenants: name those that may use it, or "*" for all`)
+	} else if (job.Job{Cmd: ":", Mounts: []string{m.Name}}).Validate() != nil {
+		return fmt.Errorf("name: %.70q must be lower-case letters, digits, dashes and underscores", m.Name)
+	}
+	return m.Mount().Validate()
 }
 
 func defaults() Settings {
@@ -100,6 +128,7 @@ func defaults() Settings {
 	s.Blobs.Ceiling = job.MaxFileData
 	s.Log.Format = "text"
 	s.Workspaces.Max, s.Workspaces.IdleTimeout = 16, job.Duration(30*time.Minute)
+	s.Workspaces.SnapshotInterval, s.Workspaces.DiskDir = job.Duration(10*time.Second), "/var/tmp"
 	return s
 }
 
@@ -113,6 +142,11 @@ func (s *Settings) check() error {
 	for i, m := range s.Mounts {
 		if err := m.Validate(); err != nil {
 			return fmt.Errorf("mounts[%d]: %w", i, err)
+		}
+	}
+	for i, m := range s.TenantMounts {
+		if err := m.validate(); err != nil {
+			return fmt.Errorf("tenant_mounts[%d]: %w", i, err)
 		}
 	}
 	switch {

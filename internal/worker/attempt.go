@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -39,14 +37,20 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	recorder := newRecorder(life.records, w, s, kill)
 	collected := newSink(recorder, w.Pool.CacheDir)
 	defer collected.spool.Close()
-	last := w.attachFiles(ctx, a, collected, w.execute(ctx, a, collected))
+	last, leave := store.Report{}, func(error) {}
+	if a.Workspace.IsZero() {
+		last = w.execute(ctx, a, collected, nil)
+	} else {
+		last, leave = w.executeIn(ctx, life, a, kill, collected)
+	}
+	last = w.attachFiles(ctx, a, collected, last)
 	a.Job = job.Job{}
 	err := recorder.close(last)
 	if store.Permanent(err) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
 		err = w.retry(life.records, func(ctx context.Context) error { return w.Store.Report(ctx, a, last) })
 	}
-	switch {
+	switch leave(err); {
 	case err != nil:
 		log.Warn("the attempt's end was not recorded", "error", err)
 	case last.Loss != nil:
@@ -80,8 +84,8 @@ func lost(reason string, spend bool) store.Report {
 	return store.Report{Loss: &store.Loss{Reason: reason, Spend: spend}}
 }
 
-// execute returns the report that closes an attempt.
-func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last store.Report) {
+// execute returns the report that closes an attempt. v is nil outside a workspace.
+func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *visit) (last store.Report) {
 	if err := cmp.Or(a.Unreadable, a.Unseal(w.Policy.SecretKeys)); err != nil {
 		return failed(err)
 	}
@@ -95,21 +99,19 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 	if err := w.attachChecker(ctx, &task); err != nil {
 		return lost(err.Error(), false)
 	}
-	secrets := slices.Collect(maps.Values(a.Job.Secrets))
-	if !a.Workspace.IsZero() {
-		held := w.enterWorkspace(a)
-		if held == nil {
-			return failed(executor.ErrWorkspaceLost)
-		}
-		defer held.busy.Unlock()
-		secrets = slices.Compact(slices.Sorted(slices.Values(append(secrets, held.secrets...))))
-		held.secrets = secrets
-		if task.Workspace = &held.Workspace; a.Workspace != a.Token() {
-			task.ImageSetup = "" // It ran when the workspace opened.
-		}
+	var err error
+	if v != nil {
+		var finish func()
+		finish, err = v.prepare(ctx, &task, sink)
+		defer finish()
+	} else if task.Mounts, err = w.Policy.mounts(a.Tenant, a.Job.Mounts); err != nil {
+		err = rejection(err)
 	}
-	finish, err := w.connect(ctx, a, &task, sink.recorder, secrets)
-	defer func() { finish(last.Outcome) }()
+	if err == nil {
+		var finish func(*job.Outcome)
+		finish, err = w.connect(ctx, a, &task, sink.recorder, v)
+		defer func() { finish(last.Outcome) }()
+	}
 	switch refused, ok := errors.AsType[refusal](err); {
 	case ok:
 		if refused.event != "" {
@@ -117,25 +119,36 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink) (last
 		}
 		return store.Report{Outcome: &job.Outcome{Status: refused.status, Message: err.Error()}}
 	case err != nil:
-		return lost(fmt.Sprintf("the worker on %s could not get the job's code: %v", w.Host, err), ctx.Err() == nil)
+		return lost(fmt.Sprintf("the worker on %s could not prepare the job: %v", w.Host, err), ctx.Err() == nil)
 	}
-	return w.runTask(ctx, a, task, sink)
+	return w.runTask(ctx, a, task, sink, v)
 }
 
-func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink) store.Report {
+func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink, v *visit) store.Report {
 	// A fault of the host's does not count against the job's attempts, unless the job must never run twice.
 	once := a.Attempts == 1
 	for try := 1; ; try++ {
-		outcome, err := w.executor.Run(ctx, task, sink)
-		started := !errors.Is(err, executor.ErrNotStarted)
+		outcome, err := job.Outcome{Status: job.Succeeded}, error(nil)
+		if v != nil {
+			outcome, err = v.openBox(ctx, task, sink)
+		}
+		started := err == nil && outcome.Status == job.Succeeded
+		if started {
+			outcome, err = w.executor.Run(ctx, task, sink)
+			started = !errors.Is(err, executor.ErrNotStarted) && !errors.Is(err, executor.ErrWorkspaceLost)
+		}
+		paused, wasPaused := errors.AsType[pauseCause](context.Cause(ctx))
 		switch {
 		case err == nil && outcome.Status != job.Cancelled:
 			return store.Report{Outcome: &outcome}
 		case errors.Is(context.Cause(ctx), errCancelled):
 			outcome.Status, outcome.Message = job.Cancelled, errCancelled.Error()
 			return store.Report{Outcome: &outcome}
-		case errors.Is(err, executor.ErrWorkspaceLost):
-			return failed(err)
+		case wasPaused && started:
+			outcome.Status, outcome.Message = job.Cancelled, paused.Error()
+			return store.Report{Outcome: &outcome}
+		case errors.Is(err, executor.ErrWorkspaceLost) || errors.Is(context.Cause(ctx), errNotHeld):
+			return lost(errNotHeld.Error(), started)
 		case ctx.Err() != nil:
 			return lost(fmt.Sprintf("the worker on %s handed the job back", w.Host), started && once)
 		case errors.Is(err, executor.ErrLease):
@@ -146,7 +159,7 @@ func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Ta
 			return lost(err.Error(), started && once)
 		case started:
 			return lost(err.Error(), true)
-		case try == startTries:
+		case try == startTries || !errors.Is(err, executor.ErrNotStarted):
 			return failed(err)
 		}
 	}

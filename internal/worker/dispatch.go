@@ -236,7 +236,11 @@ func (d *dispatcher) takeGrant(f *flow, tokens []job.ID, grant store.FlowGrant) 
 		}
 	}
 	for _, a := range grant.Started {
-		w.intake.noteStarted(a.ID)
+		if w.intake.noteStarted(a.ID); a.Job.Process { // It has opened its workspace, and needs the slot no further.
+			d.scheduler.release(f, 0)
+			w.runProcess(d.life, a)
+			continue
+		}
 		d.pending++
 		d.goroutines.do(newSlot(d, f, a).run)
 	}

@@ -81,13 +81,13 @@ func hasPackages(image executor.Image, packages []string) bool {
 }
 
 // missingPackages returns what must be installed for a task.
-func (w *Worker) missingPackages(task *executor.Task) []string {
+func (w *Worker) missingPackages(task *executor.Task, installer executor.Installer) []string {
 	if len(task.Job.Packages) == 0 {
 		return nil
 	}
 	image := w.imageOf(task.ImageDigest)
 	missing := slices.DeleteFunc(slices.Clone(task.Job.Packages), func(name string) bool { return hasPackages(image, []string{name}) })
-	if len(missing) > 0 && task.Runtime.OnDemand.Mount == executor.NodeModules {
+	if len(missing) > 0 && installer.Mount == executor.NodeModules {
 		return slices.Concat(image.Packages, missing)
 	}
 	return missing

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const (
@@ -117,14 +119,18 @@ func (w *Worker) refreshImages(ctx context.Context) error {
 		return err
 	}
 	var plans []executor.Plan
-	for _, name := range w.Warm {
+	for i, name := range slices.Concat(w.Warm, w.WarmWorkspaces) {
 		rt, defined := w.Policy.Runtimes[name]
 		if !defined {
 			continue
 		}
 		if digest, err := w.images.resolve(ctx, rt.Image); err == nil {
-			limits, _ := w.Policy.limits(job.Limits{}, rt.Limits)
-			plans = append(plans, executor.Plan{Runtime: rt, ImageDigest: digest, Limits: limits})
+			plan, base := executor.Plan{Runtime: rt, ImageDigest: digest, ForWorkspace: i >= len(w.Warm)}, rt.Limits
+			if plan.ForWorkspace {
+				base = w.Policy.workspaceBase(store.Requirements{Workspace: name}, base)
+			}
+			plan.Limits, _ = w.Policy.limits(job.Limits{}, base)
+			plans = append(plans, plan)
 		}
 	}
 	w.executor.KeepWarm(plans...)

@@ -58,17 +58,18 @@ type refusal struct {
 func rejection(err error) error { return refusal{job.Rejected, job.PolicyRejected, err} }
 
 // connect fetches a task's code_url, and sets up its installs and its network. The caller passes the job's
-// outcome to finish, which closes the connections. For a job that needs no network, both do nothing.
-func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, r *recorder, secrets []string) (finish func(*job.Outcome), err error) {
+// outcome to finish, which closes the connections that must not outlive it. For a job that needs no network, both do nothing.
+func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, r *recorder, v *visit) (finish func(*job.Outcome), err error) {
 	j, policy := &task.Job, w.Policy.Network
-	if !a.Workspace.IsZero() {
-		j.Network = a.Network
+	installer, filtered := task.Runtime.OnDemand, j.Network.Mode == job.NetworkFiltered
+	if v != nil {
+		installer, filtered = w.Policy.Runtimes[v.held.Needs.Runtime].OnDemand, a.Network.Mode == job.NetworkFiltered
 	}
-	missing := w.missingPackages(task)
-	if !j.Network.Open() && len(j.Credentials)+len(missing) == 0 && j.CodeURL == "" {
+	missing := w.missingPackages(task, installer)
+	if !j.Network.Open() && !filtered && len(j.Credentials)+len(missing) == 0 && j.CodeURL == "" {
 		return func(*job.Outcome) {}, nil
 	}
-	t := w.beginNetworkLog(r, secrets)
+	t := w.beginNetworkLog(a, r, v)
 	// The admission was decided from the producer's summary of the job, so the job itself is checked too.
 	asked := store.Requirements{Network: j.Network, Credentials: j.Credentials, Tenant: a.Tenant, Fetch: j.CodeURL != "", Pinned: j.CodeSHA256 != ""}
 	if err := policy.admit(asked); err != nil {
@@ -82,21 +83,41 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 	if len(missing) > 0 && policy.OnDemand {
 		task.Install = policy.install(missing, t)
 	}
-	if j.Network.Mode != job.NetworkFiltered && len(j.Credentials) == 0 {
+	if !filtered && len(j.Credentials) == 0 {
 		return t.finish, nil
 	}
-	egress, err := t.NewEgress(netguard.Rules{Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: a.Tenant})
-	if err != nil {
-		return t.finish, rejection(err)
-	}
-	task.Egress = egress
 	for _, name := range j.Credentials {
 		task.Credentials = append(task.Credentials, executor.Credential{Name: name, Variable: policy.Variables[name]})
 	}
+	closeEgress, err := attachEgress(task, t, v, filtered)
+	if err != nil {
+		return t.finish, rejection(err)
+	}
 	return func(outcome *job.Outcome) {
-		egress.Close()
+		closeEgress()
 		t.finish(outcome)
 	}, nil
+}
+
+// attachEgress gives a task its network. lasting says that its workspace, if it has one, has a network of its own.
+func attachEgress(task *executor.Task, t *networkLog, v *visit, lasting bool) (finish func(), err error) {
+	j := &task.Job
+	rules := netguard.Rules{Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: task.Tenant}
+	egress, err := t.NewEgress(rules)
+	if err != nil {
+		return nil, err
+	} else if v == nil {
+		task.Egress = egress
+		return egress.Close, nil
+	}
+	rules.Credentials = nil
+	hosts, err := t.NewEgress(rules)
+	if err != nil {
+		egress.Close()
+		return nil, err
+	}
+	v.late.onRefusal, task.Egress = hosts.Close, &v.held.network
+	return v.held.network.add(&jobNetwork{log: t, late: v.late, hosts: hosts, brokers: egress, credentials: j.Credentials}, lasting && !v.narrowed), nil
 }
 
 // fetchCode returns the bytes of a code_url once they are on the record. A later attempt gets the same ones.

@@ -2,10 +2,14 @@ package worker
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/netguard"
@@ -15,17 +19,25 @@ import (
 // maxQuotedRefusals is how many refusals a failed job's message gives.
 const maxQuotedRefusals = 3
 
+// networkRecorder is a recorder or a lateRecorder.
+type networkRecorder interface {
+	add(change func(*store.Report))
+	Security(event job.SecurityEvent)
+}
+
 // networkLog puts what the guard reports of one attempt on the record.
 type networkLog struct {
 	*netguard.Session
-	recorder *recorder
-	// secrets matches the values that must not be stored. A program can put one in a name, which loses its case.
-	secrets  *regexp.Regexp
+	recorder networkRecorder
+	// secrets holds a secretPattern.
+	secrets *atomic.Pointer[regexp.Regexp]
+
+	mu       sync.Mutex
 	refusals []string
 }
 
-func (w *Worker) beginNetworkLog(r *recorder, secrets []string) *networkLog {
-	t := &networkLog{recorder: r}
+// secretPattern matches the values that must not be stored, or is nil. A program can put one in a name, which loses its case.
+func secretPattern(secrets []string) *regexp.Regexp {
 	var patterns []string
 	for _, value := range secrets {
 		// No longer one can be in a name.
@@ -33,17 +45,29 @@ func (w *Worker) beginNetworkLog(r *recorder, secrets []string) *networkLog {
 			patterns = append(patterns, regexp.QuoteMeta(value))
 		}
 	}
-	if patterns != nil {
-		t.secrets = regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
-		t.secrets.Longest()
+	if patterns == nil {
+		return nil
+	}
+	pattern := regexp.MustCompile("(?i)" + strings.Join(patterns, "|"))
+	pattern.Longest()
+	return pattern
+}
+
+// beginNetworkLog takes a nil visit outside a workspace.
+func (w *Worker) beginNetworkLog(a *store.Attempt, r *recorder, v *visit) *networkLog {
+	t := &networkLog{recorder: r, secrets: new(atomic.Pointer[regexp.Regexp])}
+	if v != nil {
+		t.recorder, t.secrets = v.late, &v.held.network.secrets
+	} else {
+		t.secrets.Store(secretPattern(slices.Collect(maps.Values(a.Job.Secrets))))
 	}
 	t.Session = w.Policy.Network.Guard.Begin(t.report)
 	return t
 }
 
 func (t *networkLog) report(e netguard.Entry) {
-	if t.secrets != nil {
-		e.Destination, e.Reason = t.secrets.ReplaceAllLiteralString(e.Destination, "***"), t.secrets.ReplaceAllLiteralString(e.Reason, "***")
+	if secrets := t.secrets.Load(); secrets != nil {
+		e.Destination, e.Reason = secrets.ReplaceAllLiteralString(e.Destination, "***"), secrets.ReplaceAllLiteralString(e.Reason, "***")
 	}
 	row := store.Connection{
 		Number: e.Number, Destination: e.Destination, Port: e.Port, Decision: string(e.Decision), Reason: e.Reason, Credential: e.Credential,
@@ -59,6 +83,8 @@ func (t *networkLog) report(e netguard.Entry) {
 			Type: job.NetworkDenied, Destination: e.Destination, Port: int(e.Port), Reason: e.Reason, Count: max(e.Count-1, 1),
 		})
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if e.Decision != netguard.Allowed && e.Count == 1 && len(t.refusals) < maxQuotedRefusals {
 		target, verb := e.Destination, "was refused"
 		if e.Port != 0 {
@@ -71,9 +97,11 @@ func (t *networkLog) report(e netguard.Entry) {
 	}
 }
 
-// finish ends the session, and adds its refusals to the message of a job that did not succeed.
+// finish reports the counts of repeated refusals, and adds the first refusals to the message of a job that did not succeed.
 func (t *networkLog) finish(outcome *job.Outcome) {
 	t.Close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if outcome != nil && outcome.Status != job.Succeeded && outcome.Status != job.Cancelled && outcome.Status != job.Rejected {
 		outcome.Message = strings.Join(append([]string{outcome.Message}, t.refusals...), "; ")
 	}

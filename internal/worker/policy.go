@@ -15,6 +15,9 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
+// workspaceDisk is the least default for a workspace's limits.disk.
+const workspaceDisk = 2 * job.GiB
+
 // Policy is what the operator lets jobs do.
 type Policy struct {
 	Runtimes map[string]executor.Runtime
@@ -24,10 +27,13 @@ type Policy struct {
 	MaxFileData job.Size
 	// Images holds the patterns of the images that a job may name.
 	Images []string
-	// MaxWorkspaces bounds the host, and one expires after WorkspaceIdle without a job.
+	// MaxWorkspaces bounds the host, and one is paused after WorkspaceIdle without use.
 	MaxWorkspaces int
 	WorkspaceIdle time.Duration
-	Network       Network
+	// SnapshotInterval is the most that a workspace's latest snapshot should be behind it.
+	SnapshotInterval time.Duration
+	Mounts           []TenantMount
+	Network          Network
 	// SecretKeys open the secrets of jobs, newest first.
 	SecretKeys []store.SecretKey
 }
@@ -48,6 +54,18 @@ func (p Policy) limits(asked, base job.Limits) (job.Limits, error) {
 	l.CPU, l.Setup, l.Output = min(l.CPU, top.CPU), min(l.Setup, top.Setup), min(l.Output, top.Output)
 	l.Disk, l.Processes = min(l.Disk, top.Disk), min(l.Processes, top.Processes)
 	return l, err
+}
+
+// workspaceBase gives a workspace room for a repository, since its files take no memory, and lets a process run for as
+// long as the operator allows.
+func (p Policy) workspaceBase(needs store.Requirements, base job.Limits) job.Limits {
+	if needs.Workspace != "" {
+		base.Disk = max(needs.Limits.WithDefaults(base).Disk, workspaceDisk)
+	}
+	if needs.Process {
+		base.Wall, base.CPU, base.Output = p.Ceilings.Wall, p.Ceilings.CPU, p.Ceilings.Output
+	}
+	return base
 }
 
 func under[T cmp.Ordered](name string, value, ceiling T) error {
@@ -75,9 +93,10 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 		}
 		return reject("there is no runtime %q; there are %s", needs.Runtime, strings.Join(slices.Sorted(maps.Keys(w.Policy.Runtimes)), ", ")), nil
 	}
-	limits, refusal := w.Policy.limits(needs.Limits, gradedBase(needs, rt.Limits))
+	limits, refusal := w.Policy.limits(needs.Limits, w.Policy.workspaceBase(needs, gradedBase(needs, rt.Limits)))
+	_, mountRefusal := w.Policy.mounts(needs.Tenant, needs.Mounts)
 	memory := peakMemory(rt, needs, limits)
-	switch refusal = cmp.Or(refusal, w.Policy.Network.admit(needs)); {
+	switch refusal = cmp.Or(refusal, mountRefusal, w.Policy.Network.admit(needs)); {
 	case refusal != nil:
 		return reject("%v", refusal), nil
 	case needs.Image != "" && !w.Policy.allowsImage(needs.Image):

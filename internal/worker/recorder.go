@@ -14,7 +14,9 @@ import (
 const (
 	// flushDelay lets a short job's output share the commit of its result.
 	flushDelay = 30 * time.Millisecond
-	chunkSize  = 128 << 10
+	// terminalFlushDelay is shorter, since a person waits for the echo of each key.
+	terminalFlushDelay = 4 * time.Millisecond
+	chunkSize          = 128 << 10
 	// A program is held back while this much of its output waits for the store.
 	maxBufferedBytes = 1 << 20
 	// Past this many pieces in one flush, the streams keep their own order but not each other's.
@@ -29,6 +31,7 @@ type recorder struct {
 	slot    *slot
 	attempt *store.Attempt
 	kill    context.CancelCauseFunc
+	delay   time.Duration
 
 	// sending is held for each write, and guards attempt.
 	sending sync.Mutex
@@ -43,7 +46,10 @@ type recorder struct {
 }
 
 func newRecorder(ctx context.Context, w *Worker, s *slot, kill context.CancelCauseFunc) *recorder {
-	r := &recorder{ctx: ctx, worker: w, slot: s, attempt: s.attempt, kill: kill}
+	r := &recorder{ctx: ctx, worker: w, slot: s, attempt: s.attempt, kill: kill, delay: flushDelay}
+	if s.attempt.Job.Terminal != (job.Terminal{}) {
+		r.delay = terminalFlushDelay
+	}
 	r.drained = sync.NewCond(&r.mu)
 	if s.attempt.Number > 1 {
 		r.Output(job.PhaseRun, job.Restart, nil)
@@ -101,7 +107,7 @@ func (r *recorder) add(change func(*store.Report)) {
 
 func (r *recorder) schedule() {
 	if r.timer == nil {
-		r.timer = time.AfterFunc(flushDelay, func() {
+		r.timer = time.AfterFunc(r.delay, func() {
 			if sent, _ := r.flush(store.Report{}); sent {
 				r.worker.wakeWaiters(r.ctx, store.Change{ID: r.attempt.ID})
 			}

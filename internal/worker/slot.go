@@ -8,7 +8,8 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// slot is one attempt's hold on a worker. Its methods are how the attempt's goroutine calls the dispatcher.
+// slot is one attempt's hold on a worker. Its methods are how the attempt's goroutine calls the dispatcher. That of
+// a process has only its attempt.
 type slot struct {
 	dispatcher *dispatcher
 	flow       *flow

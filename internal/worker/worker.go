@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/lib/link"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
@@ -41,8 +42,8 @@ type Config struct {
 	Memory job.Size
 	Policy Policy
 	Pool   executor.Options
-	// Warm names the runtimes of which a box is always ready.
-	Warm []string
+	// Warm names the runtimes of which a box is always ready, and WarmWorkspaces those of which one for a workspace is.
+	Warm, WarmWorkspaces []string
 	// RedisTenant owns the jobs of producers that have only Redis.
 	RedisTenant string
 	// Lease is how long a silent worker keeps its jobs. All workers of a fleet must agree on it.
@@ -66,6 +67,13 @@ type Worker struct {
 	intake     *intake
 	dispatcher *dispatcher
 	metrics    *metrics
+	// listener takes direct calls. It starts with the first workspace.
+	listener func() (*link.Listener, error)
+	// processes has the attempts that run without a slot, and processCount counts them.
+	processes    sync.WaitGroup
+	processCount atomic.Int64
+	// These wake startProcesses and maintainWorkspaces.
+	processesDue, upkeepDue chan struct{}
 	// lastOutage is when the backend last went away, if it has.
 	lastOutage atomic.Pointer[time.Time]
 
@@ -83,12 +91,13 @@ func New(config Config) *Worker {
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
 		lease: newLease(), running: map[job.ID]*running{},
 		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
+		processesDue: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1),
 	}
 	w.metrics, w.intake, w.dispatcher = newMetrics(w), newIntake(w), newDispatcher(w)
 	return w
 }
 
-// Run works until drain ends and its jobs have finished. If abort ends too, it hands them back instead.
+// Run works until drain ends, its jobs have finished and its workspaces are paused. If abort ends too, it hands them back instead.
 // It calls ready once it takes jobs.
 func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	// Records are written with a context that outlives abort by shutdownGrace.
@@ -110,9 +119,12 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	var err error
 	if w.Slots > 0 {
 		background.Go(func() { w.maintainHost(maintenance) })
+		w.listener = sync.OnceValues(func() (*link.Listener, error) { return w.listen(maintenance, &background) })
 		background.Go(func() { w.maintainWorkspaces(maintenance) })
+		background.Go(func() { w.startProcesses(maintenance, lifetimes{abort, records}) })
 		background.Go(func() { w.watchEngine(maintenance) })
 		err = w.dispatcher.run(drain, lifetimes{abort, records}, ready)
+		w.awaitWorkspaces(records)
 	} else {
 		ready()
 		<-drain.Done()
@@ -120,6 +132,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 
 	endMaintenance()
 	background.Wait()
+	w.processes.Wait()
 	w.executor.Close()
 	leaving, cancel := context.WithTimeout(records, shutdownGrace)
 	defer cancel()

@@ -76,16 +76,6 @@ BEGIN
     WHERE h.place > 0;
 END $$;
 
--- workspace_blocks reports whether offer_in_workspace would pass a job. It takes no locks, so it is only a forecast.
-CREATE FUNCTION sandtrail.workspace_blocks(p_worker uuid, p_host text, p_max_workspaces integer, p_tenant text, p_name text, p_job uuid)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM sandtrail.live WHERE tenant = p_tenant COLLATE "C" AND workspace = p_name COLLATE "default" AND job_id < p_job)
-        OR coalesce(
-            (SELECT state = 'open' AND worker <> p_worker FROM sandtrail.workspaces WHERE tenant = p_tenant COLLATE "C" AND name = p_name COLLATE "default"),
-            (SELECT count(*) >= p_max_workspaces FROM sandtrail.workspaces WHERE host = p_host COLLATE "default" AND worker IS NOT NULL));
-END $$;
-
 -- reject_unrunnable rejects some of the jobs that every live worker has passed for the whole of p_wait.
 -- While no worker is alive, or one is paused, nobody can tell what the fleet could run, and it does nothing.
 CREATE FUNCTION sandtrail.reject_unrunnable(p_wait interval, p_most integer)

@@ -13,6 +13,7 @@ DECLARE
     v_room bigint;
     v_found uuid[] := '{}';
     v_rejected jsonb := '[]';
+    v_in_workspace boolean := false;
 BEGIN
     SELECT max_queued INTO v_cap FROM sandtrail.tenants WHERE name IN (p_tenant, '*') ORDER BY name = '*' LIMIT 1;
     IF v_cap IS NOT NULL THEN
@@ -21,7 +22,9 @@ BEGIN
     END IF;
     PERFORM sandtrail.put_blobs(p_tenant, p_hashes, p_blobs);
 
-    FOR j IN SELECT * FROM jsonb_to_recordset(p_jobs) AS (id uuid, position integer, key text, fingerprint text, rejection jsonb, webhook text) LOOP
+    FOR j IN SELECT * FROM jsonb_to_recordset(p_jobs) AS (id uuid, position integer, key text, fingerprint text, rejection jsonb, webhook text,
+        workspace text)
+    LOOP
         o_id := j.id;
         IF j.key IS NOT NULL THEN
             -- The update that changes nothing returns the holder even if it committed a moment ago.
@@ -44,11 +47,18 @@ BEGIN
         ELSE
             v_room := v_room - 1;
         END IF;
+        IF j.workspace IS NOT NULL THEN
+            v_in_workspace := true;
+            INSERT INTO sandtrail.workspace_jobs VALUES (j.id, j.workspace);
+        END IF;
         IF j.webhook IS NOT NULL THEN
             INSERT INTO sandtrail.webhooks (subject, kind, tenant, url, waits_for) VALUES (j.id, 'job', p_tenant, j.webhook, j.id);
         END IF;
     END LOOP;
 
+    IF v_in_workspace THEN
+        p_jobs := sandtrail.join_workspaces(p_tenant, p_jobs);
+    END IF;
     WITH given AS (
         SELECT g.*, uuid_send(gen_random_uuid()) AS salt, convert_to(jsonb_strip_nulls(jsonb_build_object(
             'actor', p_actor, 'database_role', session_user, 'key', key, 'runtime', runtime, 'labels', labels,

@@ -30,9 +30,9 @@ RETURNS SETOF sandtrail.claimed LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT p_claim, 'started', NULL, l.job_id, l.batch, l.token, l.attempt, j.attempts, l.trail, e.image_digest, e.limits, l.secrets,
-        s.id, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs
+        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs
     FROM sandtrail.live l
-    LEFT JOIN LATERAL (SELECT id, needs FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace LIMIT 1) AS s ON true,
+    LEFT JOIN LATERAL (SELECT holding, needs FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace LIMIT 1) AS s ON true,
         LATERAL (SELECT * FROM sandtrail.jobs WHERE id = l.job_id LIMIT 1) AS j,
         LATERAL (SELECT * FROM sandtrail.executions WHERE job_id = l.job_id AND attempt = l.attempt LIMIT 1) AS e,
         sandtrail.claimed_contents(j.tenant, j.id) AS c
@@ -46,39 +46,6 @@ SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off 
 BEGIN
     PERFORM pg_advisory_xact_lock(1398030339, hashtext(p_host));
     RETURN QUERY SELECT * FROM sandtrail.attempts_of(p_worker, p_host, p_tokens, 0);
-END $$;
-
--- start_in_workspace starts or rejects a job in a workspace, opening that if need be. o_memory is what this took of the host's budget.
-CREATE FUNCTION sandtrail.start_in_workspace(w sandtrail.workers, o sandtrail.offers, p_job uuid, p_token uuid, p_free bigint, p_whole bigint,
-    OUT o_answer text, OUT o_batch uuid, OUT o_memory bigint) LANGUAGE plpgsql AS $$
-DECLARE
-    l sandtrail.live;
-BEGIN
-    o_memory := 0;
-    SELECT * INTO l FROM sandtrail.live WHERE job_id = p_job AND worker IS NULL AND class = o.class FOR UPDATE SKIP LOCKED;
-    IF NOT FOUND THEN
-        o_answer := 'empty';
-        RETURN;
-    END IF;
-    o_batch := l.batch;
-    o := sandtrail.offer_in_workspace(w, o, l.tenant, l.workspace, l.job_id, l.needs::jsonb);
-    IF o.answer = 'reject' THEN
-        PERFORM sandtrail.reject(l, 'policy_rejected', o.reason);
-        o_answer := 'rejected';
-    ELSIF o.answer = 'pass' OR o.memory > greatest(p_whole, 0) THEN
-        o_answer := 'blocked';
-    ELSIF o.memory > greatest(p_free, 0) THEN
-        o_answer := 'full';
-    ELSE
-        IF o.memory > 0 THEN
-            INSERT INTO sandtrail.workspaces (id, tenant, name, worker, host, memory, needs, image_digest, limits)
-            VALUES (p_token, l.tenant, l.workspace, w.id, w.host, o.memory, l.needs::jsonb, o.image_digest, o.limits);
-        END IF;
-        o_memory := o.memory;
-        o.memory := 0;
-        PERFORM sandtrail.start(l, w, o, p_token);
-        o_answer := 'started';
-    END IF;
 END $$;
 
 -- start_jobs serves a worker's claims in order. A claim names a flow, the id from which to look, and how many jobs to start.
@@ -149,6 +116,7 @@ BEGIN
             IF v_count > 0 AND p_in_workspace[i] THEN
                 SELECT * INTO found_row FROM sandtrail.start_in_workspace(w, o, p_heads[i], p_tokens[v_first], room.memory, room.whole_memory);
                 r.answer := found_row.o_answer;
+                r.needs := found_row.o_needs;
                 IF r.answer = 'started' THEN
                     RETURN QUERY SELECT * FROM sandtrail.attempts_of(p_worker, p_host, p_tokens[v_first:v_first], i);
                     room.slots := room.slots - 1;

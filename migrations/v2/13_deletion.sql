@@ -70,6 +70,7 @@ BEGIN
     WITH gone AS (DELETE FROM sandtrail.files WHERE job_id = ANY (p_jobs) RETURNING sha256)
     SELECT array_agg(sha256) INTO v_hashes FROM (SELECT sha256 FROM gone UNION SELECT sha256 FROM sandtrail.uploads WHERE job_id = ANY (p_jobs)) AS h;
     PERFORM sandtrail.delete_object(id) FROM sandtrail.drop_contents(p_tenant, v_hashes) WHERE NOT external;
+    PERFORM sandtrail.forget_workspaces(p_tenant, p_jobs);
     DELETE FROM sandtrail.chunks WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.connections WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.packages WHERE job_id = ANY (p_jobs);

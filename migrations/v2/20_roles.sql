@@ -4,16 +4,20 @@ ALTER FUNCTION sandtrail.grant_roles RENAME TO grant_v1_roles;
 CREATE FUNCTION sandtrail.grant_roles()
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    reading constant text := 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.workspace_jobs, sandtrail.kept_snapshots';
+    workspaces constant name[] := '{reach_workspace, keep_snapshot, delete_snapshot, add_preview, revoke_previews}';
+    quotas constant name[] := '{snapshot_quota, snapshot_usage}';
     r record;
     f regprocedure;
 BEGIN
     PERFORM sandtrail.grant_v1_roles();
     FOR r IN SELECT * FROM (VALUES
-        ('sandtrail_producer', 'sandtrail.weights', '{}'::name[]),
-        ('sandtrail_api', 'sandtrail.weights', '{}'),
-        ('sandtrail_reader', 'sandtrail.weights', '{}'),
-        ('sandtrail_worker', 'sandtrail.weights',
-            '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable}')
+        ('sandtrail_producer', reading, workspaces || quotas),
+        ('sandtrail_api', reading, workspaces || quotas || '{publish_preview_url, find_preview}'),
+        ('sandtrail_reader', reading, quotas),
+        ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas', quotas ||
+            '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable, waiting_processes, start_process,
+              holding_of, holdings_of, route_holding, clear_notices, end_holding, report_late, commit_snapshot, read_pack}')
     ) AS wanted(name, tables, functions) WHERE to_regrole(name) IS NOT NULL LOOP
         EXECUTE format('GRANT SELECT ON %s TO %I', r.tables, r.name);
         FOR f IN SELECT oid FROM pg_proc WHERE pronamespace = 'sandtrail'::regnamespace AND proname = ANY (r.functions) LOOP

@@ -68,7 +68,8 @@ type Attempt struct {
 	// opened is set once the job has had a box.
 	opened atomic.Bool
 	// copies holds the files that are carried from one box to another.
-	copies *spool.Spool
+	copies  *spool.Spool
+	notices []string
 }
 
 // New returns an attempt that sends what the job produces to sink, with the secrets masked.
@@ -115,7 +116,10 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 	}
 
 	var result Result
-	if err = a.runSetups(ctx, s); err == nil && compile {
+	if err = a.runSetups(ctx, s); err == nil && a.config.Prepared != nil {
+		err = a.config.Prepared()
+	}
+	if err == nil && compile {
 		err = a.compileAfterSetup(ctx, s)
 	}
 	if err == nil {
@@ -125,7 +129,8 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 			result = Result{OutcomeOf(exit, a.config.Limits), &exit}
 		}
 	}
-	if result.Outcome, err = Settle(result.Outcome, err); err != nil || a.layout.Outputs == nil {
+	result.Outcome, err = Settle(result.Outcome, err)
+	if result.Outcome.Notices = a.notices; err != nil || a.layout.Outputs == nil {
 		return result, err
 	}
 	outputs := wire.Get{Globs: a.layout.Outputs, Except: layout.Reserved, Bytes: int64(a.config.OutputBytes)}
@@ -170,17 +175,14 @@ func (a *Attempt) filesAfterSetup(ctx context.Context) ([]guestconn.File, error)
 
 // copyOut takes a folder's files out of a box, for another. They may be job.MaxInput larger than the inputs.
 func (a *Attempt) copyOut(s *Session, dir string) (files []guestconn.File, skipped []job.SkippedFile, err error) {
-	request := wire.Get{Globs: []string{dir}, Bytes: int64(job.MaxInput)}
+	request := wire.Get{Globs: []string{dir}, Bytes: int64(job.MaxInput), Links: true}
 	for _, input := range a.config.Inputs {
 		request.Bytes += input.Size()
 	}
 	skipped, err = s.Get(request, func(f wire.File, content io.Reader) error {
-		start, mode := a.copies.Size(), guestconn.Plain
-		if f.Executable {
-			mode = guestconn.Executable
-		}
+		start := a.copies.Size()
 		_, err := io.Copy(a.copies, content)
-		files = append(files, guestconn.File{Path: f.Path, Content: a.copies.Since(start), Mode: mode})
+		files = append(files, guestconn.File{Path: f.Path, Content: a.copies.Since(start), Mode: job.FileMode(f.Mode), Link: f.Link})
 		return err
 	})
 	return files, skipped, err
@@ -200,9 +202,12 @@ func (a *Attempt) compileAfterSetup(ctx context.Context, s *Session) error {
 	if a.config.Workspace != nil {
 		return a.compileIn(ctx, s)
 	}
-	sources, _, err := a.copyOut(s, ".")
+	sources, skipped, err := a.copyOut(s, ".")
 	if err != nil {
 		return err
+	}
+	for _, f := range skipped {
+		a.notices = append(a.notices, fmt.Sprintf("the compiler did not see %s: %s", f.Path, f.Reason))
 	}
 	built, err := a.compileInOwnBox(ctx, sources)
 	if err != nil {
@@ -225,7 +230,7 @@ func (a *Attempt) compileInOwnBox(ctx context.Context, sources []guestconn.File)
 	if err := a.compileIn(ctx, s); err != nil {
 		return nil, err
 	}
-	built, skipped, err := a.copyOut(s, layout.BuildDir)
+	built, skipped, err := a.copyOut(s, a.layout.BuildDir)
 	if err == nil && len(skipped) > 0 {
 		message := fmt.Sprintf("what was compiled cannot be used: %s: %s", skipped[0].Path, skipped[0].Reason)
 		return nil, Ended{job.Outcome{Status: job.CompileFailed, Message: message}}
@@ -234,7 +239,7 @@ func (a *Attempt) compileInOwnBox(ctx context.Context, sources []guestconn.File)
 }
 
 func (a *Attempt) compileIn(ctx context.Context, s *Session) error {
-	if err := s.Put(ctx, []guestconn.File{{Path: layout.BuildDir + "/.keep", Content: guestconn.Text("")}}); err != nil {
+	if err := s.Put(ctx, []guestconn.File{{Path: a.layout.BuildDir + "/.keep", Content: guestconn.Text("")}}); err != nil {
 		return err
 	}
 	return a.runStep(ctx, s, job.PhaseCompile, a.layout.Compile)

@@ -33,6 +33,13 @@ func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Comm
 	if c.Stdin = a.config.Stdin; c.Stdin == nil && a.config.Job.Stdin != "" {
 		c.Stdin = guestconn.Text(a.config.Job.Stdin)
 	}
+	if control := a.config.Control; control != nil {
+		size := a.config.Job.Terminal
+		c.Control, c.Pipe, c.Exec.Terminal = control, control.Input, wire.Window{Rows: uint16(size.Rows), Columns: uint16(size.Columns)}
+	}
+	if c.Exec.Terminal.IsSet() {
+		c.Exec.Env = append([]string{"TERM=xterm-256color"}, c.Exec.Env...)
+	}
 	if s.box.Spec.Resident {
 		c.Exec.Resident = &wire.Resident{Argv: a.config.Runtime.Resident, Env: environment(a.config.Runtime.Env, s.limits)}
 	}
@@ -62,7 +69,7 @@ func (a *Attempt) baseCommand(s *Session, phase job.Phase, argv []string) guestc
 		Exec: wire.Exec{
 			Argv: argv, Env: environment(a.runtimeEnv(), limits, j.Env, a.searchPaths(), j.Secrets), Dir: a.layout.Workdir,
 			Wall: time.Duration(limits.Wall), CPU: time.Duration(limits.CPU), Output: int64(limits.Output),
-			Memory: int64(limits.Memory), Processes: limits.Processes, Keep: a.config.Workspace != nil,
+			Memory: int64(limits.Memory), Processes: limits.Processes, Alone: a.config.Alone, Private: a.layout.Private,
 		},
 		Output: func(stream job.Stream, data []byte) { a.sink.Output(phase, stream, data) },
 		Lease:  a.config.Lease,
@@ -75,7 +82,7 @@ func (a *Attempt) baseCommand(s *Session, phase job.Phase, argv []string) guestc
 
 // runtimeEnv returns the variables that the job's own may override.
 func (a *Attempt) runtimeEnv() []string {
-	env := slices.Concat(a.config.Runtime.Env, credentialEnv(a.config.Credentials))
+	env := slices.Concat(a.config.Runtime.Env, credentialEnv(a.config.Credentials, a.config.credentialNames()))
 	if a.config.Packages != nil {
 		env = append(env, a.config.Packages.Env...)
 	}
@@ -83,10 +90,10 @@ func (a *Attempt) runtimeEnv() []string {
 }
 
 // credentialEnv gives each credential's base URL in its own variable, and all of them as NAME=URL words in another.
-func credentialEnv(credentials []Credential) (env []string) {
+func credentialEnv(credentials []Credential, served []string) (env []string) {
 	var all []string
-	for i, c := range credentials {
-		base := "http://" + wire.CredentialAddress(i).String()
+	for _, c := range credentials {
+		base := "http://" + wire.CredentialAddress(slices.Index(served, c.Name)).String()
 		env, all = append(env, c.Variable+"="+base), append(all, c.Name+"="+base)
 	}
 	if all != nil {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/layout"
-	"github.com/sandtrail/sandtrail/executor/internal/pool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -27,6 +26,13 @@ type Config struct {
 	Lease func() time.Time
 	// Workspace, if set, is the box to use and keep.
 	Workspace *Workspace
+	// Control, if set, steers the program. Alone has its processes killed at its end, in a workspace too.
+	Control *guestconn.Control
+	Alone   bool
+	// Prepared, if set, is called once the setup scripts have succeeded.
+	Prepared func() error
+	// Mounts is that of a pool.Spec.
+	Mounts string
 	// Egress, if set, is the job's network, and serves its Credentials.
 	Egress      guestconn.Egress
 	Credentials []Credential
@@ -47,9 +53,6 @@ type Runtime struct {
 	// Resident, if set, starts an interpreter that stays in the box and forks for each job.
 	Resident []string
 }
-
-// Workspace holds a box between attempts. The first attempt fills it.
-type Workspace struct{ Box *pool.Box }
 
 // Credential is one that an Egress serves, and the variable that gives the job its local base URL.
 type Credential struct{ Name, Variable string }

@@ -18,14 +18,18 @@ const exitCauseTimeout = 5 * time.Second
 
 // Session is one attempt's use of one box. It must be closed.
 type Session struct {
-	pool   *pool.Pool
-	cores  *coreAllocator
-	sink   *mask.Filter
-	box    *pool.Box
+	pool  *pool.Pool
+	cores *coreAllocator
+	sink  *mask.Filter
+	box   *pool.Box
+	// conn takes the commands. It is the box's own, or in a workspace one for this session.
+	conn   *guestconn.Conn
 	limits job.Limits
 	// inWorkspace says that the box outlives the session, and singleUse that it must not serve another job.
 	inWorkspace, singleUse bool
 	resetSent, destroyed   bool
+	// keepsEgress says that the box keeps its network after the session.
+	keepsEgress bool
 }
 
 // Open returns a box with the job's limits and network.
@@ -34,11 +38,9 @@ func (a *Attempt) Open(ctx context.Context) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	var credentials []string
-	for _, c := range a.config.Credentials {
-		credentials = append(credentials, c.Name)
+	if s.keepsEgress = s.inWorkspace && a.config.Workspace.Lasting; a.config.Egress != nil || !s.keepsEgress {
+		s.conn.SetEgress(a.config.Egress, a.config.credentialNames())
 	}
-	s.box.SetEgress(a.config.Egress, credentials)
 	return s, nil
 }
 
@@ -46,18 +48,15 @@ func (a *Attempt) Open(ctx context.Context) (*Session, error) {
 func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) (*Session, error) {
 	c, boxes := a.config, a.runner.pool
 	s := &Session{pool: boxes, cores: a.runner.cores, sink: a.sink, limits: limits, inWorkspace: c.Workspace != nil}
-	if s.inWorkspace && c.Workspace.Box != nil {
-		if s.box = c.Workspace.Box; !s.box.Alive() {
+	if s.inWorkspace && c.Workspace.Box() != nil {
+		if s.box = c.Workspace.Box(); !s.box.Alive() {
 			return nil, ErrWorkspaceLost
 		}
+		s.conn = s.box.Session()
 		return s, nil
 	}
 
-	spec := pool.SpecFor(c.ImageDigest, limits)
-	spec.HostNetwork = forProgram && c.Job.Network.Mode == job.NetworkHost
-	if c.Packages != nil {
-		spec.TreeID, spec.TreeMount = c.Packages.TreeID, c.Packages.Mount
-	}
+	spec := c.BoxSpec(limits, forProgram)
 	fresh := c.Job.Isolation == job.Fresh || s.inWorkspace || boxes.SingleUse()
 	// Closed connections linger in the kernel, so a box that had a network would fail its reset.
 	s.singleUse = fresh || len(c.Job.Secrets) > 0 || spec.HostNetwork || (forProgram && c.Egress != nil)
@@ -69,15 +68,17 @@ func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) 
 	} else if err != nil {
 		return nil, err
 	}
-	if a.opened.Store(true); s.inWorkspace {
-		c.Workspace.Box = s.box
+	a.opened.Store(true)
+	if s.conn = s.box.Conn; s.inWorkspace {
+		c.Workspace.SetBox(s.box)
+		s.conn = s.box.Session()
 	}
 	return s, nil
 }
 
 // Put queues files for the box.
 func (s *Session) Put(ctx context.Context, files []guestconn.File) error {
-	return CancelledOr(ctx, s.box.Put(ctx, files))
+	return CancelledOr(ctx, s.conn.Put(ctx, files))
 }
 
 // CancelledOr explains a failure to fetch content by the end of ctx, if it has ended.
@@ -90,7 +91,7 @@ func CancelledOr(ctx context.Context, err error) error {
 
 // Get calls each for every file in the box that matches the request, and returns those that were left out.
 func (s *Session) Get(request wire.Get, each guestconn.Receiver) ([]job.SkippedFile, error) {
-	return s.box.Get(request, each)
+	return s.conn.Get(request, each)
 }
 
 // Exec runs one program. If last says that only Close will follow, the box's reset is sent along with it.
@@ -100,7 +101,7 @@ func (s *Session) Exec(ctx context.Context, command guestconn.Command, last bool
 	s.resetSent = last && !s.singleUse && !s.inWorkspace
 	command.Exec.Cores, command.Tick, command.ResetAfter = cores, s.reportDenials, s.resetSent
 
-	exit, err := s.box.Run(ctx, command)
+	exit, err := s.conn.Run(ctx, command)
 	if _, notStarted := errors.AsType[guestconn.InputError](err); notStarted {
 		s.resetSent = false
 		return exit, CancelledOr(ctx, err)
@@ -130,6 +131,9 @@ func (s *Session) reportDenials() {
 func (s *Session) explainLoss(ctx context.Context, err error) (wire.Exit, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), exitCauseTimeout)
 	defer cancel()
+	if s.box.Alive() { // Only the session has failed.
+		s.box.Close()
+	}
 	outOfMemory, cause := s.box.ExitCause(ctx)
 	s.pool.Destroy(s.box)
 	if s.destroyed = true; outOfMemory {
@@ -140,9 +144,14 @@ func (s *Session) explainLoss(ctx context.Context, err error) (wire.Exit, error)
 
 // Close returns the box to the pool if it may be used again and its reset succeeds, and otherwise discards it.
 func (s *Session) Close() {
-	s.box.SetEgress(nil, nil)
+	if !s.keepsEgress {
+		s.conn.SetEgress(nil, nil)
+	}
 	switch {
-	case s.inWorkspace || s.destroyed:
+	case s.inWorkspace:
+		s.conn.Close()
+		return
+	case s.destroyed:
 		return
 	case s.singleUse || s.pool.TooOld(s.box):
 		s.pool.Discard(s.box)

@@ -165,7 +165,7 @@ func (s *submission) runProgram(ctx context.Context, t *testRun) (wire.Exit, err
 
 func (s *submission) compare(ctx context.Context, t *testRun) (err error) {
 	checker, _ := s.task.Program.Job.Checker.With(t.test.CheckerArgs)
-	if t.outcome.Message, err = t.difference(ctx, checker, mask.New(nil, nil)); err != nil || t.outcome.Message == "" {
+	if t.outcome.Message, err = t.difference(ctx, checker, new(mask.Set).Masker()); err != nil || t.outcome.Message == "" {
 		return err
 	}
 	t.verdict = job.WrongAnswer

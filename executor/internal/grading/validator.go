@@ -94,7 +94,7 @@ func (g *Grader) buildValidator(ctx context.Context, task Task) (v *validator, e
 	}
 	config.Tenant, config.Lease, config.Secondary = graded.Tenant, graded.Lease, true
 	log := &buildLog{Sink: task.Sink}
-	v = &validator{runner: g.runner, attempt: g.runner.New(config, mask.New(nil, nil), log), args: config.Job.Args, limits: config.Limits, secrets: task.Secrets}
+	v = &validator{runner: g.runner, attempt: g.runner.New(config, new(mask.Set).Masker(), log), args: config.Job.Args, limits: config.Limits, secrets: task.Secrets}
 
 	sources, recipe := v.attempt.Layout(), sha256.New()
 	fmt.Fprintf(recipe, "%q %q %q", config.ImageDigest, sources.Setups, sources.Compile)

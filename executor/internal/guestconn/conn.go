@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -48,8 +49,10 @@ func (r reply) recycle() {
 // Conn is a connection to one guest. Its commands must be given from one goroutine at a time.
 type Conn struct {
 	stream io.ReadWriteCloser
-	out    *wire.Writer
-	tunnel *wire.Tunnel
+	out    *tunnel.Writer
+	// tunnel is nil in a session. box is the connection that carries a session, or else this one.
+	tunnel *tunnel.Tunnel
+	box    *Conn
 	// readyAt is when Hello arrived. The guest's own clock started no later.
 	readyAt time.Time
 	cores   []int
@@ -66,17 +69,21 @@ type Conn struct {
 	egress  Egress
 }
 
+func newConn(stream io.ReadWriteCloser) *Conn {
+	return &Conn{
+		stream: stream, out: tunnel.NewWriter(stream),
+		replies: make(chan reply, 2), readerDone: make(chan struct{}), closed: make(chan struct{}),
+	}
+}
+
 // ErrNoGreeting says that the stream ended, or ctx did, before the guest was ready.
 var ErrNoGreeting = errors.New("the guest did not greet")
 
 // Open takes over a stream, and waits until the guest says that the box is ready. The Conn must be closed
 // even if there is an error.
 func Open(ctx context.Context, stream io.ReadWriteCloser) (*Conn, error) {
-	c := &Conn{
-		stream: stream, out: wire.NewWriter(stream),
-		replies: make(chan reply, 2), readerDone: make(chan struct{}), closed: make(chan struct{}),
-	}
-	c.tunnel = wire.NewTunnel(c.out, c.serveStream)
+	c := newConn(stream)
+	c.box, c.tunnel = c, tunnel.New(c.out, tunnel.Client, c.serveStream)
 	go c.readFrames()
 	defer context.AfterFunc(ctx, func() { c.abort(ctx.Err()) })()
 	hello, err := await[wire.Hello](c, wire.KindHello)
@@ -125,13 +132,18 @@ func (c *Conn) abort(cause error) {
 
 // abortAfter aborts the connection unless the returned timer is stopped in time.
 func (c *Conn) abortAfter(d time.Duration) *time.Timer {
-	return time.AfterFunc(d, func() { c.abort(errNoAnswer) })
+	return time.AfterFunc(d, func() {
+		c.box.abort(errNoAnswer)
+		c.abort(errNoAnswer)
+	})
 }
 
 func (c *Conn) readFrames() {
 	defer close(c.readerDone)
-	defer c.tunnel.Break()
-	in := wire.NewReader(c.stream, wire.MaxReply)
+	if c.tunnel != nil {
+		defer c.tunnel.Break()
+	}
+	in := tunnel.NewReader(c.stream, wire.MaxReply)
 	for {
 		frame, err := in.Next()
 		if err == nil {
@@ -145,7 +157,7 @@ func (c *Conn) readFrames() {
 }
 
 func (c *Conn) route(frame wire.Frame) error {
-	if frame.Kind.Tunnelled() {
+	if frame.Kind.Tunnelled() && c.tunnel != nil {
 		return c.tunnel.Receive(frame)
 	}
 	switch frame.Kind {
@@ -230,9 +242,9 @@ func (c *Conn) addDenial(frame wire.Frame) error {
 // TakeDenials returns the system calls that were denied since the last call. In a workspace they may be
 // those of a process that an earlier job left running.
 func (c *Conn) TakeDenials() (taken []job.SecurityEvent) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	taken, c.denials = c.denials, nil
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	taken, c.box.denials = c.box.denials, nil
 	return taken
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
 // NetConn is a program's end of a network connection.
@@ -22,21 +23,22 @@ type Egress interface {
 
 // SetEgress gives the box a network, with a listener for each named credential. A nil egress takes it away.
 func (c *Conn) SetEgress(egress Egress, credentials []string) {
-	c.mu.Lock()
-	c.egress = egress
-	c.mu.Unlock()
+	c.box.mu.Lock()
+	c.box.egress = egress
+	c.box.mu.Unlock()
 	if egress != nil {
 		c.out.Queue(wire.Encode(wire.KindNetwork, wire.Network{Credentials: credentials}))
 	}
 }
 
 // serveStream handles a stream that the guest has opened: a connection, or the look-up of a name.
-func (c *Conn) serveStream(stream *wire.Stream, request wire.Open) {
+func (c *Conn) serveStream(stream *tunnel.Stream, purpose []byte) {
+	request, err := wire.Decode[wire.Open](wire.Frame{Kind: tunnel.KindOpen, Payload: purpose})
 	c.mu.Lock()
 	egress := c.egress
 	c.mu.Unlock()
 	switch {
-	case egress == nil:
+	case egress == nil || err != nil:
 	case request.Credential != "":
 		egress.Broker(stream, request.Credential)
 	case request.Port != 0:

@@ -1,7 +1,7 @@
 package guestconn
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,21 +22,15 @@ const (
 	getTimeout = 5 * replyTimeout
 )
 
-// Mode says whether a file is executable.
-type Mode int
-
-// The modes. ByContent makes a file executable if it is a script or an ELF program.
-const (
-	Plain Mode = iota
-	Executable
-	ByContent
-)
-
-// File is a regular file for a box. Its path is relative to /sandbox.
+// File is a regular file or a symbolic link for a box. Its path is as that of a wire.File.
 type File struct {
 	Path    string
 	Content Content
-	Mode    Mode
+	// Mode defaults to 644. With ByContent, a script or an ELF program is executable too.
+	Mode      job.FileMode
+	ByContent bool
+	// Link is the target of a link, whose Content is empty.
+	Link string
 }
 
 // Put queues files for the box. If one cannot be stored, or the box is lost, the next program's Run says so.
@@ -75,8 +69,11 @@ func (c *Conn) put(ctx context.Context, f File, buffer []byte) error {
 		}
 		timer := c.abortAfter(replyTimeout)
 		if sent == 0 {
-			program := bytes.HasPrefix(buffer[:n], []byte("#!")) || bytes.HasPrefix(buffer[:n], []byte("\x7fELF"))
-			c.out.Queue(wire.Encode(wire.KindPut, wire.File{Path: f.Path, Size: size, Executable: f.Mode == Executable || f.Mode == ByContent && program}))
+			mode := cmp.Or(f.Mode, 0o644)
+			if f.ByContent && wire.IsProgram(buffer[:n]) {
+				mode |= mode & 0o444 >> 2
+			}
+			c.out.Queue(wire.Encode(wire.KindPut, wire.File{Path: f.Path, Size: size, Mode: uint16(mode), Link: f.Link}))
 		}
 		if n > 0 {
 			c.out.Queue(wire.Frame{Kind: wire.KindData, Payload: buffer[:n]})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -36,7 +37,7 @@ func (echo) Broker(NetConn, string)              {}
 
 func frames(all ...wire.Frame) []byte {
 	var stream bytes.Buffer
-	out := wire.NewWriter(&stream)
+	out := tunnel.NewWriter(&stream)
 	for _, frame := range all {
 		_ = out.Send(frame)
 	}
@@ -51,8 +52,8 @@ func FuzzGuest(f *testing.F) {
 		wire.Encode(wire.KindDone, wire.Done{})))
 	f.Add(frames(exit, wire.Encode(wire.KindFile, wire.File{Path: "../a"}), wire.Frame{Kind: wire.KindData}))
 	f.Add(frames(wire.Frame{Kind: wire.KindStdout, Payload: make([]byte, 17)}))
-	f.Add(frames(wire.Frame{Kind: wire.KindOpen, Payload: append([]byte(stream), wire.Encode(0, wire.Open{Name: "a", Port: 80}).Payload...)}, wire.Frame{Kind: wire.KindFlow, Payload: []byte(stream + "x")},
-		wire.Frame{Kind: wire.KindFlow, Payload: []byte(stream)}, wire.Frame{Kind: wire.KindCredit, Payload: []byte(stream + "\xff\xff\xff\xff")}))
+	f.Add(frames(wire.Frame{Kind: tunnel.KindOpen, Payload: append([]byte(stream), wire.Encode(0, wire.Open{Name: "a", Port: 80}).Payload...)}, wire.Frame{Kind: tunnel.KindFlow, Payload: []byte(stream + "x")},
+		wire.Frame{Kind: tunnel.KindFlow, Payload: []byte(stream)}, wire.Frame{Kind: tunnel.KindCredit, Payload: []byte(stream + "\xff\xff\xff\xff")}))
 	hello := frames(wire.Encode(wire.KindHello, wire.Hello{Version: wire.Version}))
 	f.Fuzz(func(t *testing.T, said []byte) {
 		rest := delayed{bytes.NewReader(said), make(chan struct{})}

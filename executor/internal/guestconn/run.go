@@ -25,6 +25,8 @@ type Command struct {
 	Stdin Content
 	// Pipe, if set, replaces Stdin with what another program writes.
 	Pipe *Pipe
+	// Control, if set, brings further frames for the program.
+	Control *Control
 	// Output must not keep data. It may block, which holds the program back.
 	Output func(stream job.Stream, data []byte)
 	// Lease returns the time by which the program must be dead. It is asked again every leaseInterval.
@@ -102,6 +104,10 @@ func (c *Conn) Run(ctx context.Context, command Command) (wire.Exit, error) {
 		piped = e.Pipe.ready
 	}
 
+	var steering <-chan wire.Frame
+	if e.Control != nil {
+		steering = e.Control.frames
+	}
 	ticker := time.NewTicker(leaseInterval)
 	defer ticker.Stop()
 	for cancelled := ctx.Done(); ; {
@@ -118,6 +124,8 @@ func (c *Conn) Run(ctx context.Context, command Command) (wire.Exit, error) {
 			sendInput()
 		case <-piped:
 			sendInput()
+		case frame := <-steering:
+			c.out.Queue(frame)
 		case <-ticker.C:
 			c.out.Queue(wire.Encode(wire.KindExtend, lease()))
 			e.Tick()

@@ -3,6 +3,7 @@ package layout
 
 import (
 	"cmp"
+	"crypto/rand"
 	"maps"
 	"path"
 	"slices"
@@ -17,8 +18,6 @@ import (
 const (
 	// Reserved starts the names in /sandbox that jobs may not use, and that outputs never match.
 	Reserved = ".sandtrail"
-	// BuildDir is the folder that is carried from compiling to running.
-	BuildDir = Reserved + "/build"
 	// A script longer than maxInline is saved as a file, since the kernel bounds each argument.
 	maxInline = 100 << 10
 )
@@ -36,13 +35,17 @@ func (l Language) IsSource(name string) bool {
 	return extension == path.Ext(l.FileName) || slices.Contains(l.Extensions, extension)
 }
 
-// Layout is a job's files and commands. Paths are relative to /sandbox.
+// Layout is a job's files and commands. Paths are as those of a wire.File.
 type Layout struct {
 	Files        []guestconn.File
 	Setups       [][]string
 	Compile, Run []string
 	Workdir      string
 	Outputs      []string
+	// Private is the folder outside /sandbox that has the code and the build of a job in a workspace, if it needs one.
+	Private string
+	// BuildDir is the folder that is carried from compiling to running.
+	BuildDir string
 }
 
 // New lays out a valid job. imageSetup, if not empty, runs before the job's own setup script. inputs are
@@ -55,7 +58,11 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	maps.Copy(contents, inputs)
 	for _, name := range slices.Sorted(maps.Keys(contents)) {
 		clean, _ := job.CleanPath(name)
-		l.Files = append(l.Files, guestconn.File{Path: clean, Content: contents[name], Mode: guestconn.ByContent})
+		l.Files = append(l.Files, guestconn.File{Path: clean, Content: contents[name], Mode: j.FileModes[name], ByContent: true})
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Links)) {
+		clean, _ := job.CleanPath(name)
+		l.Files = append(l.Files, guestconn.File{Path: clean, Content: guestconn.Text(""), Link: j.Links[name]})
 	}
 	l.Workdir, _ = job.CleanPath(j.Workdir)
 	for _, glob := range j.Outputs {
@@ -64,11 +71,11 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	}
 	for i, script := range []string{imageSetup, j.Setup} {
 		if script != "" {
-			l.Setups = append(l.Setups, l.bash("setup"+strconv.Itoa(i), script))
+			l.Setups = append(l.Setups, l.bash(j, "setup"+strconv.Itoa(i), script))
 		}
 	}
 	if j.Cmd != "" {
-		l.Run = append(l.bash("cmd", j.Cmd), j.Args...)
+		l.Run = append(l.bash(j, "cmd", j.Cmd), j.Args...)
 		return l
 	}
 
@@ -76,7 +83,10 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	inTheWay := func(f guestconn.File) bool { return strings.HasPrefix(f.Path+"/", name+"/") }
 	// The default name must not overwrite a file of the job's, or one that a workspace may hold.
 	if j.FileName == "" && (j.Workspace != "" || slices.ContainsFunc(l.Files, inTheWay)) {
-		name = Reserved + "-" + name
+		name = l.own(j, Reserved+"-"+name)
+	}
+	if language.Compile != nil {
+		l.BuildDir = l.own(j, Reserved+"/build")
 	}
 	var otherSources []string
 	for _, f := range l.Files {
@@ -87,7 +97,7 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	}
 	l.Files = append(l.Files, guestconn.File{Path: name, Content: guestconn.Text(j.Code)})
 
-	paths := strings.NewReplacer("{file}", path.Join(wire.Sandbox, name), "{out}", path.Join(wire.Sandbox, BuildDir))
+	paths := strings.NewReplacer("{file}", absolute(name), "{out}", absolute(l.BuildDir))
 	expand := func(words []string) (expanded []string) {
 		for _, word := range words {
 			switch word {
@@ -106,11 +116,28 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 }
 
 // bash returns the command that runs a script.
-func (l *Layout) bash(name, script string) []string {
+func (l *Layout) bash(j job.Job, name, script string) []string {
 	if len(script) <= maxInline {
 		return []string{"bash", "-c", "--", script, "bash"}
 	}
-	saved := Reserved + "/" + name + ".sh"
+	saved := l.own(j, Reserved+"/"+name+".sh")
 	l.Files = append(l.Files, guestconn.File{Path: saved, Content: guestconn.Text(script)})
-	return []string{"bash", path.Join(wire.Sandbox, saved)}
+	return []string{"bash", absolute(saved)}
+}
+
+// own returns the path of a file of ours, which must not appear among a workspace's.
+func (l *Layout) own(j job.Job, name string) string {
+	if j.Workspace == "" {
+		return name
+	} else if l.Private == "" {
+		l.Private = path.Join(wire.Temporary, Reserved+"-"+strings.ToLower(rand.Text()[:10]))
+	}
+	return path.Join(l.Private, name)
+}
+
+func absolute(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(wire.Sandbox, name)
 }

@@ -49,10 +49,17 @@ type masker struct {
 	spans   []span
 	// covered is how many of the held bytes belong to a match whose stars were already written.
 	covered int
+	// sameLength gives a star for each byte of a secret.
+	sameLength bool
 }
 
 func newMasker(secrets []*secret, found func(name string)) *masker {
 	return &masker{secrets: secrets, found: found, matched: make([]int, len(secrets))}
+}
+
+// extend takes a list that starts with the masker's own secrets.
+func (m *masker) extend(secrets []*secret) {
+	m.secrets, m.matched = secrets, append(m.matched, make([]int, len(secrets)-len(m.secrets))...)
 }
 
 // write appends to out what is safe to pass on.
@@ -94,15 +101,26 @@ func (m *masker) scan(which int, data []byte) {
 func (m *masker) release(out []byte, n int) []byte {
 	slices.SortFunc(m.spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	done, later := m.covered, m.spans[:0]
+	base := len(out)
+	// fill adds stars up to a position.
+	fill := func(end int) {
+		for m.sameLength && len(out) < base+min(end, n) {
+			out = append(out, stars[0])
+		}
+	}
+	fill(done)
 	for _, s := range m.spans {
 		switch {
 		case s.start >= n:
 			later = append(later, span{s.start - n, s.end - n})
 			continue
 		case s.start >= done:
-			out = append(append(out, m.held[done:s.start]...), stars...)
+			if out = append(out, m.held[done:s.start]...); !m.sameLength {
+				out = append(out, stars...)
+			}
 		}
 		done = max(done, s.end)
+		fill(done)
 	}
 	out = append(out, m.held[min(done, n):n]...)
 	m.held, m.spans, m.covered = m.held[:copy(m.held, m.held[n:])], later, max(done-n, 0)

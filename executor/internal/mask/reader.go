@@ -17,6 +17,16 @@ func (s *Secrets) Reader(source io.Reader) io.Reader {
 	return &reader{source: source, masker: s.newMasker()}
 }
 
+// SameLengthReader is Reader that gives a star for each byte of a secret, so that sizes and offsets still hold.
+func (s *Secrets) SameLengthReader(source io.Reader) io.Reader {
+	if s.Empty() {
+		return source
+	}
+	r := &reader{source: source, masker: s.newMasker()}
+	r.masker.sameLength = true
+	return r
+}
+
 type reader struct {
 	source io.Reader
 	masker *masker

@@ -6,37 +6,59 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Secrets is a set of values to mask, and how often each was found. It is safe for concurrent use.
+// Set is values to mask. It can grow while it is in use. The zero value is empty.
+type Set struct {
+	adding sync.Mutex
+	all    atomic.Pointer[[]*secret]
+}
+
+// Add takes secrets by name.
+func (s *Set) Add(given map[string]string) {
+	s.adding.Lock()
+	defer s.adding.Unlock()
+	for name, value := range given {
+		if all := s.list(); value != "" && !slices.ContainsFunc(all, func(known *secret) bool { return string(known.value) == value }) {
+			s.all.Store(new(append(slices.Clip(all), newSecret(name, value))))
+		}
+	}
+}
+
+func (s *Set) list() []*secret {
+	if all := s.all.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+// Masker returns a Secrets of the set, with counts of its own.
+func (s *Set) Masker() *Secrets { return &Secrets{set: s, counts: map[string]int64{}} }
+
+// Secrets masks the values of a Set, and counts how often each was found. It is safe for concurrent use.
 type Secrets struct {
-	all []*secret
+	set *Set
 
 	mu     sync.Mutex
 	counts map[string]int64
 }
 
-// New returns the given secrets, by name, together with those of earlier, which may be nil. Counts start at zero.
-func New(earlier *Secrets, given map[string]string) *Secrets {
-	s := &Secrets{counts: map[string]int64{}}
-	if earlier != nil {
-		s.all = slices.Clip(earlier.all)
+// Empty reports whether there is nothing to mask.
+func (s *Secrets) Empty() bool { return len(s.set.list()) == 0 }
+
+// Longest is the length of the longest value.
+func (s *Secrets) Longest() (length int64) {
+	for _, one := range s.set.list() {
+		length = max(length, int64(len(one.value)))
 	}
-	for name, value := range given {
-		if value != "" && !slices.ContainsFunc(s.all, func(known *secret) bool { return string(known.value) == value }) {
-			s.all = append(s.all, newSecret(name, value))
-		}
-	}
-	return s
+	return length
 }
 
-// Empty reports whether there is nothing to mask.
-func (s *Secrets) Empty() bool { return len(s.all) == 0 }
-
 func (s *Secrets) newMasker() *masker {
-	return newMasker(s.all, func(name string) {
+	return newMasker(s.set.list(), func(name string) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.counts[name]++
@@ -65,6 +87,9 @@ func (s *Secrets) Text(text string) string {
 // Outcome masks the texts of an outcome.
 func (s *Secrets) Outcome(outcome job.Outcome) job.Outcome {
 	outcome.Message = s.Text(outcome.Message)
+	for i, notice := range outcome.Notices {
+		outcome.Notices[i] = s.Text(notice)
+	}
 	for i := range outcome.SkippedFiles {
 		outcome.SkippedFiles[i].Path = s.Text(outcome.SkippedFiles[i].Path)
 	}

@@ -41,6 +41,7 @@ func (f *Filter) Output(phase job.Phase, stream job.Stream, data []byte) {
 	if f.phase = phase; f.streams[stream] == nil {
 		f.streams[stream] = f.secrets.newMasker()
 	}
+	f.streams[stream].extend(f.secrets.set.list())
 	if f.buffer = f.streams[stream].write(f.buffer[:0], data); len(f.buffer) > 0 {
 		f.next.Output(phase, stream, f.buffer)
 	}

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
@@ -20,6 +21,10 @@ type Spec struct {
 	HostNetwork       bool
 	// Resident keeps the boxes that hold an interpreter apart from those that do not.
 	Resident bool
+	// OnDisk keeps /sandbox on a disk of its own.
+	OnDisk bool
+	// Mounts encodes the read-only folders that the job has asked for.
+	Mounts string
 }
 
 // SpecFor returns the spec of a box with no packages and no network.
@@ -39,6 +44,7 @@ type Box struct {
 	*guestconn.Conn
 	Spec     Spec
 	instance Instance
+	removed  sync.Once
 
 	// The pool's mutex guards these.
 	tenant    string

@@ -255,11 +255,13 @@ func (p *Pool) retire(b *Box) { p.tasks.Go(func() { p.Destroy(b) }) }
 // Destroy returns once nothing in the box is alive.
 func (p *Pool) Destroy(b *Box) {
 	b.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
-	defer cancel()
-	if err := b.instance.Remove(ctx); err != nil {
-		p.options.Logger.Warn("a box was not removed", "error", err)
-	}
+	b.removed.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+		defer cancel()
+		if err := b.instance.Remove(ctx); err != nil {
+			p.options.Logger.Warn("a box was not removed", "error", err)
+		}
+	})
 }
 
 // maintain retires the boxes that have died or been idle too long, and replaces the warm ones.

@@ -18,7 +18,7 @@ type Message[M any] interface {
 func Encode[M any, P Message[M]](kind Kind, message M) Frame {
 	c := codec{data: make([]byte, 0, 128)}
 	P(&message).fields(&c)
-	return Frame{kind, c.data}
+	return Frame{Kind: kind, Payload: c.data}
 }
 
 // Decode reads a frame's message. Bytes of a string that are not UTF-8 become U+FFFD.
@@ -37,7 +37,7 @@ type codec struct {
 	decoding, malformed bool
 }
 
-func number[N ~int | ~int64 | ~uint16](c *codec, field *N) {
+func number[N ~int | ~int64 | ~uint16 | ~uint32](c *codec, field *N) {
 	if !c.decoding {
 		c.data = binary.AppendVarint(c.data, int64(*field))
 		return
@@ -65,13 +65,17 @@ func flag(c *codec, field *bool) {
 	*field = value != 0
 }
 
-func text[S ~string](c *codec, field *S) {
-	n := count(c, len(*field))
-	if !c.decoding {
+// exact codes a string of any bytes.
+func exact[S ~string](c *codec, field *S) {
+	if n := count(c, len(*field)); c.decoding {
+		*field, c.data = S(c.data[:n]), c.data[n:]
+	} else {
 		c.data = append(c.data, *field...)
-		return
 	}
-	if *field, c.data = S(c.data[:n]), c.data[n:]; !utf8.ValidString(string(*field)) {
+}
+
+func text[S ~string](c *codec, field *S) {
+	if exact(c, field); c.decoding && !utf8.ValidString(string(*field)) {
 		*field = S([]rune(string(*field)))
 	}
 }
@@ -97,7 +101,8 @@ func (m *Hello) fields(c *codec) {
 func (m *File) fields(c *codec) {
 	text(c, &m.Path)
 	number(c, &m.Size)
-	flag(c, &m.Executable)
+	number(c, &m.Mode)
+	exact(c, &m.Link)
 }
 
 func (m *Lease) fields(c *codec) { number(c, &m.Until) }
@@ -120,7 +125,9 @@ func (m *Exec) fields(c *codec) {
 	number(c, &m.Output)
 	number(c, &m.Processes)
 	number(c, &m.Memory)
-	flag(c, &m.Keep)
+	flag(c, &m.Alone)
+	text(c, &m.Private)
+	m.Terminal.fields(c)
 	number(c, &m.OwnWall)
 	flag(c, &m.Interactive)
 	number(c, &m.Stack)
@@ -143,6 +150,7 @@ func (m *Get) fields(c *codec) {
 	text(c, &m.Except)
 	number(c, &m.Bytes)
 	number(c, &m.Files)
+	flag(c, &m.Links)
 }
 
 func (m *Denied) fields(c *codec) {
@@ -164,3 +172,22 @@ func (m *Open) fields(c *codec) {
 	number(c, &m.Port)
 	text(c, &m.Credential)
 }
+
+func (m *Window) fields(c *codec) {
+	number(c, &m.Rows)
+	number(c, &m.Columns)
+}
+
+func (m *Entry) fields(c *codec) {
+	exact(c, &m.Path)
+	exact(c, &m.Link)
+	number(c, &m.Mode)
+	number(c, &m.Size)
+	number(c, &m.Modified)
+	number(c, &m.Changed)
+	number(c, &m.Inode)
+	flag(c, &m.Shared)
+	flag(c, &m.Recent)
+}
+
+func (m *Seek) fields(c *codec) { number(c, &m.Offset) }

@@ -1,9 +1,16 @@
 package wire
 
-import "time"
+import (
+	"bytes"
+	"strings"
+	"time"
+)
 
 // Sandbox is the job's own folder, and its home.
 const Sandbox = "/sandbox"
+
+// Temporary is the other folder that jobs keep files in.
+const Temporary = "/tmp"
 
 // GuestDir holds the guest program.
 const GuestDir = "/.sandtrail"
@@ -33,11 +40,14 @@ type Hello struct {
 	Cores []int
 }
 
-// File heads the content of a regular file. Its path is relative to Sandbox.
+// File heads the content of a regular file, or is a symbolic link. Its path is relative to Sandbox, or starts with Temporary.
 type File struct {
-	Path       string
-	Size       int64
-	Executable bool
+	Path string
+	Size int64
+	// Mode has the permission bits.
+	Mode uint16
+	// Link is the target of a symbolic link, which has no content.
+	Link string
 }
 
 // Lease is the time after which the guest kills the program, unless it is extended. It counts from
@@ -62,8 +72,13 @@ type Exec struct {
 	Processes int
 	// Memory is the limit where the box has no cgroup to hold it.
 	Memory int64
-	// Keep spares the processes that were there before, and if the program ends by itself, those it leaves.
-	Keep bool
+	// Alone has the processes that a program of a session leaves killed when it ends, as they always are outside one.
+	Alone bool
+	// Private, if set, is a folder under Temporary that holds the code of a program of a session. It gets a link to
+	// each entry of Sandbox, so that the code finds them beside itself, and what the program adds to it is moved there.
+	Private string
+	// Terminal, if it has a size, gives a program of a session a terminal in place of pipes.
+	Terminal Window
 	// OwnWall, if set, is a second limit on time by the clock, which leaves out what is not the program's doing.
 	OwnWall time.Duration
 	// Interactive has output sent at once, and the wait for an answer left out of OwnWall. An empty Stdout frame
@@ -110,6 +125,8 @@ type Get struct {
 	Except string
 	Bytes  int64
 	Files  int
+	// Links has symbolic links sent, and not skipped.
+	Links bool
 }
 
 // Skipped names a match that Get left out.
@@ -120,4 +137,20 @@ type Skipped struct {
 // Done answers Get and Reset. A box whose Reset has a Fault must not be used again.
 type Done struct {
 	Fault string
+}
+
+// IsProgram reports whether content starts as a script or an ELF program does.
+func IsProgram(start []byte) bool {
+	return bytes.HasPrefix(start, []byte("#!")) || bytes.HasPrefix(start, []byte("\x7fELF"))
+}
+
+// CertificatesFile is where a box has the host's certificates, if the operator gives them to jobs.
+const CertificatesFile = GuestDir + "/certificates.pem"
+
+// CertificateEnv returns the variables by which common programs trust the certificates in a file.
+func CertificateEnv(file string) (env []string) {
+	for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS DENO_CERT") {
+		env = append(env, name+"="+file)
+	}
+	return env
 }

@@ -12,3 +12,11 @@ type Network struct {
 func CredentialAddress(n int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 1, byte(n + 1)}), 61080)
 }
+
+// Open is what a stream of the guest's is for. With no Port and no Credential it looks Name up: the worker answers with
+// the ports that are allowed, each a big-endian uint16.
+type Open struct {
+	Name       string
+	Port       uint16
+	Credential string
+}

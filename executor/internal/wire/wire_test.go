@@ -4,13 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
-	"io"
 	"math"
 	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"pgregory.net/rapid"
 
@@ -33,7 +30,7 @@ func checkMessage[M any, P Message[M]](adjust ...func(*M)) func(*testing.T) {
 			change(&sent)
 		}
 		payload := Encode[M, P](KindData, sent).Payload
-		decode := func(payload []byte) (M, error) { return Decode[M, P](Frame{KindData, payload}) }
+		decode := func(payload []byte) (M, error) { return Decode[M, P](Frame{Kind: KindData, Payload: payload}) }
 		if got, err := decode(payload); err != nil || describe(got) != describe(sent) {
 			t.Fatalf("got %s, %v", describe(got), err)
 		}
@@ -64,7 +61,8 @@ func TestMessagesArriveWholeOrNotAtAll(t *testing.T) {
 		"Hello": checkMessage(func(m *Hello) { m.Version = Version }),
 		"File":  checkMessage[File](), "Lease": checkMessage[Lease](), "Exec": checkMessage[Exec](), "Exit": checkMessage[Exit](),
 		"Get": checkMessage[Get](), "Denied": checkMessage[Denied](), "Skipped": checkMessage[Skipped](), "Done": checkMessage[Done](),
-		"Network": checkMessage[Network](), "Open": checkMessage[Open](),
+		"Network": checkMessage[Network](), "Open": checkMessage[Open](), "Window": checkMessage[Window](),
+		"Entry": checkMessage[Entry](), "Seek": checkMessage[Seek](),
 	} {
 		t.Run(name, check)
 	}
@@ -103,66 +101,5 @@ func TestTextArrivesAsUTF8(t *testing.T) {
 func TestAGreetingOfAnotherVersionShowsItsVersion(t *testing.T) {
 	if got, err := Decode[Hello](varints(Version+1, -7, 99)); err != nil || got.Version != Version+1 {
 		t.Errorf("got %+v, %v", got, err)
-	}
-}
-
-func TestAStreamYieldsItsWholeFramesAndSaysIfItWasCut(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var stream bytes.Buffer
-		sent, out, ends := rapid.SliceOfN(rapid.Make[Frame](), 0, 5).Draw(t, "frames"), NewWriter(&stream), []int{0}
-		for _, frame := range sent {
-			_ = out.Send(frame)
-			ends = append(ends, stream.Len())
-		}
-		for size := range stream.Len() + 1 {
-			in := NewReader(iotest.OneByteReader(bytes.NewReader(stream.Bytes()[:size])), MaxData)
-			whole, wantErr := 0, io.ErrUnexpectedEOF
-			for ; whole < len(sent) && ends[whole+1] <= size; whole++ {
-				if got, err := in.Next(); err != nil || got.Kind != sent[whole].Kind || !bytes.Equal(got.Payload, sent[whole].Payload) {
-					t.Fatalf("frame %d of %d bytes: got %v, %v", whole, size, got, err)
-				}
-			}
-			if ends[whole] == size {
-				wantErr = io.EOF
-			}
-			if _, err := in.Next(); !errors.Is(err, wantErr) {
-				t.Fatalf("after %d bytes: got %v, want %v", size, err, wantErr)
-			}
-		}
-	})
-}
-
-func TestAnOversizedFrameIsRefusedByItsHeader(t *testing.T) {
-	for size, fits := range map[uint32]bool{MaxData: true, MaxData + 1: false, math.MaxUint32: false} {
-		header := binary.BigEndian.AppendUint32([]byte{byte(KindData)}, size)
-		payload := bytes.NewReader(make([]byte, MaxData+1))
-		frame, err := NewReader(io.MultiReader(bytes.NewReader(header), payload), MaxData).Next()
-		if fits && (err != nil || len(frame.Payload) != MaxData) || !fits && (err == nil || payload.Len() <= MaxData) {
-			t.Errorf("%d bytes: got %v, with %d unread", size, err, payload.Len())
-		}
-	}
-}
-
-func TestATunnelRefusesFramesThatBreakItsProtocol(t *testing.T) {
-	frame := func(kind Kind, id uint32, rest []byte) Frame {
-		return Frame{kind, append(binary.BigEndian.AppendUint32(nil, id), rest...)}
-	}
-	open := frame(KindOpen, 1, Encode(KindOpen, Open{Name: "a", Port: 80}).Payload)
-	for name, frames := range map[string][]Frame{
-		"no stream's number":    {{KindFlow, []byte{0}}},
-		"a malformed request":   {frame(KindOpen, 1, []byte{9})},
-		"a number in use":       {open, open},
-		"data past the window":  {open, frame(KindFlow, 1, make([]byte, window)), frame(KindFlow, 1, []byte{0})},
-		"data after the end":    {open, frame(KindFlow, 1, nil), frame(KindFlow, 1, []byte{0})},
-		"data with a look-up":   {frame(KindOpen, 1, Encode(KindOpen, Open{Name: "a"}).Payload), frame(KindFlow, 1, []byte{0})},
-		"credit for no data":    {open, frame(KindCredit, 1, []byte{0, 0, 0, 1})},
-		"credit of a bad width": {open, frame(KindCredit, 1, []byte{0})},
-	} {
-		tunnel := NewTunnel(NewWriter(io.Discard), func(*Stream, Open) { <-t.Context().Done() })
-		for i, f := range frames {
-			if err := tunnel.Receive(f); (err != nil) != (i == len(frames)-1) {
-				t.Errorf("%s: frame %d gave %v", name, i, err)
-			}
-		}
 	}
 }

@@ -37,6 +37,8 @@ const (
 	Purged    Kind = "purged"
 	Exported  Kind = "exported"
 	Restarted Kind = "restarted"
+	// Workspace is a direct call on the workspace in which the job was the latest to start.
+	Workspace Kind = "workspace"
 )
 
 // byOperator reports whether this kind of event records an operator's action. Its actor and reason are kept even after
@@ -68,6 +70,8 @@ type event struct {
 	Limits      value `json:"limits"`
 
 	Type value `json:"type"`
+	// Workspace is set on the events that may follow a job's end, since they concern what it left in a workspace.
+	Workspace value `json:"workspace"`
 
 	Status   value `json:"status"`
 	ExitCode value `json:"exit_code"`

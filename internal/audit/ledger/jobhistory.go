@@ -35,6 +35,12 @@ var noEvent = new(event)
 func (h *jobHistory) add(e *event) error {
 	h.events = append(h.events, e)
 	possible := h.submitted != nil && !h.purged && (h.final == nil || e.Kind.byOperator())
+	if e.Workspace.set && (e.Kind == Workspace || e.Kind == Network || e.Kind == Security) {
+		if len(h.attempts) == 0 || h.contentRemoved() {
+			return fmt.Errorf("its %s event cannot follow the events before it", e.Kind)
+		}
+		return nil
+	}
 	switch e.Kind {
 	case Submitted:
 		possible, h.submitted = len(h.events) == 1, cmp.Or(h.submitted, e)

@@ -156,3 +156,14 @@ func (l List) Ports(name string) (ports []uint16) {
 	slices.Sort(ports)
 	return slices.Compact(ports)
 }
+
+// Exceeds returns the first entry of an allow list that allows something which another does not.
+func (l List) Exceeds(other List) (entry string, found bool) {
+	for _, r := range l.rules {
+		// A suffix starts with its dot, so only a suffix of its own covers it.
+		if slices.ContainsFunc(r.ports, func(port uint16) bool { return !slices.Contains(other.Ports(r.name), port) }) {
+			return r.text, true
+		}
+	}
+	return "", false
+}

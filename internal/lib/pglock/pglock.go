@@ -24,6 +24,8 @@ const (
 	CapChange Class = 1398030343
 	// Unrunnable, with the key 0, lets one worker at a time reject the jobs that none can run.
 	Unrunnable Class = 1398030344
+	// Snapshots, by tenant, orders the adding and deleting of snapshots, which share packs.
+	Snapshots Class = 1398030345
 )
 
 // The one-key locks.

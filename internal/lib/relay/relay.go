@@ -1,4 +1,4 @@
-// Package relay joins two connections, for the guest and for netguard.
+// Package relay joins two connections.
 package relay
 
 import "io"

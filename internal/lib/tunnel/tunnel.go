@@ -1,4 +1,4 @@
-package wire
+package tunnel
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// MaxStreams is how many streams a guest may have open.
+	// MaxStreams is how many streams an end may have open. The other end breaks off at four times as many.
 	MaxStreams = 1024
 	// window is how many bytes of a stream may be unread.
 	window = 512 << 10
@@ -19,43 +19,55 @@ const (
 )
 
 var (
-	errReset  = errors.New("the connection was reset")
+	// ErrReset says that a stream was cut off, at either end or between them.
+	ErrReset  = errors.New("the connection was reset")
 	errTunnel = errors.New("the tunnel's protocol was broken")
 )
-
-// Open is what a stream is for. With no Port and no Credential it looks Name up: the worker answers with
-// the ports that are allowed, each a big-endian uint16.
-type Open struct {
-	Name       string
-	Port       uint16
-	Credential string
-}
 
 // Tunnel carries streams beside the other frames. Each has its own window, so that a slow one holds up
 // nothing else, and can be half closed or reset, as a TCP connection can.
 type Tunnel struct {
 	out   *Writer
-	serve func(*Stream, Open)
+	serve func(*Stream, []byte)
 
 	mu      sync.Mutex
 	streams map[uint32]*Stream
 	last    uint32
 	serving int
+	broken  bool
 }
 
-// NewTunnel calls serve, in a goroutine of its own, for each stream that the other end opens. The guest passes nil.
-func NewTunnel(out *Writer, serve func(*Stream, Open)) *Tunnel {
-	return &Tunnel{out: out, serve: serve, streams: map[uint32]*Stream{}}
+// End tells a connection's two ends apart, so that they never give their streams the same number.
+type End uint32
+
+// The ends.
+const (
+	Client End = iota
+	Server
+)
+
+// New calls serve, in a goroutine of its own, for each stream that the other end opens, and then closes the stream.
+// With a nil serve, the other end may open none.
+func New(out *Writer, end End, serve func(s *Stream, purpose []byte)) *Tunnel {
+	return &Tunnel{out: out, serve: serve, streams: map[uint32]*Stream{}, last: uint32(end)}
 }
 
-// Open starts a stream, which must be closed.
-func (t *Tunnel) Open(request Open) *Stream {
+// Open starts a stream, which must be closed. If the connection is broken, so is the stream.
+func (t *Tunnel) Open(purpose []byte) *Stream {
 	t.mu.Lock()
-	t.last++
+	t.last += 2
 	s := t.add(t.last)
+	s.reset = t.broken
 	t.mu.Unlock()
-	_ = s.send(KindOpen, Encode(KindOpen, request).Payload) // A broken stream ends the guest.
+	_ = s.send(KindOpen, purpose) // Whoever reads the connection finds out, and calls Break.
 	return s
+}
+
+// Streams counts those that are open.
+func (t *Tunnel) Streams() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.streams)
 }
 
 func (t *Tunnel) add(id uint32) *Stream {
@@ -79,17 +91,14 @@ func (t *Tunnel) Receive(frame Frame) error {
 		}
 		return s.receive(frame.Kind, rest)
 	}
-	// The guest forgets a stream a moment before its server here has returned.
-	request, err := Decode[Open](Frame{KindOpen, rest})
-	if s != nil || t.serve == nil || t.serving >= 4*MaxStreams || err != nil {
+	// The other end forgets a stream a moment before its server here has returned.
+	if s != nil || t.serve == nil || t.serving >= 4*MaxStreams || id%2 == t.last%2 {
 		return errTunnel
 	}
-	if s = t.add(id); request.Port == 0 && request.Credential == "" {
-		s.room = 0
-	}
+	s, purpose := t.add(id), bytes.Clone(rest)
 	t.serving++
 	go func() {
-		t.serve(s, request)
+		t.serve(s, purpose)
 		_ = s.Close()
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -102,6 +111,7 @@ func (t *Tunnel) Receive(frame Frame) error {
 func (t *Tunnel) Break() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.broken = true
 	for s := range maps.Values(t.streams) {
 		_ = s.receive(KindAbort, nil)
 	}
@@ -153,7 +163,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 	}
 	n, err := s.unread.Read(p)
 	if errors.Is(err, io.EOF) && (s.closed || !s.gotEnd) {
-		err = errReset
+		err = ErrReset
 	}
 	told := 0
 	if s.owed += n; s.owed >= window/2 {
@@ -176,7 +186,7 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 		s.credit -= n
 		s.mu.Unlock()
 		if over {
-			return written, errReset
+			return written, ErrReset
 		}
 		if err := s.send(KindFlow, p[written:written+n]); err != nil {
 			return written, err
@@ -196,6 +206,12 @@ func (s *Stream) CloseWrite() error {
 		return net.ErrClosed
 	}
 	return s.send(KindFlow, nil)
+}
+
+// Reset cuts the stream off. Unlike Close, it lets what has arrived be read.
+func (s *Stream) Reset() error {
+	_ = s.receive(KindAbort, nil)
+	return s.send(KindAbort, nil)
 }
 
 // Close resets the stream, unless both directions have ended.

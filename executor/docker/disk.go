@@ -1,0 +1,59 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
+)
+
+// attachDisk makes a disk for a box, and returns its mount. The disk goes once release has been called and no box has
+// it mounted.
+//
+// The engine may be on another host, and this process need not be root. So the guest program attaches the loop device,
+// in a container of its own that may use loop devices and do nothing else.
+func (b *Backend) attachDisk(ctx context.Context, spec executor.BoxSpec) (disk mount.Mount, release func(), err error) {
+	image, err := loopdisk.NewFile("")
+	if err != nil {
+		return disk, nil, err
+	}
+	defer image.Close()
+	if err := loopdisk.Format(ctx, image, int64(spec.Disk), executor.MaxFilesOn(spec.Disk)); err != nil {
+		return disk, nil, err
+	}
+	helper, err := b.startContainer(ctx, spec.ImageDigest, &container.HostConfig{
+		AutoRemove: true, NetworkMode: "none", ReadonlyRootfs: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
+		CapDrop: []string{"ALL"}, CapAdd: []string{"MKNOD"}, SecurityOpt: []string{"no-new-privileges"},
+		Resources: container.Resources{DeviceCgroupRules: []string{"b 7:* rwm", "c 10:237 rwm"}},
+		Mounts: []mount.Mount{
+			b.volume(b.guestVolume(), wire.GuestDir, true),
+			{Type: mount.TypeVolume, Target: loopdisk.ServeDir, VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: b.labels()}},
+		},
+	}, loopdisk.ServeArgument)
+	if err != nil {
+		return disk, nil, err
+	}
+	// The end of its input ends it, and the engine then removes it.
+	release = func() {
+		_ = helper.Close()
+		b.held.Delete(helper.id)
+	}
+	stop := context.AfterFunc(ctx, release)
+	number, err := loopdisk.Send(helper, image)
+	if stop(); err != nil {
+		release()
+		return disk, nil, fmt.Errorf("%w %s", err, bytes.TrimSpace(helper.stderr))
+	}
+	return mount.Mount{Type: mount.TypeVolume, Target: wire.Sandbox, VolumeOptions: &mount.VolumeOptions{
+		NoCopy: true, Labels: b.labels(),
+		DriverConfig: &mount.Driver{Name: "local", Options: map[string]string{
+			"type": "ext4", "device": loopdisk.Path(number), "o": "nosuid,nodev,noatime," + loopdisk.MountOptions,
+		}},
+	}}, release, nil
+}

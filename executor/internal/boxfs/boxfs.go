@@ -1,0 +1,144 @@
+// Package boxfs is the guest's access to a box's files: direct calls, and the reading and restoring of snapshots.
+//
+// The guest has more rights than a job, so it reaches nothing outside the two folders that jobs keep files in,
+// whatever links a job has made or makes meanwhile.
+package boxfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tartree"
+	"github.com/sandtrail/sandtrail/internal/lib/wscall"
+)
+
+// maxLinkHops is the kernel's own limit.
+const maxLinkHops = 40
+
+// FS is safe for concurrent use.
+type FS struct {
+	Sandbox, Temporary *os.Root
+	// owner is the job's user and group, who get all that is made.
+	owner int
+}
+
+// Open opens the box's folders.
+func Open(owner int) (f *FS, err error) {
+	f = &FS{owner: owner}
+	if f.Sandbox, err = os.OpenRoot(wire.Sandbox); err == nil {
+		f.Temporary, err = os.OpenRoot(wire.Temporary)
+	}
+	return f, err
+}
+
+// Place is a path within one of the folders.
+type Place struct {
+	*os.Root
+	Path string
+}
+
+// At returns the place of a clean path that is relative to the sandbox, or starts with one of the folders.
+func (f *FS) At(name string) Place {
+	for _, root := range []*os.Root{f.Temporary, f.Sandbox} {
+		if rest, inside := strings.CutPrefix(name+"/", root.Name()+"/"); inside {
+			return Place{root, path.Clean(rest)}
+		}
+	}
+	return Place{f.Sandbox, name}
+}
+
+// resolve is At for a path with links in it, absolute ones too. With follow it also resolves the last element.
+func (f *FS) resolve(name string, follow bool) (Place, error) {
+	hops := 0
+	var walk func(name string, follow bool) string
+	walk = func(name string, follow bool) string {
+		if name == "/" {
+			return name
+		}
+		dir := walk(path.Dir(name), true)
+		name = path.Join(dir, path.Base(name))
+		target, err := os.Readlink(name)
+		if err != nil || !follow {
+			return name
+		} else if hops++; hops > maxLinkHops {
+			return name
+		}
+		return walk(from(dir, target), true)
+	}
+	at := f.At(walk(from(wire.Sandbox, name), follow))
+	if hops > maxLinkHops {
+		return at, unix.ELOOP
+	} else if path.IsAbs(at.Path) {
+		return at, wscall.Errorf(wscall.BadPath, "%s leads outside %s and %s", name, wire.Sandbox, wire.Temporary)
+	}
+	return at, nil
+}
+
+func from(dir, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(dir, name)
+}
+
+func (f *FS) unpacker(root *os.Root) tartree.Unpacker {
+	return tartree.Unpacker{Root: root, Created: func(name string) error { return root.Lchown(name, f.owner, f.owner) }}
+}
+
+// MakeFolder makes a folder for the job's user, and those above it, unless something has its name already.
+func (f *FS) MakeFolder(at Place) error { return f.unpacker(at.Root).MakeFolder(at.Path) }
+
+// MakeParent is MakeFolder for the folder that holds a place.
+func (f *FS) MakeParent(at Place) error { return f.MakeFolder(Place{at.Root, path.Dir(at.Path)}) }
+
+// openFile opens a regular file. Without O_NONBLOCK, a pipe in its place would block.
+func openFile(at Place, flags int) (*os.File, fs.FileInfo, error) {
+	file, err := at.OpenFile(at.Path, flags|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := file.Stat()
+	if err == nil && info.IsDir() {
+		err = unix.EISDIR
+	} else if err == nil && !info.Mode().IsRegular() {
+		err = errNotRegular
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+var errNotRegular = errors.New("it is not a regular file")
+
+// Explain puts the failure of a call on a path in words for its user.
+func Explain(name string, err error) *wscall.Error {
+	if known, ok := errors.AsType[*wscall.Error](err); ok || err == nil {
+		return known
+	}
+	errno, _ := errors.AsType[unix.Errno](err)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return wscall.Errorf(wscall.NoFile, "%s: no such file or folder", name)
+	case errno == unix.ENOSPC || errno == unix.EFBIG:
+		return wscall.Errorf(wscall.DiskFull, "%s does not fit: the workspace's disk is full, or has as many files as it may", name)
+	case errno == unix.EISDIR:
+		return wscall.Errorf(wscall.NoFile, "%s is a folder, not a file", name)
+	case errno == unix.ENOTDIR:
+		return wscall.Errorf(wscall.NoFile, "%s: a file is where a folder should be", name)
+	case errno == unix.ENOTEMPTY:
+		return wscall.Errorf(wscall.Failed, "%s: the folder is not empty", name)
+	case errors.Is(err, tartree.ErrBadArchive):
+		return wscall.Errorf(wscall.BadArchive, "%v", err)
+	case errno != 0:
+		err = errno // The rest names system calls.
+	}
+	return wscall.Errorf(wscall.Failed, "%s: %v", name, err)
+}

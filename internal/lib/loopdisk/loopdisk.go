@@ -1,0 +1,91 @@
+//go:build linux
+
+// Package loopdisk makes file systems of a fixed size, each in a sparse file behind a loop device. The file has no
+// name, and the device frees itself with its last user, so no crash leaves either behind.
+package loopdisk
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// MountOptions keep the kernel from filling the sparse file, and return freed blocks to the host. The disk does not
+// outlive its box, so it needs no write barriers.
+const MountOptions = "noinit_itable,discard,nobarrier"
+
+const (
+	blockSize = 4096
+	inodeSize = 256
+)
+
+// NewFile returns an empty file in dir that has no name.
+func NewFile(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, "sandtrail-disk-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}
+
+// Format makes an ext4 file system in an empty file, with room for about so many bytes and files.
+func Format(ctx context.Context, file *os.File, size, files int64) error {
+	program, err := exec.LookPath("mke2fs")
+	if err != nil {
+		program = "/sbin/mke2fs" // Only root has it on its PATH.
+	}
+	const reservedInodes, fixedOverhead = 16, 24 * blockSize
+	files += reservedInodes
+	if err := file.Truncate(size + files*inodeSize + size/1024 + fixedOverhead); err != nil {
+		return err
+	}
+	command := exec.CommandContext(ctx, program, "-q", "-F", "-t", "ext4", "-m", "0", "-b", strconv.Itoa(blockSize), "-I", strconv.Itoa(inodeSize),
+		"-N", strconv.FormatInt(files, 10), "-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0",
+		"/proc/self/fd/3")
+	command.ExtraFiles = []*os.File{file}
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("run mke2fs, of the package e2fsprogs: %w %s", err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// Attach returns a loop device of the file, and its number. The device goes once it is closed and not mounted.
+func Attach(file *os.File) (device *os.File, number int, err error) {
+	control, err := openDevice("/dev/loop-control", unix.S_IFCHR, unix.Mkdev(10, 237))
+	if err != nil {
+		return nil, 0, err
+	}
+	defer control.Close()
+	// Direct I/O keeps the host from caching each block a second time.
+	config := unix.LoopConfig{Fd: uint32(file.Fd()), Size: blockSize, Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_DIRECT_IO}}
+	for range 100 {
+		if number, err = unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE); err != nil {
+			break
+		}
+		if device, err = openDevice(Path(number), unix.S_IFBLK, unix.Mkdev(7, uint32(number))); err != nil {
+			break
+		}
+		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
+			return device, number, nil
+		}
+		if _ = device.Close(); !errors.Is(err, unix.EBUSY) { // Another process took it first.
+			break
+		}
+	}
+	return nil, 0, fmt.Errorf("attach a loop device: %w", err)
+}
+
+// Path is where the host has a loop device.
+func Path(number int) string { return "/dev/loop" + strconv.Itoa(number) }
+
+// openDevice makes the device's node if it is missing, as it is in a container.
+func openDevice(path string, kind uint32, number uint64) (*os.File, error) {
+	_ = unix.Mknod(path, kind|0o600, int(number)) // Opening reports what matters.
+	return os.OpenFile(path, os.O_RDWR, 0)
+}
