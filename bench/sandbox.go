@@ -12,7 +12,7 @@ import (
 
 func init() {
 	scenarios = append(scenarios,
-		scenario{"files", withStack(largeFile)}, scenario{"masking", masking}, scenario{"workspace", withStack(workspace)})
+		scenario{"files", withStack(largeFile)}, scenario{"masking", masking})
 }
 
 func largeFile(ctx context.Context, s *stack) error {
@@ -43,24 +43,5 @@ func masking(ctx context.Context) error {
 		return errors.Join(err, fmt.Errorf("no rate in %q", text))
 	}
 	report("masking four secrets in text", "%s", rate)
-	return nil
-}
-
-// workspace compares a pooled job with one in a workspace. It alternates them, so that changes in the machine's load
-// affect both alike.
-func workspace(ctx context.Context, s *stack) error {
-	kept := bashTrue
-	kept.job.Workspace = "bench"
-	var times [2][]time.Duration
-	for range 300 {
-		for i, p := range []program{bashTrue, kept} {
-			took, err := s.timer(ctx, p, 1, 1)
-			if err != nil {
-				return err
-			}
-			times[i] = append(times[i], took)
-		}
-	}
-	report("one job: pooled, in a workspace", "%.2f ms, %.2f ms", milliseconds(median(times[0])), milliseconds(median(times[1])))
 	return nil
 }

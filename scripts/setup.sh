@@ -22,6 +22,7 @@ basic || have gcc || missing+=(gcc libc6-dev) # The race detector needs cgo.
 engine_answers || have dockerd || missing+=(docker.io)
 # Debian 13 has the client in a package of its own.
 have docker || ! grep -qE '^VERSION_CODENAME=(trixie|forky|sid)' /etc/os-release || missing+=(docker-cli)
+have mke2fs || [ -x /sbin/mke2fs ] || missing+=(e2fsprogs) # It makes the disks of workspaces.
 # These make the base image where no image registry can be reached.
 have mmdebstrap || missing+=(mmdebstrap)
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)

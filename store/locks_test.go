@@ -18,7 +18,8 @@ func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 		pglock.RunningCap: {"choose", "set_extra_slots", "start_jobs"},
 		pglock.CapChange:  {"choose", "set_extra_slots", "set_tenant", "start_jobs", "unset_tenant"},
 		pglock.Unrunnable: {"reject_unrunnable"},
-		pglock.Workspace:  {"close_workspace", "offer_in_workspace"},
+		pglock.Workspace:  {"close_workspace", "offer_in_workspace", "start_in_workspace"},
+		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "forget_workspaces", "keep_snapshot"},
 	}
 	got := testenv.Query[map[pglock.Class][]string](t, testenv.Store(t, testenv.Database(t)), `
 		SELECT json_object_agg(class, functions) FROM (

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -96,7 +95,9 @@ var errProcessEnded = errors.New("the process has ended")
 
 // send records an input before the process can act on it.
 func (p *processInput) send(ctx context.Context, input job.Input) error {
-	if err := cmp.Or(input.Validate(), p.record(input)); err != nil {
+	if err := input.Validate(); err != nil {
+		return err
+	} else if err := p.record(input); err != nil {
 		return err
 	}
 	return p.control.Send(ctx, input)

@@ -134,7 +134,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	background.Wait()
 	w.processes.Wait()
 	w.executor.Close()
-	leaving, cancel := context.WithTimeout(records, shutdownGrace)
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(records), shutdownGrace)
 	defer cancel()
 	changes, leaveErr := w.Store.Leave(leaving, w.ID)
 	if leaveErr != nil {

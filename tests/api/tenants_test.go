@@ -40,7 +40,7 @@ func TestEveryRouteNeedsAKeyAndItsScopes(t *testing.T) {
 	}
 	var unscoped []string
 	for _, op := range r.caller().operations() {
-		line := strings.NewReplacer("{", "", "}", "").Replace(op.line)
+		line := strings.NewReplacer("{port}", "80", "{", "", "}", "").Replace(op.line)
 		nobody.do(line, "").is(401)
 		for _, scope := range op.Security[0].Key {
 			lacking[scope].do(line, "").is(403, string(scope))
@@ -81,6 +81,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	r.AwaitOutput(batch.Jobs[2])
 	token := decode[judged](t, owner.do("POST /judge0/submissions?wait=true", `{"language_id": 46, "source_code": "echo canary"}`).is(201).body).Token
 	secret := decode[struct{ Secret string }](t, owner.do("GET /v1/webhooks/secret", "").is(200).body).Secret
+	snapshot := decode[job.Snapshot](t, owner.do("POST /v1/workspaces/canary/snapshots", "").is(201).body).ID.String()
 	// This one waits behind its tenant's cap.
 	r.exec("SELECT sandtrail.set_tenant($1, 1, NULL)", owner.tenant)
 	owner.submit(owner.endless("echo canary"))
@@ -88,12 +89,14 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	// A probe is a query, a space and a body. The routes of the first list tell of no job, or only of a new one.
 	probes := map[string][]string{}
 	for id := range strings.FieldsSeq(`get-key get-openapi get-fleet get-history get-metrics get-ledger get-webhook-secret judge0-about
-		judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses judge0-submit judge0-submit-batch`) {
+		judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses judge0-submit judge0-submit-batch list-snapshots`) {
 		probes[id] = nil
 	}
 	for id := range strings.FieldsSeq(`get-result cancel-job follow-job get-output list-files get-file get-code get-batch follow-batch
 		get-batch-results list-batch cancel-batch list-workspaces close-workspace list-workspace-files get-workspace-file get-webhook
-		get-timeline list-connections get-receipt judge0-get`) {
+		get-timeline list-connections get-receipt judge0-get pause-workspace list-workspace-jobs create-snapshot delete-snapshot
+		remove-workspace-file stat-workspace-file list-workspace-folder make-workspace-folder get-workspace-archive put-workspace-archive
+		watch-workspace-folder connect-to-port attach-to-process revoke-previews`) {
 		probes[id] = []string{""}
 	}
 	filters := []string{` {"ids": ["{job}"]}`, ` {"batch": "{batch}"}`, ` {"key": "{name}"}`, ` {"labels": {"canary": "{name}"}}`}
@@ -101,6 +104,9 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	probes["cancel-jobs"], probes["find-jobs"], probes["get-results"] = filters, filters, filters[:1]
 	probes["search"], probes["list-security-events"], probes["list-jobs"] = searches, searches, []string{"", "?batch={batch}", "?key={name}"}
 	probes["judge0-get-batch"] = []string{"?tokens={token}"}
+	probes["move-workspace-file"], probes["create-preview"] = []string{"?path=canary&to=moved"}, []string{` {"port": 80}`}
+	probes["fork-workspace"], probes["send-input"] = []string{` {"name": "fork"}`}, []string{` {"signal": "SIGKILL"}`}
+	probes["create-workspace"] = nil
 	probes["submit"], probes["submit-batch"], probes["put-workspace-file"] = nil, nil, nil // These follow the walk.
 	probes["upload-contents"], probes["find-missing-contents"] = nil, nil
 
@@ -110,10 +116,14 @@ func tenantsAreApart(t *testing.T, r *rig) {
 			t.Errorf("%s has no probe", op.line)
 		}
 		subject := map[bool]string{true: "{batch}", false: "{job}"}[strings.Contains(op.line, "/batches/")]
-		template := strings.NewReplacer("{id}", subject, "{path}", canary).Replace(op.line)
+		if strings.Contains(op.line, "/snapshots/") {
+			subject = "{snapshot}"
+		}
+		template := strings.NewReplacer("{id}", subject, "{path}", canary, "{port}", "80").Replace(op.line)
 		for _, id := range []string{ended, running} {
-			theirs := []string{"{job}", id, "{batch}", batch.ID.String(), "{token}", token, "{name}", canary, "{tenant}", owner.tenant}
-			absent := []string{"{job}", job.NewID().String(), "{batch}", job.NewID().String(), "{token}", job.NewID().String(), "{name}", "absent", "{tenant}", "nobody"}
+			theirs := []string{"{job}", id, "{batch}", batch.ID.String(), "{token}", token, "{name}", canary, "{tenant}", owner.tenant, "{snapshot}", snapshot}
+			absent := []string{"{job}", job.NewID().String(), "{batch}", job.NewID().String(), "{token}", job.NewID().String(), "{name}", "absent", "{tenant}", "nobody",
+				"{snapshot}", job.NewID().String()}
 			ask := func(probe string, words []string) reply {
 				query, body, _ := strings.Cut(probe, " ")
 				fill := strings.NewReplacer(words...)
@@ -130,7 +140,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 			}
 			if asks == nil && strings.HasPrefix(op.line, "GET") {
 				body := stranger.do(strings.Replace(op.line, "{id}", "71", 1), "").is(200).body
-				if slices.ContainsFunc([]string{canary, owner.tenant, id, secret}, func(word string) bool { return strings.Contains(body, word) }) {
+				if slices.ContainsFunc([]string{canary, owner.tenant, id, secret, snapshot}, func(word string) bool { return strings.Contains(body, word) }) {
 					t.Errorf("%s tells of another tenant: %.500s", op.line, body)
 				}
 			}
@@ -145,6 +155,9 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	stranger.do("POST /v1/jobs", reading).is(422, "no_content")
 	stranger.do("POST /v1/contents", "canary\n").is(201, asked)
 	stranger.do("POST /v1/jobs?wait=true", reading).is(200, `"stdout":"canary\n"`)
+
+	stranger.do("POST /v1/workspaces", `{"name": "copy", "from": "`+snapshot+`"}`).is(200, `"status":"rejected"`)
+	owner.do("GET /v1/snapshots", "").is(200, snapshot)
 
 	// The same key and workspace name are the stranger's own.
 	stranger.do("PUT /v1/workspaces/canary/files/other", "").is(204)

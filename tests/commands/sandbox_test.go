@@ -27,8 +27,8 @@ func TestFilesInAndOut(t *testing.T) {
 	}
 	testenv.Must(t, os.Symlink("/etc/passwd", filepath.Join(project, "link")))
 	out := t.TempDir()
-	args := []string{"run", "--files", project, "--out", out, "--output", "out/**", "--cmd", `find . -type f; mv src out; printf '\xff' > out/b; exit 2`}
-	expect(t, f.Run("enqueue", args...), 2, "./src/é a.txt\n", "link: it is a symbolic link")
+	args := []string{"run", "--files", project, "--out", out, "--output", "out/**", "--cmd", `find . -type f; readlink link; mv src out; printf '\xff' > out/b; exit 2`}
+	expect(t, f.Run("enqueue", args...), 2, "./src/é a.txt\n/etc/passwd\n", "node_modules: such are never copied")
 	for name, want := range map[string]string{"out/é a.txt": "one\r\n", "out/b": "\xff"} {
 		if got, err := os.ReadFile(filepath.Join(out, name)); string(got) != want {
 			t.Errorf("%s: got %q, %v", name, got, err)

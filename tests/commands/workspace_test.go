@@ -2,22 +2,12 @@ package commands_test
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
-
-func awaitState(t *testing.T, f *testenv.Fleet, state job.WorkspaceState) {
-	t.Helper()
-	testenv.Await(t, "the workspace to be "+string(state), func() bool {
-		all, err := f.Client.Workspaces(t.Context())
-		return err == nil && len(all) == 1 && all[0].State == state
-	})
-}
 
 func TestWorkspaceJobsRunInOrderOnItsHolder(t *testing.T) {
 	f := working(t)
@@ -27,8 +17,9 @@ func TestWorkspaceJobsRunInOrderOnItsHolder(t *testing.T) {
 	for i, priority := range []job.Priority{job.Low, job.High, job.Normal, job.Low, job.High, job.High} {
 		jobs = append(jobs, job.Job{Cmd: fmt.Sprintf("printf '%d ' >> log", i+1), Workspace: "w", Priority: priority})
 	}
-	_, err := f.Client.SubmitBatch(t.Context(), jobs)
+	batch, err := f.Client.SubmitBatch(t.Context(), jobs)
 	testenv.Must(t, err)
+	f.Result(batch.Jobs[len(jobs)-1])
 	expect(t, f.Run("enqueue", "workspace", "get", "w", "log"), 0, "0 1 2 3 4 5 6 ", "")
 	if hosts := testenv.Query[int](t, f.Store, "SELECT count(DISTINCT host) FROM audit.executions"); hosts != 1 {
 		t.Errorf("its jobs ran on %d hosts", hosts)
@@ -54,44 +45,21 @@ func TestWorkspaceJobsRunInOrderOnItsHolder(t *testing.T) {
 	expect(t, in("--cmd", "ls"), 0, "", "")
 }
 
-func TestAWorkspaceIsNeverSilentlyEmpty(t *testing.T) {
-	t.Parallel()
-	f := testenv.NewFleet(t)
-	use := func() testenv.Output { return f.Run("enqueue", "run", "--workspace", "w", "--cmd", "ls; touch a") }
-	told := func(state job.WorkspaceState) {
-		t.Helper()
-		awaitState(t, f, state)
-		expect(t, use(), 125, "", string(state)+", and its files are gone")
-		expect(t, use(), 125, "", "workspace close w")
-		f.OK("enqueue", "workspace", "close", "w")
-		expect(t, use(), 0, "", "")
-	}
-
-	first := f.Worker("run", "--slots", "1")
-	expect(t, use(), 0, "", "")
-	fleet := testenv.Query[string](t, f.Store, "SELECT id::text FROM sandtrail.fleet")
-	const remove = `docker ps --quiet --filter "label=sandtrail.fleet=$0" | xargs docker rm --force`
-	testenv.Must(t, exec.CommandContext(t.Context(), "sh", "-c", remove, fleet).Run())
-	told(job.WorkspaceLost)
-
-	first.Signal(syscall.SIGTERM)
-	first.Wait()
-	f.With("SANDTRAIL_WORKSPACES_IDLE_TIMEOUT=1s").Worker("run", "--slots", "1")
-	told(job.WorkspaceLost)
-	told(job.WorkspaceExpired)
-}
-
 func TestWorkspacesCountAgainstTheirHost(t *testing.T) {
 	f := working(t, "SANDTRAIL_WORKSPACES_MAX=1", "SANDTRAIL_MEMORY_BUDGET=200MiB")
 	sized := func(workspace string, memory job.Size) job.Job {
 		return job.Job{Cmd: "true", Workspace: workspace, Limits: job.Limits{Memory: memory}}
 	}
-	f.Do(sized("a", 128*job.MiB))
+	// A workspace that is idle would be paused to make room.
+	busy := sized("a", 128*job.MiB)
+	f.Do(busy)
+	busy.Cmd, busy.Process = "echo; sleep 1000", true
+	f.AwaitOutput(f.Submit(busy))
 	waiting := []job.ID{f.Submit(sized("b", 16*job.MiB)), f.Submit(sized("", 128*job.MiB))}
 	if got := f.Do(sized("", 64*job.MiB)); got.Status != job.Succeeded {
 		t.Fatalf("a job that fits: %+v", got)
 	}
-	if ended := testenv.Query[int](t, f.Store, "SELECT count(*) FROM audit.executions"); ended != 2 {
+	if ended := testenv.Query[int](t, f.Store, "SELECT count(*) FROM audit.executions"); ended != 3 {
 		t.Errorf("%d jobs started, past the cap or the budget", ended)
 	}
 	if status := f.OK("worker", "status"); !strings.Contains(status, "workspace") {

@@ -106,7 +106,7 @@ func TestTenantCaps(t *testing.T) {
 	}
 	awaitReason(r, "the tenant is at its cap of 0 running")
 	wantEchoes(r, echoes(t, r.Client, 8, job.Job{}))
-	want := `{"name":"small","max_running":0,"max_queued":8,"own_caps":true,"running":0,"queued":8,"weight":1}`
+	want := `{"name":"small","max_running":0,"max_queued":8,"own_caps":true,"running":0,"queued":8,"weight":1,`
 	if list := r.OK("worker", "tenants", "--json"); !strings.Contains(list, want) {
 		t.Errorf("the tenants are %s", list)
 	}

@@ -147,9 +147,9 @@ func TestModesAndWorkspaces(t *testing.T) {
 	want(t, f.Do(job.Job{Runtime: "bash", CodeURL: "https://mock.test/"}), job.Rejected, "", "code_url.allow")
 	echo := mirror(t)
 	first := job.Job{Workspace: "w", Network: allowing("mock.test:"+web.port, "mock.test:"+echo),
-		Cmd: "exec 3< /dev/tcp/mock.test/" + echo + "; head -c 2 <&3; (cat <&3; touch ended) &> /dev/null &"}
+		Cmd: "exec 3< /dev/tcp/mock.test/" + echo + "; head -c 2 <&3"}
 	want(t, f.Do(first), job.Succeeded, "hi")
-	later := f.Do(job.Job{Workspace: "w", Cmd: "until [ -e ended ]; do sleep 0.05; done; curl -s mock.test:" + web.port})
+	later := f.Do(job.Job{Workspace: "w", Cmd: "curl -s mock.test:" + web.port})
 	want(t, later, job.Succeeded, "hello\n")
 	if mode := testenv.Query[string](t, f.Store, "SELECT network_mode FROM audit.executions WHERE job_id = $1", later.ID); mode != "filtered" {
 		t.Errorf("the record says %s", mode)
