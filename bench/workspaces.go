@@ -112,13 +112,14 @@ func snapshots(ctx context.Context, s *stack) error {
 // same box. The ways take turns.
 func workspaceFiles(ctx context.Context, direct, api *stack) error {
 	in, out := filepath.Join(direct.dir, "in"), filepath.Join(direct.dir, "out")
-	if err := errors.Join(writeRandomFile(in, job.GiB), direct.runIn(ctx, "files", "touch marker")); err != nil {
+	if err := errors.Join(writeRandomFile(in, job.GiB), direct.runIn(ctx, "files", "true")); err != nil {
 		return err
 	}
-	box, err := output(ctx, "sh", "-c", `for c in $(docker ps -q); do docker exec $c test -e /sandbox/marker && echo $c; done 2> /dev/null; true`)
-	if err != nil {
+	box, err := output(ctx, "docker", "run", "--detach", "--network", "none", "--volume", "/sandbox", "sandtrail/bash", "sleep", "3600")
+	if box = strings.TrimSpace(box); err != nil {
 		return err
 	}
+	defer exec.CommandContext(context.WithoutCancel(ctx), "docker", "rm", "--force", "--volumes", box).Run() //nolint:errcheck // Nothing depends on it.
 	var peak float64
 	enqueue := func(via *stack, args ...string) func() error {
 		return func() error {
@@ -132,7 +133,7 @@ func workspaceFiles(ctx context.Context, direct, api *stack) error {
 		}
 	}
 	copyByDocker := func(from, to string) func() error { return exec.CommandContext(ctx, "docker", "cp", from, to).Run }
-	inBox, names, times := strings.TrimSpace(box)+":/sandbox/in", []string{"docker cp", "direct", "over HTTP"}, [3][2][]time.Duration{}
+	inBox, names, times := box+":/sandbox/in", []string{"docker cp", "direct", "over HTTP"}, [3][2][]time.Duration{}
 	for range 3 {
 		for way, steps := range [][2]func() error{
 			{copyByDocker(in, inBox), copyByDocker(inBox, out)},
@@ -146,7 +147,7 @@ func workspaceFiles(ctx context.Context, direct, api *stack) error {
 					return fmt.Errorf("%s: %w", names[way], err)
 				}
 			}
-			if err := errors.Join(exec.CommandContext(ctx, "cmp", in, out).Run(), os.Remove(out), direct.runIn(ctx, "files", "rm in")); err != nil {
+			if err := errors.Join(exec.CommandContext(ctx, "cmp", in, out).Run(), os.Remove(out), direct.runIn(ctx, "files", "rm -f in")); err != nil {
 				return fmt.Errorf("%s: the file did not come back whole: %w", names[way], err)
 			}
 		}
