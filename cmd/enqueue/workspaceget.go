@@ -139,11 +139,11 @@ func saveArchive(archive io.Reader, dir string, withGit bool, found *matches) er
 	}
 	defer root.Close()
 	return tartree.Unpacker{Root: root, Keep: func(header *tar.Header) bool {
-		if !found.take(header) {
-			return false
-		} else if withGit || !isInGit(header.Name) {
+		switch {
+		case !found.take(header):
+		case withGit || !isInGit(header.Name):
 			return true
-		} else if !isInGit(path.Dir(header.Name)) {
+		case !isInGit(path.Dir(header.Name)):
 			notifyLeftOut(header.Name, "git would run what a job put there; --all saves it")
 		}
 		return false

@@ -68,7 +68,11 @@ func putFile(ctx context.Context, w client.Workspace, local, target string) erro
 	if err != nil {
 		return err
 	}
-	return w.Write(ctx, target, modeOf(info), file)
+	mode := modeOf(info)
+	if _, err := w.Stat(ctx, target); err == nil {
+		mode = 0 // A file that exists keeps its own.
+	}
+	return w.Write(ctx, target, mode, file)
 }
 
 func putFolder(ctx context.Context, w client.Workspace, local, target string, all bool) error {

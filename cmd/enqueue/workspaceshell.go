@@ -30,7 +30,7 @@ The exit code is that of enqueue run.`,
 		Annotations: cli.FailsWith(exitOther),
 	}
 	j := job.Job{Process: true}
-	command.Flags().StringVar(&j.Cmd, "cmd", "exec bash", "the bash `command` to run in it")
+	command.Flags().StringVar(&j.Cmd, "cmd", "HISTFILE=/tmp/.bash_history exec bash", "the bash `command` to run in it")
 	command.Flags().Var(cli.Pairs{Into: &j.Env}, "env", "a variable; can be repeated")
 	cli.SecretFlag(command.Flags(), &j.Secrets)
 	command.Flags().StringSliceVar(&j.Credentials, "credential", nil, "`name` of one of the operator's credentials to use; can be repeated")

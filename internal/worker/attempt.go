@@ -37,7 +37,8 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	recorder := newRecorder(life.records, w, s, kill)
 	collected := newSink(recorder, w.Pool.CacheDir)
 	defer collected.spool.Close()
-	last, leave := store.Report{}, func(error) {}
+	var last store.Report
+	leave := func(error) {}
 	if a.Workspace.IsZero() {
 		last = w.execute(ctx, a, collected, nil)
 	} else {

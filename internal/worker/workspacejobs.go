@@ -146,11 +146,11 @@ func (v *visit) openBox(ctx context.Context, task executor.Task, sink sink) (out
 	}
 	task.Runtime = w.Policy.Runtimes[held.Needs.Runtime]
 	if task.Mounts, err = w.Policy.mounts(v.attempt.Tenant, held.Needs.Mounts); err != nil {
-		return job.Outcome{Status: job.Rejected, Message: err.Error()}, nil
+		return job.Outcome{Status: job.Rejected, Message: err.Error()}, nil //nolint:nilerr // It is the job's outcome.
 	}
 	from, packs, err := w.lastSnapshot(held)
 	if err != nil {
-		return job.Outcome{Status: job.Error, Message: err.Error()}, nil
+		return job.Outcome{Status: job.Error, Message: err.Error()}, nil //nolint:nilerr // It is the job's outcome.
 	}
 	if outcome, err = w.executor.OpenWorkspace(ctx, task, from, packs, sink); err != nil || outcome.Status != job.Succeeded {
 		return outcome, err

@@ -112,7 +112,9 @@ func fileCommands(u *user) {
 
 	u.enqueue("workspace", "put", "w", from+"/src/key", "keys/")
 	u.enqueue("workspace", "mv", "w", "keys/key", "keys/moved")
-	mentions(t, u.enqueue("workspace", "ls", "w", "keys"), "file  600   7")
+	u.enqueue("workspace", "put", "w", from+"/src/key", "tool")
+	mentions(t, u.enqueue("workspace", "ls", "w", "keys")+u.enqueue("workspace", "ls", "w", "tool"), "file  600   7", "file  775   7")
+	mentions(t, u.Shell.Run("enqueue", "workspace", "rm", "w", "absent"), "Code:1", "absent: no such file")
 	equal(t, "the only match", u.enqueue("workspace", "get", "w", "**/mov*"), "secret\n")
 	mentions(t, u.Shell.Run("enqueue", "workspace", "get", "w", "src"), "Code:1", "--out")
 	testenv.Must(t, os.WriteFile(to+"/some.tar", []byte(u.enqueue("workspace", "get", "w", "**/script", "--tar")), 0o600))

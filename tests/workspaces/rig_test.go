@@ -93,10 +93,10 @@ func (r *rig) user(t *testing.T, apiURL string) *user {
 		config = client.Config{APIURL: apiURL, APIKey: u.key}
 	}
 	u.Shell = r.With("SANDTRAIL_DATABASE_URL="+config.DatabaseURL, "SANDTRAIL_API_URL="+apiURL, "SANDTRAIL_API_KEY="+u.key, "SANDTRAIL_TENANT="+u.tenant)
-	u.Shell.T = t
+	u.T = t
 	u.Client, err = client.Open(ctx, config)
 	testenv.Must(t, err)
-	t.Cleanup(func() { _ = u.Client.Close() })
+	t.Cleanup(func() { _ = u.Close() })
 	u.w = u.Workspace("w")
 	return u
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/internal/lib/spool"
@@ -60,9 +59,7 @@ type Cache struct {
 // New returns a Cache that keeps up to maxBytes in dir, beside what is being read. Content that has not been
 // opened for the idle time is removed. The Cache must be closed.
 func New(dir string, maxBytes int64, idle time.Duration) *Cache {
-	descriptors := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors)
-	files := float64(min(maxFiles, descriptors.Cur/4))
+	files := float64(min(maxFiles, maxDescriptors()/4))
 	return &Cache{dir, otter.Must(&otter.Options[key, *entry]{
 		MaximumWeight: capacity, ExpiryCalculator: otter.ExpiryAccessing[key, *entry](idle),
 		Weigher: func(_ key, e *entry) uint32 {

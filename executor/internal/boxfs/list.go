@@ -77,7 +77,7 @@ func (f *FS) find(limit int) (reply wscall.Reply, err error) {
 	size := 0
 	err = f.walk(func(e wire.Entry, skipped error) error {
 		if skipped != nil || e.Mode&wire.TypeMask != wire.TypeFile {
-			return nil
+			return nil //nolint:nilerr // What cannot be read is no file to list.
 		} else if size += len(e.Path); len(reply.Entries) == limit || size > maxListingBytes {
 			reply.Next = "more"
 			return fs.SkipAll

@@ -69,13 +69,12 @@ func (w *walker) folder(dir int, e wire.Entry) error {
 	var names []string
 	for {
 		size, err := unix.Getdents(dir, w.buffer[:])
-		if size > 0 {
-			_, _, names = unix.ParseDirent(w.buffer[:size], -1, names)
-		} else if err == nil || errors.Is(err, unix.ENOENT) {
-			break
-		} else {
+		if err != nil && !errors.Is(err, unix.ENOENT) {
 			return err
+		} else if size <= 0 {
+			break
 		}
+		_, _, names = unix.ParseDirent(w.buffer[:size], -1, names)
 	}
 	if err := w.visit(e, nil); err != nil {
 		return err

@@ -54,6 +54,28 @@ func TestMaskingDoesNotDependOnHowTheStreamIsCut(t *testing.T) {
 	})
 }
 
+func TestSameLengthMaskingStarsExactlyTheSecrets(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		value, pieces := rapid.StringMatching(`[ab]{1,5}`).Draw(t, "secret"), rapid.SliceOf(rapid.StringMatching(`[abc]{0,12}`)).Draw(t, "pieces")
+		text := strings.Join(pieces, "")
+		want := []byte(text)
+		for at := range text {
+			if strings.HasPrefix(text[at:], value) {
+				copy(want[at:], strings.Repeat("*", len(value)))
+			}
+		}
+		m := newMasker([]*secret{newSecret(value, value)}, func(string) {})
+		m.sameLength = true
+		var got []byte
+		for _, piece := range pieces {
+			got = m.write(got, []byte(piece))
+		}
+		if got = m.close(got, false); string(got) != string(want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
+}
+
 func BenchmarkMasking(b *testing.B) {
 	var secrets []*secret
 	for _, value := range []string{"sk-5f3a9c1e77d24b08a6c3", "ghp_16C7e42F292c6912E7710c838347Ae178B4a", "correct horse battery", "hunter2!"} {

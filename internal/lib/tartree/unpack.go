@@ -34,7 +34,8 @@ func (u Unpacker) Unpack(from io.Reader) error {
 		header, err := in.Next()
 		if err == io.EOF { //nolint:errorlint // Only the bare value is the end.
 			break
-		} else if errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
+		}
+		if errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return fmt.Errorf("%w: it must be a whole tar archive, and not compressed", ErrBadArchive)
 		} else if err != nil {
 			return err
