@@ -156,7 +156,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	stranger.do("POST /v1/contents", "canary\n").is(201, asked)
 	stranger.do("POST /v1/jobs?wait=true", reading).is(200, `"stdout":"canary\n"`)
 
-	stranger.do("POST /v1/workspaces", `{"name": "copy", "from": "`+snapshot+`"}`).is(200, `"status":"rejected"`)
+	stranger.do("POST /v1/workspaces", `{"name": "copy", "from": "`+snapshot+`"}`).is(404, "no_snapshot")
 	owner.do("GET /v1/snapshots", "").is(200, snapshot)
 
 	// The same key and workspace name are the stranger's own.
