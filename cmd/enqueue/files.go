@@ -55,6 +55,10 @@ func readFiles(dirs, singles []string) (*fileSet, error) {
 		if err := b.add(path, local); err != nil {
 			return nil, err
 		}
+		// A mode puts a job in a format that older workers leave, so a single file keeps only one that lets it run.
+		if b.modes[path]&0o100 == 0 {
+			delete(b.modes, path)
+		}
 	}
 	return b, nil
 }
