@@ -46,7 +46,7 @@ func inlineData(j job.Job) (size int) {
 		size += len(content)
 	}
 	for _, t := range j.Tests {
-		size += len(t.Stdin) + len(t.Expected)
+		size += inlineData(job.Job{Stdin: t.Stdin, Files: t.Files}) + len(t.Expected)
 	}
 	return size + len(j.Stdin)
 }
@@ -61,20 +61,26 @@ func withBlobs(j job.Job) job.Job {
 	replace(&j.Stdin, &j.StdinBlob)
 	j.Tests = slices.Clone(j.Tests)
 	for i := range j.Tests {
-		replace(&j.Tests[i].Stdin, &j.Tests[i].StdinBlob)
-		replace(&j.Tests[i].Expected, &j.Tests[i].ExpectedBlob)
+		t := &j.Tests[i]
+		replace(&t.Stdin, &t.StdinBlob)
+		replace(&t.Expected, &t.ExpectedBlob)
+		t.Files, t.FileBlobs = filesWithBlobs(t.Files, t.FileBlobs)
 	}
-	files, blobs := map[string]string{}, map[string]job.Blob{}
-	maps.Copy(blobs, j.FileBlobs)
-	for path, content := range j.Files {
+	j.Files, j.FileBlobs = filesWithBlobs(j.Files, j.FileBlobs)
+	return j
+}
+
+func filesWithBlobs(inline map[string]string, given map[string]job.Blob) (files map[string]string, blobs map[string]job.Blob) {
+	files, blobs = map[string]string{}, map[string]job.Blob{}
+	maps.Copy(blobs, given)
+	for path, content := range inline {
 		if len(content) > minBlobSize {
 			blobs[path] = job.StringBlob(content)
 		} else {
 			files[path] = content
 		}
 	}
-	j.Files, j.FileBlobs = files, blobs
-	return j
+	return files, blobs
 }
 
 // add takes a valid job, and returns it as it is to be sent once flush has returned.
@@ -97,6 +103,9 @@ func (u *uploader) add(j job.Job) job.Job {
 	for _, t := range j.Tests {
 		want(t.StdinBlob)
 		want(t.ExpectedBlob)
+		for _, blob := range t.FileBlobs {
+			want(&blob)
+		}
 	}
 	return j
 }

@@ -14,7 +14,8 @@ import (
 
 // Runtime says how to run code of one language. In Compile and Run, {file} stands for the code's path,
 // and {out} for a folder whose content is carried from compiling to running. A word that is
-// {confines} becomes a note that tells an agent its limits, and {others} a graded job's further source files.
+// {confines} becomes a note that tells an agent its limits, {others} the job's further source files, and
+// {compile_args} its CompileArgs, which without that word come last.
 type Runtime struct {
 	// Extends names a runtime that fills in the fields which this one leaves empty, and whose baked images it can use.
 	Extends string `json:"extends"`
@@ -26,6 +27,8 @@ type Runtime struct {
 	// Compile, if set, runs first, in a box with CompileLimits. Its time counts against the job's setup limit.
 	Compile       []string   `json:"compile"`
 	CompileLimits job.Limits `json:"compile_limits"`
+	// JudgeArgs come before the CompileArgs of a job with tests. They define ONLINE_JUDGE.
+	JudgeArgs []string `json:"judge_args"`
 	// Run is followed by the job's arguments.
 	Run []string `json:"run"`
 	// Env holds NAME=value entries, which the job's own override.
@@ -77,7 +80,7 @@ func (r Runtime) Over(base Runtime) Runtime {
 	r.Extensions, r.Run, r.Env = list(r.Extensions, base.Extensions), list(r.Run, base.Run), slices.Concat(base.Env, r.Env)
 	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
-	r.Resident, r.Preload = list(r.Resident, base.Resident), list(r.Preload, base.Preload)
+	r.Resident, r.Preload, r.JudgeArgs = list(r.Resident, base.Resident), list(r.Preload, base.Preload), list(r.JudgeArgs, base.JudgeArgs)
 	if r.OnDemand.Script == "" {
 		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
 		r.OnDemand = base.OnDemand

@@ -12,11 +12,14 @@ const (
 
 	maxScore  = 1e15
 	maxGroups = 2 * MaxTests
+	maxPasses = 1000
+	// maxTestFiles bounds the files of all tests together.
+	maxTestFiles = 10 * MaxTests
 	// maxGradingEntries bounds the args and checker_args of all tests and the requires of all groups together.
 	maxGradingEntries = 1_000_000
 )
 
-// Test is one run of a job's program, from a clean state. Stdin and Expected may hold any bytes.
+// Test is one run of a job's program, from a clean state. Stdin, Expected and Files may hold any bytes.
 type Test struct {
 	// Name defaults to the test's number, counted from 1.
 	Name     string `json:"name,omitempty"`
@@ -25,15 +28,30 @@ type Test struct {
 	// StdinBlob and ExpectedBlob stand in place of Stdin and Expected.
 	StdinBlob    *Blob `json:"stdin_blob,omitempty"`
 	ExpectedBlob *Blob `json:"expected_blob,omitempty"`
+	// Files exist for this test only, and replace the job's files of the same paths. FileBlobs are further ones.
+	Files     map[string]string `json:"-"`
+	FileBlobs map[string]Blob   `json:"file_blobs,omitempty"`
 	// Score is what passing is worth. It defaults to 1.
 	Score *float64 `json:"score,omitempty"`
-	Group string   `json:"group,omitempty"`
+	// Scoring says which scores a custom validator may give. Without it, the validator may give any or none.
+	Scoring Scoring `json:"scoring,omitempty"`
+	Group   string  `json:"group,omitempty"`
 	// Args are appended to the job's Args.
 	Args []string `json:"args,omitempty"`
 	// CheckerArgs are appended to a custom validator's Args. For the default validator they are flags, as in
 	// Checker.With.
 	CheckerArgs []string `json:"checker_args,omitempty"`
 }
+
+// Scoring restricts the score that a custom validator gives a test. Breaking it is a JudgeError.
+type Scoring string
+
+// The kinds of scoring.
+const (
+	ScoringPassFail  Scoring = "pass-fail" // The validator gives no score.
+	ScoringBounded   Scoring = "bounded"   // It may give one, up to the test's Score.
+	ScoringUnbounded Scoring = "unbounded" // It must give one.
+)
 
 // Group scores some tests together. A group named a/b is a member of the group a, if there is one.
 type Group struct {
@@ -71,6 +89,10 @@ type Checker struct {
 	// Program replaces the default validator. If Interactive, it talks with the job's program.
 	Program     *Validator `json:"program,omitempty"`
 	Interactive bool       `json:"interactive,omitempty"`
+	// Passes is how often the program may run for one test. Program asks for a further pass by writing nextpass.in.
+	Passes int `json:"passes,omitempty"`
+	// OutputFile is a path under /sandbox. The file that the program leaves there is judged in place of its standard output.
+	OutputFile string `json:"output_file,omitempty"`
 	// JUnit is a glob for the reports that the job writes, whose test cases stand in place of Tests.
 	JUnit         string `json:"junit,omitempty"`
 	StopOnFailure bool   `json:"stop_on_failure,omitempty"`

@@ -21,6 +21,9 @@ type testJSON struct {
 	StdinBase64    []byte `json:"stdin_base64,omitempty"`
 	Expected       string `json:"expected,omitempty"`
 	ExpectedBase64 []byte `json:"expected_base64,omitempty"`
+
+	Files       map[string]string `json:"files,omitempty"`
+	FilesBase64 map[string][]byte `json:"files_base64,omitempty"`
 }
 
 // validatorJSON is the JSON form of Validator.
@@ -45,6 +48,9 @@ func (t Test) MarshalJSON() ([]byte, error) {
 	out := testJSON{testFields: testFields(t)}
 	out.Stdin, out.StdinBase64 = splitText(t.Stdin)
 	out.Expected, out.ExpectedBase64 = splitText(t.Expected)
+	if len(t.Files) > 0 {
+		out.Files, out.FilesBase64 = SplitFiles(t.Files)
+	}
 	return json.Marshal(out)
 }
 
@@ -69,7 +75,7 @@ func decodeWithBase64(decoder *json.Decoder, path string, into any, contents ...
 }
 
 func decodeTests(decoder *json.Decoder, path string, into *[]Test) (given bool, err error) {
-	return decodeEach(decoder, path, '[', "a list of tests", func() { *into = []Test{} }, func() error {
+	return decodeEach(decoder, path, '[', "a list of tests", func() { *into = []Test{} }, func() (err error) {
 		var in testJSON
 		place := fmt.Sprintf("%s[%d]", path, len(*into))
 		if given, err := decodeWithBase64(decoder, place, &in, "stdin", "expected"); err != nil {
@@ -79,8 +85,10 @@ func decodeTests(decoder *json.Decoder, path string, into *[]Test) (given bool, 
 		}
 		t := Test(in.testFields)
 		t.Stdin, t.Expected = in.Stdin+string(in.StdinBase64), in.Expected+string(in.ExpectedBase64)
+		t.Scoring = Scoring(strings.ToLower(string(t.Scoring)))
+		t.Files, err = joinFiles(place, in.Files, in.FilesBase64)
 		*into = append(*into, t)
-		return nil
+		return err
 	})
 }
 

@@ -31,6 +31,10 @@ func (j Job) validateGrading() error {
 		return invalid("outputs", "a job with tests keeps no files")
 	case c.Interactive && c.Program == nil:
 		return invalid("checker.interactive", "needs checker.program")
+	case c.Passes != 0 && c.Program == nil:
+		return invalid("checker.passes", "needs checker.program")
+	case c.OutputFile != "" && c.Interactive:
+		return invalid("checker.output_file", "an interactive validator reads the program's standard output")
 	case c.Program != nil && flagged:
 		return invalid("checker.program", "takes args, not the default validator's flags")
 	case c.JUnit != "":
@@ -40,22 +44,33 @@ func (j Job) validateGrading() error {
 		validateAmount("checker.float_tolerance", c.FloatTolerance),
 		validateAmount("checker.float_absolute_tolerance", c.FloatAbsoluteTolerance),
 		validateAmount("checker.float_relative_tolerance", c.FloatRelativeTolerance),
+		within("checker.passes", c.Passes, 1, maxPasses), validateOutputFile(c.OutputFile),
 		c.Program.validate(), j.validateTests(), j.validateGroups(), j.validateGradingEntries(),
 	)
+}
+
+func validateOutputFile(name string) error {
+	if name == "" {
+		return nil
+	}
+	return renameField(Job{Files: map[string]string{name: ""}}.validateFiles(), func(string) string { return "checker.output_file" })
 }
 
 func (j Job) validateGradingEntries() error {
 	if len(j.Groups) > maxGroups {
 		return invalid("groups", "there are %d; the limit is %d", len(j.Groups), maxGroups)
 	}
-	var entries int
+	var entries, files int
 	for name, g := range j.Groups {
 		if entries += len(g.Requires); len(g.Requires) > maxGroups {
 			return invalid(fieldPath("groups", name)+".requires", "there are %d; the limit is %d", len(g.Requires), maxGroups)
 		}
 	}
 	for _, t := range j.Tests {
-		entries += len(t.Args) + len(t.CheckerArgs)
+		entries, files = entries+len(t.Args)+len(t.CheckerArgs), files+len(t.Files)+len(t.FileBlobs)
+	}
+	if files > maxTestFiles {
+		return invalid("tests", "they have %d files; the limit is %d", files, maxTestFiles)
 	}
 	if entries > maxGradingEntries {
 		return invalid("tests", "their args and checker_args and the groups' requires have %d entries; the limit is %d", entries, maxGradingEntries)
@@ -88,6 +103,16 @@ func (j Job) validateTests() error {
 		answer, answerErr := validateContent("expected", t.Expected, t.ExpectedBlob)
 		size += input + answer
 		err := cmp.Or(inputErr, answerErr, validateText("name", t.Name, maxPath), validateText("group", t.Group, maxPath), validateAmount("score", t.Score))
+		if err == nil && t.Scoring != "" {
+			err = oneOf("scoring", t.Scoring, ScoringPassFail, ScoringBounded, ScoringUnbounded)
+			if t.Scoring == ScoringUnbounded && j.Checker.Program == nil {
+				err = invalid("scoring", "%q needs checker.program", t.Scoring)
+			}
+		}
+		if err == nil && len(t.Files)+len(t.FileBlobs) > 0 {
+			asJob := Job{Files: t.Files, FileBlobs: t.FileBlobs}
+			size, err = size+asJob.FileData(), cmp.Or(asJob.validateBlobs(), asJob.validateFiles())
+		}
 		if err == nil && t.Args != nil {
 			err = validateArgs("args", t.Args, jobArguments)
 		}

@@ -16,12 +16,16 @@ type Job struct {
 	CodeSHA256 string `json:"code_sha256,omitempty"`
 	// FileName is the name under which Code is saved. It defaults to the runtime's.
 	FileName string `json:"file_name,omitempty"`
+	// CompileArgs follow the runtime's own arguments to its compiler, and so win over them. No shell reads them.
+	CompileArgs []string `json:"compile_args,omitempty"`
 
 	Args  []string          `json:"args,omitempty"`
 	Env   map[string]string `json:"env,omitempty"`
 	Stdin string            `json:"-"`
 	// StdinBlob stands in place of Stdin, for input that is large or that the tenant has already.
 	StdinBlob *Blob `json:"stdin_blob,omitempty"`
+	// MergeStderr gives the program one pipe for both of its streams, so that all its output is on Stdout, in order.
+	MergeStderr bool `json:"merge_stderr,omitempty"`
 
 	// Files maps paths under /sandbox to contents, which are in place before Setup. One that starts
 	// with #! or is an ELF program is executable.

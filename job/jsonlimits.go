@@ -11,7 +11,8 @@ const maxArgumentCount = int(maxArguments) / argumentOverhead
 
 // jsonLimits refuses no job that Validate accepts, since stored jobs are read through it too.
 var jsonLimits = jsonlimit.Limits{Refuse: invalid, Total: 2 * maxGradingEntries, ByName: map[string]int{
-	"args": maxArgumentCount, "checker_args": maxArgumentCount, "env": maxArgumentCount, "secrets": maxSecrets, "labels": maxLabels,
+	"args": maxArgumentCount, "checker_args": maxArgumentCount, "compile_args": maxArgumentCount,
+	"env": maxArgumentCount, "secrets": maxSecrets, "labels": maxLabels,
 	"files": MaxFiles, "files_base64": MaxFiles, "file_blobs": MaxFiles, "file_modes": MaxFiles, "links": MaxFiles,
 	"mounts": maxMounts, "outputs": maxOutputs, "packages": maxPackages,
 	"credentials": maxCredentials, "allow": maxRules, "deny": maxRules,

@@ -96,6 +96,8 @@ func (j Job) validateSource() error {
 		return invalid("code_sha256", "must be 64 hex digits")
 	case j.FileName != "" && j.Cmd != "":
 		return invalid("file_name", "goes with code, not cmd")
+	case len(j.CompileArgs) > 0 && j.Cmd != "":
+		return invalid("compile_args", "goes with code, not cmd")
 	case strings.Contains(j.FileName, "/") || j.FileName == "." || j.FileName == "..":
 		return invalid("file_name", "%.70q must be a plain name, with no folder", j.FileName)
 	}
@@ -148,7 +150,8 @@ func (j Job) validateArguments() error {
 	if len(j.Secrets) > maxSecrets {
 		return invalid("secrets", "there are %d; the limit is %d", len(j.Secrets), maxSecrets)
 	}
-	return validateArgs("args", j.Args, Job{Env: j.Env, Secrets: j.Secrets}.argumentsSize())
+	variables := Job{Env: j.Env, Secrets: j.Secrets}.argumentsSize()
+	return cmp.Or(validateArgs("args", j.Args, variables), validateArgs("compile_args", j.CompileArgs, variables))
 }
 
 func (j Job) validatePreparation() error {

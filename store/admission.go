@@ -44,7 +44,7 @@ func (s *Store) Admit(ctx context.Context, worker job.ID, q Question, decide fun
 		err   error
 	)
 	a := Admission{Answer: Pass, Reason: "the job is in a newer format; upgrade the worker"}
-	if json.Unmarshal([]byte(q.encoded), &needs) == nil && needs.Version <= workspaceVersion {
+	if json.Unmarshal([]byte(q.encoded), &needs) == nil && needs.Version <= newFieldsVersion {
 		a, err = decide(ctx, needs)
 	}
 	if err == nil {

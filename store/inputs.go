@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"unsafe"
 
 	"github.com/jackc/pgx/v5"
@@ -132,8 +133,9 @@ func (s *Store) LoadContents(ctx context.Context, a *Attempt) error {
 }
 
 func (a *Attempt) knowsTestSizes() bool {
+	unknown := func(hash string) bool { return hash != "" && a.contents.sizes[hash] == 0 }
 	for _, t := range a.Job.Tests {
-		if t.Stdin != "" && a.contents.sizes[t.Stdin] == 0 || t.Expected != "" && a.contents.sizes[t.Expected] == 0 {
+		if unknown(t.Stdin) || unknown(t.Expected) || slices.ContainsFunc(slices.Collect(maps.Values(t.Files)), unknown) {
 			return false
 		}
 	}

@@ -18,8 +18,8 @@ const (
 	specVersion = 1
 	// streamedVersion marks the Requirements of a job whose content must be streamed, which released workers pass over.
 	streamedVersion = 2
-	// workspaceVersion marks those of a job with a field that released workers do not know.
-	workspaceVersion = 3
+	// newFieldsVersion marks those of a job with a field that released workers do not know.
+	newFieldsVersion = 3
 )
 
 // spec is all that decides a run: the job without its bookkeeping, and with each content replaced by
@@ -42,9 +42,10 @@ type Requirements struct {
 	Snapshot    job.ID     `json:"snapshot,omitzero"`
 	Process     bool       `json:"process,omitempty"`
 	Mounts      []string   `json:"mounts,omitempty"`
-	// Cmd and Setup say whether the job has them.
-	Cmd   bool `json:"cmd,omitempty"`
-	Setup bool `json:"setup,omitempty"`
+	// Cmd, Setup and CompileArgs say whether the job has them.
+	Cmd         bool `json:"cmd,omitempty"`
+	Setup       bool `json:"setup,omitempty"`
+	CompileArgs bool `json:"compile_args,omitempty"`
 	// Fetch says that it has a code_url, and Pinned that it has a code_sha256 for that.
 	Fetch   bool        `json:"fetch,omitempty"`
 	Pinned  bool        `json:"pinned,omitempty"`
@@ -65,18 +66,25 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
 		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
-		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts,
+		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts, CompileArgs: len(j.CompileArgs) > 0,
 	}
 	if j.FileData() > job.MaxInput {
 		needs.Version = streamedVersion
 	}
-	if j.Process || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links) > 0 {
-		needs.Version = workspaceVersion
+	if hasNewFields(j) {
+		needs.Version = newFieldsVersion
 	}
 	if len(j.Credentials)+len(j.Mounts) > 0 {
 		needs.Tenant = tenant
 	}
 	return needs
+}
+
+// hasNewFields reports whether a job has a field that released workers do not know.
+func hasNewFields(j job.Job) bool {
+	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs) > 0 ||
+		j.Checker.Passes != 0 || j.Checker.OutputFile != "" ||
+		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
 }
 
 // FileRole is the part that a file plays in a job.

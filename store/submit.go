@@ -53,6 +53,8 @@ type Submission struct {
 	// RerunOf links the job to an earlier one, whose ImageDigest it must run on.
 	RerunOf     job.ID
 	ImageDigest string
+	// CheckerImageDigest is the image on which a rerun's custom validator must run.
+	CheckerImageDigest string
 	// Refusal, if set, records the job as rejected for this reason. Only its Key and Priority are kept.
 	Refusal string
 }
@@ -222,7 +224,9 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	encoded, files, err := encodeSpec(j, &p.contents)
 	files = append(files, testFiles...)
 	asks := requirementsOf(j, tenant)
-	asks.ImageDigest = s.ImageDigest
+	if asks.ImageDigest = s.ImageDigest; asks.Checker != nil && s.CheckerImageDigest != "" {
+		asks.Checker.ImageDigest, asks.Version = s.CheckerImageDigest, newFieldsVersion
+	}
 	if err == nil && len(j.Secrets) > 0 {
 		if asks.SecretKey, err = secretKey(); err == nil {
 			row.Secrets, err = seal(asks.SecretKey, sealedFor(row.ID, encoded), j.Secrets)

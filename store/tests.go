@@ -19,11 +19,13 @@ const (
 type CheckerRequirements struct {
 	Runtime string     `json:"runtime"`
 	Limits  job.Limits `json:"limits,omitzero"`
+	// ImageDigest is set for a rerun, whose validator must have the image of the original's.
+	ImageDigest string `json:"image_digest,omitempty"`
 }
 
 func checkerRequirements(j job.Job) *CheckerRequirements {
 	if v := j.Checker.Program; v != nil {
-		return &CheckerRequirements{v.Runtime, v.Limits}
+		return &CheckerRequirements{Runtime: v.Runtime, Limits: v.Limits}
 	}
 	return nil
 }
@@ -45,16 +47,38 @@ func mapValidator(c job.Checker, replace func(role FileRole, path, content strin
 	return c
 }
 
-// mapTests returns a copy of a job in which replace has been called on each test's input and answer, which it may
-// change. A test's files are named by its number.
+// mapTests returns a copy of a job in which replace has been called on each test's input, answer and files, which it
+// may change. Their paths start with the test's number.
 func mapTests(j job.Job, replace func(path string, text *string, blob **job.Blob)) job.Job {
 	j.Tests = slices.Clone(j.Tests)
 	for i := range j.Tests {
 		t, number := &j.Tests[i], strconv.Itoa(i+1)
 		replace(number+".in", &t.Stdin, &t.StdinBlob)
 		replace(number+".ans", &t.Expected, &t.ExpectedBlob)
+		if len(t.Files)+len(t.FileBlobs) > 0 {
+			t.Files, t.FileBlobs = mapTestFiles(*t, number+".files/", replace)
+		}
 	}
 	return j
+}
+
+func mapTestFiles(t job.Test, folder string, replace func(path string, text *string, blob **job.Blob)) (map[string]string, map[string]job.Blob) {
+	files, blobs := map[string]string{}, map[string]job.Blob{}
+	add := func(name, text string, blob *job.Blob) {
+		clean, _ := job.CleanPath(name)
+		if replace(folder+clean, &text, &blob); blob != nil {
+			blobs[clean] = *blob
+		} else {
+			files[clean] = text
+		}
+	}
+	for name, text := range t.Files {
+		add(name, text, nil)
+	}
+	for name, blob := range t.FileBlobs {
+		add(name, "", &blob)
+	}
+	return files, blobs
 }
 
 // previousTests is the tests of the job before, in one submission. Their data has been hashed and sent.

@@ -41,6 +41,8 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&j.CodeSHA256, "code-sha256", "", "reject the job unless its code has this `hash`")
 	flags.StringVar(&j.FileName, "file-name", "", "`name` under which the code is saved (default FILE's)")
 	flags.StringArrayVar(&j.Args, "arg", nil, "an `argument` for the program, like those after --")
+	flags.StringArrayVar(&j.CompileArgs, "compile-arg", nil, "an `argument` for the compiler, after the runtime's own; can be repeated")
+	flags.BoolVar(&j.MergeStderr, "merge-stderr", false, "send the program's standard error to its standard output")
 	flags.Var(cli.Pairs{Into: &j.Env}, "env", "a variable; can be repeated")
 	flags.StringVar(&j.Stdin, "stdin", "", "the program's standard input, as `text` (default what is piped in)")
 	flags.StringVar(&f.stdinFile, "stdin-file", "", "read the program's standard input from a `file`, or - for our own")
@@ -61,7 +63,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&j.Workspace, "workspace", "", "`name` of a box whose files and background processes last")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		// The job's fields are plural, and their flags are given once for each item.
-		if slices.Contains([]string{"args", "outputs", "packages", "secrets", "credentials", "labels", "mounts"}, name) {
+		if slices.Contains([]string{"args", "compile-args", "outputs", "packages", "secrets", "credentials", "labels", "mounts"}, name) {
 			name = strings.TrimSuffix(name, "s")
 		}
 		return pflag.NormalizedName(name)

@@ -123,7 +123,7 @@ func (g *guest) run(p *program) wire.Exit {
 	}
 	before := reading{cpu: g.meter.cpu(), memoryKills: g.meter.memoryKills(0), time: time.Now()}
 	spent := new(usage)
-	started, err := g.start(p.Exec, streams.programEnds, spent)
+	started, err := g.start(p.Exec, streams.stdio(), spent)
 	streams.start()
 	if err != nil {
 		streams.finish()

@@ -101,7 +101,7 @@ func (s *session) run(p *program, fault error) wire.Exit {
 	if err != nil {
 		return wire.Exit{Fault: err.Error()}
 	}
-	tree, err := s.trees.start(p.Exec, streams.programEnds)
+	tree, err := s.trees.start(p.Exec, streams.stdio())
 	if streams.start(); err != nil {
 		streams.finish()
 		return wire.Exit{Fault: err.Error()}

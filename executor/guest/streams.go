@@ -73,6 +73,15 @@ func openStreams(p *program, user account, out *tunnel.Writer, poller *poller) (
 	return s, nil
 }
 
+// stdio returns the descriptors that become the program's 0, 1 and 2.
+func (s *streams) stdio() [3]int {
+	ends := s.programEnds
+	if s.program.MergeStderr {
+		ends[2] = ends[1]
+	}
+	return ends
+}
+
 // preloadInput fills the input pipe before the program starts, if all of the input has come and surely fits.
 func (s *streams) preloadInput() {
 	const pipeCapacity = 4096 // The least that a pipe has.

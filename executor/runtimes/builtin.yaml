@@ -104,7 +104,8 @@ runtimes:
     image: sandtrail/c
     file_name: main.c
     extensions: [.c]
-    compile: [gcc, -O2, -pipe, -fpermissive, -o, "{out}/main", -x, c, "{file}", "{others}", -lm]
+    compile: [gcc, -O2, -pipe, -fpermissive, -o, "{out}/main", -x, c, "{file}", "{others}", -x, none, "{compile_args}", -lm]
+    judge_args: &define [-DONLINE_JUDGE]
     compile_limits: &compiler {memory: 1GiB, processes: 128}
     run: ["{out}/main"]
     deep_stack: true
@@ -114,9 +115,20 @@ runtimes:
     image: sandtrail/c
     file_name: main.cpp
     extensions: [.cpp, .cc, .cxx, .c++]
-    compile: [g++, -O2, -pipe, -std=gnu++20, -o, "{out}/main", -x, c++, "{file}", "{others}"]
+    compile: [g++, -O2, -pipe, -std=gnu++20, -o, "{out}/main", -x, c++, "{file}", "{others}", -x, none]
+    judge_args: *define
     compile_limits: *compiler
     run: ["{out}/main"]
+    deep_stack: true
+    install: *apt
+
+  # A program in several files, with a bash script named run, and perhaps one named compile.
+  scripts:
+    image: sandtrail/c
+    file_name: run
+    compile: [bash, -c, "{script:scripts.sh}", compile, "{out}"]
+    compile_limits: *compiler
+    run: [bash, -c, 'cd "$0" && exec bash run "$@"', "{out}"]
     deep_stack: true
     install: *apt
 

@@ -33,6 +33,7 @@ func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Comm
 	if c.Stdin = a.config.Stdin; c.Stdin == nil && a.config.Job.Stdin != "" {
 		c.Stdin = guestconn.Text(a.config.Job.Stdin)
 	}
+	c.Exec.MergeStderr = a.config.Job.MergeStderr
 	if control := a.config.Control; control != nil {
 		size := a.config.Job.Terminal
 		c.Control, c.Pipe, c.Exec.Terminal = control, control.Input, wire.Window{Rows: uint16(size.Rows), Columns: uint16(size.Columns)}

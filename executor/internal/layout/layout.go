@@ -27,6 +27,7 @@ type Language struct {
 	FileName     string
 	Extensions   []string
 	Compile, Run []string
+	JudgeArgs    []string
 }
 
 // IsSource reports whether a file's extension is one of the language's.
@@ -97,6 +98,13 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	}
 	l.Files = append(l.Files, guestconn.File{Path: name, Content: guestconn.Text(j.Code)})
 
+	compile, compileArgs := language.Compile, j.CompileArgs
+	if compile != nil && !slices.Contains(compile, "{compile_args}") {
+		compile = append(slices.Clip(compile), "{compile_args}")
+	}
+	if len(j.Tests) > 0 {
+		compileArgs = slices.Concat(language.JudgeArgs, compileArgs)
+	}
 	paths := strings.NewReplacer("{file}", absolute(name), "{out}", absolute(l.BuildDir))
 	expand := func(words []string) (expanded []string) {
 		for _, word := range words {
@@ -105,13 +113,15 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 				expanded = append(expanded, agentNote(j, limits))
 			case "{others}":
 				expanded = append(expanded, otherSources...)
+			case "{compile_args}":
+				expanded = append(expanded, compileArgs...)
 			default:
 				expanded = append(expanded, paths.Replace(word))
 			}
 		}
 		return expanded
 	}
-	l.Compile, l.Run = expand(language.Compile), append(expand(language.Run), j.Args...)
+	l.Compile, l.Run = expand(compile), append(expand(language.Run), j.Args...)
 	return l
 }
 

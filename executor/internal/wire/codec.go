@@ -130,6 +130,7 @@ func (m *Exec) fields(c *codec) {
 	m.Terminal.fields(c)
 	number(c, &m.OwnWall)
 	flag(c, &m.Interactive)
+	flag(c, &m.MergeStderr)
 	number(c, &m.Stack)
 	list(c, &m.Cores, number)
 	m.Lease.fields(c)

@@ -84,6 +84,8 @@ type Exec struct {
 	// Interactive has output sent at once, and the wait for an answer left out of OwnWall. An empty Stdout frame
 	// then says that the program is stalled: past its OwnWall if no answer is coming, or without an OwnWall, idle.
 	Interactive bool
+	// MergeStderr gives the program its standard output's pipe as its standard error too.
+	MergeStderr bool
 	// Stack, if set, replaces the usual stack limit.
 	Stack int64
 	Cores []int
