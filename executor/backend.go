@@ -50,6 +50,8 @@ type Separator interface {
 type Image struct {
 	Digest string   `json:"digest"`
 	Names  []string `json:"names"`
+	// Version names the image's language and its version, such as "Go 1.26.3".
+	Version string `json:"version,omitempty"`
 	// Runtime is set for an image that was baked from that runtime's.
 	Runtime  string   `json:"runtime,omitempty"`
 	Packages []string `json:"packages,omitempty"`

@@ -15,7 +15,7 @@ import (
 // Runtime says how to run code of one language. In Compile and Run, {file} stands for the code's path,
 // and {out} for a folder whose content is carried from compiling to running. A word that is
 // {confines} becomes a note that tells an agent its limits, {others} the job's further source files, and
-// {compile_args} its CompileArgs, which without that word come last.
+// {compile_args} its CompileArgs, which without that word come last. docs/runtimes.md has the rarer words.
 type Runtime struct {
 	// Extends names a runtime that fills in the fields which this one leaves empty, and whose baked images it can use.
 	Extends string `json:"extends"`
@@ -27,12 +27,14 @@ type Runtime struct {
 	// Compile, if set, runs first, in a box with CompileLimits. Its time counts against the job's setup limit.
 	Compile       []string   `json:"compile"`
 	CompileLimits job.Limits `json:"compile_limits"`
-	// JudgeArgs come before the CompileArgs of a job with tests. They define ONLINE_JUDGE.
+	// JudgeArgs take the place of the word {judge_args} if the job has tests. They define ONLINE_JUDGE.
 	JudgeArgs []string `json:"judge_args"`
 	// Run is followed by the job's arguments.
 	Run []string `json:"run"`
 	// Env holds NAME=value entries, which the job's own override.
 	Env []string `json:"env"`
+	// ImportPath names a variable, such as PYTHONPATH, that lets code without a file name import from its working folder.
+	ImportPath string `json:"import_path"`
 	// Limits replace Sandtrail's defaults for this runtime's jobs.
 	Limits job.Limits `json:"limits"`
 	// DeepStack lets the stack grow to the memory limit.
@@ -44,6 +46,9 @@ type Runtime struct {
 	// Resident, followed by Preload, starts an interpreter that stays in the box and forks for each job.
 	Resident []string `json:"resident"`
 	Preload  []string `json:"preload"`
+	// Optional keeps the image from being built unasked. Other runtimes win the extensions of an optional one, and a
+	// definition of its name with an image, a file name and a command replaces it whole.
+	Optional bool `json:"optional"`
 }
 
 // Installer says how a runtime installs packages on demand.
@@ -81,6 +86,7 @@ func (r Runtime) Over(base Runtime) Runtime {
 	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
 	r.Resident, r.Preload, r.JudgeArgs = list(r.Resident, base.Resident), list(r.Preload, base.Preload), list(r.JudgeArgs, base.JudgeArgs)
+	r.ImportPath = cmp.Or(r.ImportPath, base.ImportPath)
 	if r.OnDemand.Script == "" {
 		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
 		r.OnDemand = base.OnDemand
@@ -88,11 +94,13 @@ func (r Runtime) Over(base Runtime) Runtime {
 	return r
 }
 
+func (r Runtime) isComplete() bool { return r.Image != "" && r.FileName != "" && len(r.Run) > 0 }
+
 // Validate says what a runtime's definition lacks.
 func (r Runtime) Validate() error {
 	malformed := func(entry string) bool { return strings.Index(entry, "=") < 1 }
 	switch {
-	case r.Image == "" || r.FileName == "" || len(r.Run) == 0:
+	case !r.isComplete():
 		return errors.New("image, file_name and run are required")
 	case slices.ContainsFunc(r.Env, malformed):
 		return errors.New("env: each entry must be NAME=value")
@@ -107,12 +115,13 @@ func (r Runtime) Validate() error {
 }
 
 // RuntimeFor returns the name of the runtime that claims a file's extension, in any letter case, or "".
-// If several do, the shortest name wins.
+// If several do, the shortest name wins, but an optional runtime only if all are.
 func RuntimeFor(runtimes map[string]Runtime, fileName string) string {
 	chosen := ""
 	for _, name := range slices.Sorted(maps.Keys(runtimes)) {
 		claims := slices.ContainsFunc(runtimes[name].Extensions, func(e string) bool { return strings.EqualFold(e, path.Ext(fileName)) })
-		if claims && (chosen == "" || len(name) < len(chosen)) {
+		optional, otherOptional := runtimes[name].Optional, runtimes[chosen].Optional
+		if claims && (chosen == "" || otherOptional && !optional || otherOptional == optional && len(name) < len(chosen)) {
 			chosen = name
 		}
 	}

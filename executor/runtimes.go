@@ -87,7 +87,10 @@ func resolveRuntime(name string, definitions, merged map[string]Runtime) (Runtim
 	} else if r.Extends != "" && !known {
 		return r, fmt.Errorf("extends: there is no runtime %q", r.Extends)
 	}
-	r = r.Over(inherited)
+	if replaces := inherited.Optional && r.Extends == "" && r.isComplete(); !replaces {
+		r.Optional = r.Optional || inherited.Optional && r.Extends == ""
+		r = r.Over(inherited)
+	}
 	for _, command := range []*[]string{&r.Compile, &r.Run, &r.Resident} {
 		*command = slices.Clone(*command)
 		for i, word := range *command {

@@ -98,7 +98,7 @@ var sandboxConformance = map[string]func(*testing.T, rig){
 		got := r.run(t, python(`
 import ctypes
 c = ctypes.CDLL(None, use_errno=True)
-print({c.mount(b"none", b"/tmp", b"tmpfs", 0, None) for _ in range(100)}, c.ptrace(0, 0, 0, 0), c.unshare(0x10000000), ctypes.get_errno(), c.unshare(0x200))`))
+print({c.mount(b"none", b"/tmp", b"tmpfs", 0, None) for _ in range(100)}, c.ptrace(16, 1, 0, 0), c.unshare(0x10000000), ctypes.get_errno(), c.unshare(0x200))`))
 		got.want(t, job.Succeeded, "{-1} -1 -1 1 0\n")
 		counts, want := map[string]int64{}, map[string]int64{"mount": 100, "ptrace": 1, "unshare": 1}
 		for _, event := range got.security {
@@ -110,6 +110,36 @@ print({c.mount(b"none", b"/tmp", b"tmpfs", 0, None) for _ in range(100)}, c.ptra
 		if !reflect.DeepEqual(counts, want) || len(got.security) > 12 {
 			t.Errorf("got %+v", got.security)
 		}
+	},
+	"a job can trace its own processes, and no others": func(t *testing.T, r rig) {
+		got := r.run(t, python(`
+import ctypes, os, time
+c = ctypes.CDLL(None, use_errno=True)
+ATTACH, SEIZE, SETOPTIONS, TRACEEXIT = 16, 0x4206, 0x4200, 0x40
+word = ctypes.c_long(7)
+place = (ctypes.c_size_t * 2)(ctypes.addressof(word), 8)
+def errno(result): return ctypes.get_errno() if result < 0 else 0
+def memory(call, pid): return errno(call(pid, place, ctypes.c_long(1), place, ctypes.c_long(1), ctypes.c_long(0)))
+if not (child := os.fork()):
+    time.sleep(60)
+print(errno(c.ptrace(ATTACH, child, None, None)), os.WIFSTOPPED(os.waitpid(child, 0)[1]), errno(c.ptrace(SETOPTIONS, child, None, ctypes.c_long(TRACEEXIT))))
+others = {int(task) for pid in ("1", os.getppid()) for task in os.listdir(f"/proc/{pid}/task")}
+print({errno(c.ptrace(request, pid, None, None)) for pid in others for request in (ATTACH, SEIZE)},
+      all(memory(call, pid) for pid in others for call in (c.process_vm_readv, c.process_vm_writev)),
+      any(os.access(f"/proc/{pid}/mem", os.R_OK) for pid in others))`))
+		got.want(t, job.Succeeded, "0 True 22\n{1} True False\n")
+		denied := map[string]bool{}
+		for _, event := range got.security {
+			denied[event.Syscall] = true
+		}
+		if len(denied) != 3 && !strings.Contains(r.backend.Enforcement(), "not recorded") {
+			t.Errorf("got %+v", got.security)
+		}
+	},
+	"merged streams keep their order": func(t *testing.T, r rig) {
+		j := python("import os\nfor i in range(6): os.write(1 + i % 2, b'%d' % i)")
+		j.MergeStderr = true
+		r.run(t, j).want(t, job.Succeeded, "012345")
 	},
 	"a workspace keeps what earlier jobs left": func(t *testing.T, r rig) {
 		var workspace executor.Workspace

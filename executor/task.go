@@ -116,7 +116,7 @@ func (p Plan) config() attempt.Config {
 	r := p.Runtime
 	runtime := attempt.Runtime{
 		Language:      layout.Language{FileName: r.FileName, Extensions: r.Extensions, Compile: r.Compile, Run: r.Run, JudgeArgs: r.JudgeArgs},
-		CompileLimits: r.CompileLimits, Env: r.Env, DeepStack: r.DeepStack,
+		CompileLimits: r.CompileLimits, Env: r.Env, DeepStack: r.DeepStack, ImportPath: r.ImportPath,
 	}
 	if len(r.Resident) > 0 {
 		runtime.Resident = slices.Concat(r.Resident, r.Preload)

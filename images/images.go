@@ -3,8 +3,8 @@ package images
 
 import "embed"
 
-// Recipes has a folder with a Dockerfile for each image. A recipe builds on its BASE argument, whose
-// default is Debian or another recipe's image.
+// Recipes has a folder for each image, with a Dockerfile and the files that it copies. A recipe builds on Debian or on
+// other recipes' images, and writes the name and version of its language to /etc/image-version.
 //
-//go:embed */Dockerfile
+//go:embed */*
 var Recipes embed.FS

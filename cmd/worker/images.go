@@ -33,7 +33,8 @@ func buildCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "build [RUNTIME...]",
 		Short: "Build the runtimes' images, or bake a new one from one of them",
-		Long: `Build the images of the named runtimes, or of all, unless their recipes are unchanged.
+		Long: `Build the images of the named runtimes, unless their recipes are unchanged. With no names, build those of all
+runtimes but the optional ones, which --all adds.
 
 With --tag, bake packages and scripts into a new image on top of one runtime's. A job can name it as its
 image; a job that asks for packages which it holds gets it unasked.`,
@@ -43,6 +44,7 @@ image; a job that asks for packages which it holds gets it unasked.`,
 	var bake imagebuild.Bake
 	flags := command.Flags()
 	quiet := flags.BoolP("quiet", "q", false, "hide the engine's progress")
+	all := flags.Bool("all", false, "build the optional runtimes too, which takes several gigabytes")
 	flags.StringVar(&bake.Tag, "tag", "", "the new image's `name`")
 	flags.StringArrayVar(&bake.Contents.Packages, "package", nil, "a `package` for the runtime's installer; can be repeated")
 	script := flags.String("script", "", "a bash script `file` to run once, as root, while building")
@@ -61,8 +63,8 @@ image; a job that asks for packages which it holds gets it unasked.`,
 		if err != nil {
 			return err
 		}
-		if len(runtimes) == 0 {
-			runtimes = slices.Sorted(maps.Keys(s.Runtimes))
+		if len(runtimes) == 0 || *all && !baking {
+			runtimes = slices.DeleteFunc(slices.Sorted(maps.Keys(s.Runtimes)), func(name string) bool { return s.Runtimes[name].Optional && !*all })
 		}
 		if err := buildImages(ctx, s, runtimes, progress); err != nil || !baking {
 			return err
@@ -116,10 +118,10 @@ func listImagesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return cli.List(images, *asJSON, []string{"NAME", "DIGEST", "SIZE", "BUILT", "PACKAGES"}, func(i executor.Image) []string {
+			return cli.List(images, *asJSON, []string{"NAME", "DIGEST", "SIZE", "BUILT", "VERSION", "PACKAGES"}, func(i executor.Image) []string {
 				return []string{
 					cmp.Or(strings.Join(i.Names, ", "), "(replaced)"), fmt.Sprintf("%.19s", i.Digest),
-					humanize.IBytes(uint64(i.Bytes)), i.Created.Format(time.DateOnly), strings.Join(i.Packages, " "),
+					humanize.IBytes(uint64(i.Bytes)), i.Created.Format(time.DateOnly), i.Version, strings.Join(i.Packages, " "),
 				}
 			})
 		})

@@ -114,7 +114,7 @@ func (g *guest) prepare() (err error) {
 		return err
 	}
 	g.meter = openMeter()
-	if g.seccompMonitor, err = startSeccompMonitor(g.out, g.account.shared); err != nil {
+	if g.seccompMonitor, err = startSeccompMonitor(g.out, g.account); err != nil {
 		return err
 	}
 	if g.forker, err = newForker(); err != nil {

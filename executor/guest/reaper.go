@@ -44,6 +44,7 @@ func reapEach(wait waitFunc, ended func(pid int, status unix.WaitStatus, spent *
 			return false
 		case pid == 0:
 			return true
+		case status.Stopped(): // It asked to be traced by its parent.
 		default:
 			ended(pid, status, &spent)
 		}

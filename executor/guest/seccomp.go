@@ -16,20 +16,11 @@ import (
 	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
 )
 
-const namespaceFlags = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
-	unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-
-// These calls fail with ENOSYS and are not reported, since programs probe for them and do without. A filter
-// cannot see the flags of clone3; the others expose much of the kernel.
-var unavailableCalls = []string{"clone3", "io_uring_setup", "userfaultfd", "perf_event_open"}
-
-// These hold memory that a pollMeter cannot see.
-var unmeteredCalls = []string{"memfd_create", "shmget"}
-
 // seccompMonitor denies the watched system calls, and counts them.
 type seccompMonitor struct {
 	out   *tunnel.Writer
 	names map[int]string
+	user  account
 
 	mu             sync.Mutex
 	seen, reported map[string]int64
@@ -37,14 +28,14 @@ type seccompMonitor struct {
 
 // startSeccompMonitor filters the guest itself, and so every job. Where the kernel cannot notify the guest, as
 // under gVisor, the calls are still denied, but not reported.
-func startSeccompMonitor(out *tunnel.Writer, noCgroup bool) (*seccompMonitor, error) {
+func startSeccompMonitor(out *tunnel.Writer, user account) (*seccompMonitor, error) {
 	table, err := arch.GetInfo("")
 	if err != nil {
 		return nil, err
 	}
-	s := &seccompMonitor{out: out, names: table.SyscallNumbers, seen: map[string]int64{}, reported: map[string]int64{}}
+	s := &seccompMonitor{out: out, names: table.SyscallNumbers, user: user, seen: map[string]int64{}, reported: map[string]int64{}}
 	missing := unavailableCalls
-	if noCgroup {
+	if user.shared { // Such a box has no cgroup either.
 		missing = append(missing, unmeteredCalls...)
 	}
 	runtime.LockOSThread()
@@ -53,10 +44,10 @@ func startSeccompMonitor(out *tunnel.Writer, noCgroup bool) (*seccompMonitor, er
 		return nil, fmt.Errorf("give up new privileges: %w", err)
 	}
 	const allThreads = unix.SECCOMP_FILTER_FLAG_TSYNC
-	listener, err := install(filter(table, missing, unix.SECCOMP_RET_USER_NOTIF),
+	listener, err := install(filter(table, missing, unix.SECCOMP_RET_USER_NOTIF, unix.SECCOMP_RET_USER_NOTIF),
 		allThreads|unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH|unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	if errors.Is(err, unix.EINVAL) {
-		_, err = install(filter(table, missing, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM)), allThreads)
+		_, err = install(filter(table, missing, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM), unix.SECCOMP_RET_ALLOW), allThreads)
 	} else if err == nil {
 		err = s.listen(listener)
 	}
@@ -66,46 +57,13 @@ func startSeccompMonitor(out *tunnel.Writer, noCgroup bool) (*seccompMonitor, er
 	return s, nil
 }
 
-func filter(table *arch.Info, missing []string, deny uint32) []unix.SockFilter {
-	// The offsets in struct seccomp_data, and the bit that marks the x32 interface.
-	const number, architecture, firstArgument, x32 = 0, 4, 16, 0x40000000
-	const noSuchCall = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
-	}
-	jump := func(test uint16, value uint32, ifTrue, ifFalse uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: ifTrue, Jf: ifFalse}
-	}
-	answer := func(action uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
-	}
-
-	// Another architecture numbers its calls differently, so it gets none.
-	program := []unix.SockFilter{
-		load(architecture), jump(unix.BPF_JEQ, uint32(table.ID), 1, 0), answer(noSuchCall),
-		load(number), jump(unix.BPF_JGE, x32, 0, 1), answer(noSuchCall),
-	}
-	for _, name := range missing {
-		program = append(program, jump(unix.BPF_JEQ, uint32(table.SyscallNames[name]), 0, 1), answer(noSuchCall))
-	}
-	for _, name := range wire.Watched {
-		if call := uint32(table.SyscallNames[name]); name == "clone" || name == "unshare" {
-			program = append(program, jump(unix.BPF_JEQ, call, 0, 4),
-				load(firstArgument), jump(unix.BPF_JSET, namespaceFlags, 0, 1), answer(deny), answer(unix.SECCOMP_RET_ALLOW))
-		} else {
-			program = append(program, jump(unix.BPF_JEQ, call, 0, 1), answer(deny))
-		}
-	}
-	return append(program, answer(unix.SECCOMP_RET_ALLOW))
-}
-
 func install(program []unix.SockFilter, flags uintptr) (listener int, err error) {
 	described := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	result, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&described)))
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&described)))
 	if errno != 0 {
 		return 0, errno
 	}
-	return int(result), nil
+	return int(fd), nil
 }
 
 func (s *seccompMonitor) listen(listener int) error {
@@ -122,31 +80,63 @@ func (s *seccompMonitor) listen(listener int) error {
 			if n, err := unix.Poll(waiting, 0); n == 0 {
 				return false
 			} else if err == nil {
-				s.deny(fd)
+				s.respond(fd)
 			}
 		}
 	})
 	return nil
 }
 
-func (s *seccompMonitor) deny(listener uintptr) {
-	var request struct { // struct seccomp_notif
-		id     uint64
-		_      [2]uint32
-		number int32
-		_      [60]byte
-	}
+// notification is struct seccomp_notif.
+type notification struct {
+	id        uint64
+	caller    int32
+	_         uint32
+	number    int32
+	_         uint32
+	_         uint64
+	arguments [6]uint64
+}
+
+func (s *seccompMonitor) respond(listener uintptr) {
+	var request notification
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&request))); errno != 0 {
 		return
 	}
-	s.count(s.names[int(request.number)])
 	response := struct { // struct seccomp_notif_resp
 		id    uint64
 		_     int64
 		error int32
-		_     uint32
-	}{id: request.id, error: -int32(unix.EPERM)}
+		flags uint32
+	}{id: request.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+	if name := s.names[int(request.number)]; !s.inspectsOwnProcess(name, request) {
+		s.count(name)
+		response.error, response.flags = -int32(unix.EPERM), 0
+	}
 	_, _, _ = unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&response)))
+}
+
+// inspectsOwnProcess reports whether a call is a debugger's, between two of the job's processes. It decides only what is
+// recorded: the kernel itself keeps a job from the guest and the resident, so a race with this check gains nothing.
+func (s *seccompMonitor) inspectsOwnProcess(name string, call notification) bool {
+	var other int
+	switch {
+	case name == "ptrace" && call.arguments[0] == unix.PTRACE_TRACEME:
+		caller, _ := readProcess(int(call.caller))
+		other = caller.parent
+	case name == "ptrace":
+		other = int(int32(call.arguments[1]))
+	case name == "process_vm_readv" || name == "process_vm_writev":
+		other = int(int32(call.arguments[0]))
+	default:
+		return false
+	}
+	p, err := proc.Proc(other)
+	if err != nil {
+		return true // The kernel answers that there is no such process.
+	}
+	status, err := p.NewStatus()
+	return err != nil || status.TGID != 1 && status.UIDs[0] == uint64(s.user.id)
 }
 
 // count reports the first try before the call returns, so that the job cannot hide it by destroying

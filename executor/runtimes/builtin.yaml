@@ -20,9 +20,10 @@ runtimes:
     file_name: main.py
     extensions: [.py]
     run: [python3, "{file}"]
-    env: [PYTHONUNBUFFERED=1, PYTHONDONTWRITEBYTECODE=1]
-    install: [pip, install, --break-system-packages, --no-cache-dir, --root-user-action, ignore, --]
-    on_demand:
+    env: &python-env [PYTHONUNBUFFERED=1, PYTHONDONTWRITEBYTECODE=1]
+    import_path: PYTHONPATH
+    install: &pip [python3, -m, pip, install, --break-system-packages, --no-cache-dir, --root-user-action, ignore, --]
+    on_demand: &pip-on-demand
       indexes: |-
         python3 - <<'END'
         from pip._internal.commands import create_command
@@ -54,7 +55,8 @@ runtimes:
     image: sandtrail/node
     file_name: main.js
     extensions: [.js, .mjs, .cjs]
-    run: [node, "{file}"]
+    run: [node, "--stack-size={stack_kib}", "{file}"]
+    deep_stack: true
     install: &npm [npm, install, --prefix, /, --no-audit, --no-fund, --]
     on_demand: &npm-on-demand
       indexes: echo "${NPM_CONFIG_REGISTRY:-$(npm config get registry)}"
@@ -104,7 +106,7 @@ runtimes:
     image: sandtrail/c
     file_name: main.c
     extensions: [.c]
-    compile: [gcc, -O2, -pipe, -fpermissive, -o, "{out}/main", -x, c, "{file}", "{others}", -x, none, "{compile_args}", -lm]
+    compile: [gcc, -O2, -pipe, -fpermissive, -o, "{out}/main", -x, c, "{file}", "{others}", -x, none, "{judge_args}", "{compile_args}", -lm]
     judge_args: &define [-DONLINE_JUDGE]
     compile_limits: &compiler {memory: 1GiB, processes: 128}
     run: ["{out}/main"]
@@ -115,20 +117,10 @@ runtimes:
     image: sandtrail/c
     file_name: main.cpp
     extensions: [.cpp, .cc, .cxx, .c++]
-    compile: [g++, -O2, -pipe, -std=gnu++20, -o, "{out}/main", -x, c++, "{file}", "{others}", -x, none]
+    compile: [g++, -O2, -pipe, -std=gnu++20, -o, "{out}/main", -x, c++, "{file}", "{others}", -x, none, "{judge_args}"]
     judge_args: *define
     compile_limits: *compiler
     run: ["{out}/main"]
-    deep_stack: true
-    install: *apt
-
-  # A program in several files, with a bash script named run, and perhaps one named compile.
-  scripts:
-    image: sandtrail/c
-    file_name: run
-    compile: [bash, -c, "{script:scripts.sh}", compile, "{out}"]
-    compile_limits: *compiler
-    run: [bash, -c, 'cd "$0" && exec bash run "$@"', "{out}"]
     deep_stack: true
     install: *apt
 
@@ -138,8 +130,9 @@ runtimes:
     extensions: [.java]
     compile: [bash, -c, "{script:javac.sh}", javac, "{file}", "{out}"]
     compile_limits: *compiler
-    run: [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", -Xss64m, -cp, "{out}:/sandbox/*", "@{out}/main"]
-    limits: {memory: 1GiB, processes: 128}
+    run: [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", -Xss64m, "{judge_args}", -cp, "{out}:/sandbox/*", "@{out}/main"]
+    judge_args: &property [-DONLINE_JUDGE=true]
+    limits: &jvm {memory: 1GiB, processes: 128}
     install: *apt
 
   agent:
@@ -149,3 +142,182 @@ runtimes:
     limits: {wall: 10m, memory: 1GiB, processes: 256}
     install: *npm
     on_demand: *npm-on-demand
+
+  # A program in several files, with a bash script named run, and perhaps one named compile.
+  scripts:
+    optional: true
+    image: sandtrail/c
+    file_name: run
+    compile: [bash, -c, "{script:scripts.sh}", compile, "{out}"]
+    compile_limits: *compiler
+    run: [bash, -c, 'cd "$0" && exec bash run "$@"', "{out}"]
+    deep_stack: true
+    install: *apt
+
+  python-data:
+    optional: true
+    image: sandtrail/python-data
+    file_name: main.py
+    run: [python3, "{file}"]
+    env: *python-env
+    import_path: PYTHONPATH
+    limits: {memory: 1GiB}
+    install: *pip
+    on_demand: *pip-on-demand
+
+  # In this image, python3 is PyPy too.
+  pypy:
+    optional: true
+    image: sandtrail/pypy
+    file_name: main.py
+    run: [pypy3, "{file}"]
+    env: *python-env
+    import_path: PYTHONPATH
+    deep_stack: true
+    install: *pip
+    on_demand: *pip-on-demand
+
+  go:
+    optional: true
+    image: sandtrail/go
+    file_name: main.go
+    extensions: [.go]
+    compile: [bash, -c, "{script:go.sh}", go, "{file}", "{out}", "{judge_args}"]
+    judge_args: [-tags, ONLINE_JUDGE]
+    compile_limits: &large-compiler {memory: 1536MiB, disk: 1GiB, processes: 128}
+    run: ["{out}/main"]
+    install: *apt
+
+  rust:
+    optional: true
+    image: sandtrail/rust
+    file_name: main.rs
+    extensions: [.rs]
+    compile: [bash, -c, "{script:rustc.sh}", rustc, "{file}", "{out}", "{judge_args}"]
+    judge_args: [--cfg, ONLINE_JUDGE]
+    compile_limits: *compiler
+    run: ["{out}/main"]
+    deep_stack: true
+    install: *apt
+
+  csharp:
+    optional: true
+    image: sandtrail/csharp
+    file_name: main.cs
+    extensions: [.cs]
+    compile: [bash, -c, "{script:csc.sh}", csc, "{out}", "{file}", "{sources}", "{judge_args}"]
+    judge_args: ["-define:ONLINE_JUDGE"]
+    compile_limits: *compiler
+    run: [dotnet, "{out}/main.dll"]
+    deep_stack: true
+    install: *apt
+
+  kotlin:
+    optional: true
+    image: sandtrail/kotlin
+    file_name: Main.kt
+    extensions: [.kt]
+    compile: [bash, -c, "{script:kotlinc.sh}", kotlinc, "{file}", "{out}", "{sources}"]
+    compile_limits: *large-compiler
+    run:
+      [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", -Xss64m, "{judge_args}",
+       -cp, "{out}:/opt/kotlin/lib/kotlin-stdlib.jar:/sandbox/*", "@{out}/main"]
+    judge_args: *property
+    limits: *jvm
+    install: *apt
+
+  ruby:
+    optional: true
+    image: sandtrail/ruby
+    file_name: main.rb
+    extensions: [.rb]
+    run: [ruby, -I., "{file}"]
+    env: [RUBY_THREAD_VM_STACK_SIZE=67108864]
+    deep_stack: true
+    install: *apt
+
+  php:
+    optional: true
+    image: sandtrail/php
+    file_name: main.php
+    extensions: [.php]
+    run: [php, -d, display_errors=stderr, -d, log_errors=0, "{file}"]
+    install: *apt
+
+  r:
+    optional: true
+    image: sandtrail/r
+    file_name: main.r
+    extensions: [.r]
+    run: [Rscript, "{file}"]
+    install: *apt
+
+  haskell:
+    optional: true
+    image: sandtrail/haskell
+    file_name: main.hs
+    extensions: [.hs]
+    compile: [ghc, -O, -v0, -i/sandbox, -outputdir, /tmp/ghc, -o, "{out}/main", "{file}", "{judge_args}"]
+    judge_args: *define
+    compile_limits: *large-compiler
+    run: ["{out}/main"]
+    install: *apt
+
+  ocaml:
+    optional: true
+    image: sandtrail/ocaml
+    file_name: main.ml
+    extensions: [.ml]
+    compile: [bash, -c, "{script:ocamlopt.sh}", ocamlopt, "{file}", "{out}"]
+    compile_limits: *compiler
+    run: ["{out}/main"]
+    install: *apt
+
+  lua:
+    optional: true
+    image: sandtrail/lua
+    file_name: main.lua
+    extensions: [.lua]
+    run: [lua, "{file}"]
+    install: *apt
+
+  perl:
+    optional: true
+    image: sandtrail/perl
+    file_name: main.pl
+    extensions: [.pl, .pm]
+    run: [perl, -I., -Ilib, "{file}"]
+    install: *apt
+
+  pascal:
+    optional: true
+    image: sandtrail/pascal
+    file_name: main.pas
+    extensions: [.pas, .pp]
+    compile: [fpc, -O2, -l-, -v0ew, -Fu/sandbox, "-FU{out}", "-o{out}/main", "{judge_args}", "{compile_args}", "{file}"]
+    judge_args: [-dONLINE_JUDGE]
+    compile_limits: *compiler
+    run: ["{out}/main"]
+    deep_stack: true
+    install: *apt
+
+  fortran:
+    optional: true
+    image: sandtrail/fortran
+    file_name: main.f90
+    extensions: [.f90, .f95, .f03, .f08, .f, .for]
+    compile: [bash, -c, "{script:gfortran.sh}", gfortran, "{out}", "{file}", "{sources}", --, "{judge_args}"]
+    judge_args: *define
+    compile_limits: *compiler
+    run: ["{out}/main"]
+    deep_stack: true
+    install: *apt
+
+  # Standard input is SQL too, and runs first, so that each test can bring its own tables.
+  sqlite:
+    optional: true
+    image: sandtrail/sqlite
+    file_name: main.sql
+    extensions: [.sql]
+    run: [bash, -c, 'exec sqlite3 -batch -bail "$@" db.sqlite ".read /dev/stdin" ".read /dev/fd/3" 3<"$0"', "{file}"]
+    install: *apt

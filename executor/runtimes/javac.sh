@@ -8,7 +8,7 @@ name=$(perl -0777 -ne '
 source=$(mktemp -d)/$name.java
 LC_ALL=C sed '1s/^\xef\xbb\xbf//' "$1" >"$source"
 javac -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1 -J-XX:-UsePerfData -encoding UTF-8 -proc:none \
-  -cp '/sandbox/*' -sourcepath /sandbox -d "$2" "$source"
+  -cp '/sandbox/*' -sourcepath /sandbox -d "$2" "${@:3}" "$source"
 cd "$2"
 mains=$(LC_ALL=C grep -rlaP --include '*.class' '\x01\x00\x04main' . | sed 's|^\./||; s|\.class$||; s|/|.|g' | sort)
 [ -n "$mains" ] || { echo "no class has a main method" >&2; exit 1; }

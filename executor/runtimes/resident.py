@@ -20,7 +20,7 @@ for name in sys.argv[1:]:
 os.environ.clear()
 os.environ.update(variables)
 
-PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, WALL = 4, 36, 0x40000000
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, WALL, STOPPED = 4, 36, 0x40000000, 0x7F
 libc = ctypes.CDLL(None, use_errno=True)
 prctl, wait4, waitid, c_exit = libc.prctl, libc.wait4, libc.waitid, libc.exit
 control = _socket.socket(fileno=3)
@@ -98,6 +98,8 @@ def reap(main):
         pid = wait4(-1, status_field, WALL, usage_field)
         if pid < 0:
             os._exit(1)
+        if report[4] == STOPPED:  # It asked to be traced by its parent.
+            continue
         left = waitid(os.P_ALL, 0, None, os.WEXITED | os.WNOHANG | os.WNOWAIT | WALL) == 0
         report[1], report[2] = pid == main, left
         control.send(report)

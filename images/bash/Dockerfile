@@ -1,7 +1,9 @@
 ARG BASE=debian:trixie-slim
 FROM $BASE
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      ca-certificates curl git jq procps \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+COPY apt-install /usr/local/sbin/
+RUN apt-install ca-certificates curl file git jq less locales make patch procps ripgrep unzip wget xz-utils zip \
+ && localedef --inputfile en_US --charmap UTF-8 en_US.UTF-8 \
+ && git config --system user.name sandbox \
+ && git config --system user.email sandbox@localhost \
+ && bash -c 'echo "Bash ${BASH_VERSION%(*}"' > /etc/image-version
 ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

@@ -1,6 +1,4 @@
 ARG BASE=sandtrail/python
 FROM $BASE
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      gcc g++ libc6-dev gdb valgrind \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+RUN apt-install gcc g++ libc6-dev gdb valgrind \
+ && echo "GCC $(gcc -dumpfullversion)" > /etc/image-version

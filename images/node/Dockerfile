@@ -1,6 +1,6 @@
 ARG BASE=sandtrail/bash
 FROM $BASE
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      nodejs npm \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+RUN apt-install nodejs npm \
+ && echo "Node.js $(node --print process.versions.node)" > /etc/image-version
+COPY blocking-output.cjs /usr/local/lib/
+ENV NODE_OPTIONS=--require=/usr/local/lib/blocking-output.cjs

@@ -1,6 +1,6 @@
 ARG BASE=sandtrail/bash
 FROM $BASE
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      python3 python3-pip python3-pytest python-is-python3 \
- && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
+# A job's `pip install` goes to its home, so it cannot break the system's packages.
+RUN apt-install python3 python3-pip python3-venv python3-pytest python-is-python3 \
+ && pip config --global set global.break-system-packages true \
+ && python3 --version > /etc/image-version

@@ -57,7 +57,7 @@ cd /; "$@"; bash -e /build/script.sh; rm -rf /build /root/.cache /root/.npm /roo
 		return err
 	}
 	files := map[string][]byte{"Dockerfile": fmt.Appendf(nil, bakeRecipe, run), "script.sh": []byte(bake.Script)}
-	return b.build(ctx, bake.Tag, base, files, docker.ContentLabels(bake.Contents))
+	return b.build(ctx, docker.Build{Tag: bake.Tag, Files: files, Labels: docker.ContentLabels(bake.Contents)}, base)
 }
 
 // HostCertificates returns what this host trusts, as PEM.

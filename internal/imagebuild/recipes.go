@@ -1,40 +1,31 @@
-// Package imagebuild makes the runtime images from their recipes.
 package imagebuild
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/sandtrail/sandtrail/executor"
-	"github.com/sandtrail/sandtrail/executor/docker"
 	"github.com/sandtrail/sandtrail/images"
 )
 
-const (
-	prefix      = "sandtrail/"
-	recipeLabel = "sandtrail.recipe"
+const prefix = "sandtrail/"
+
+var (
+	baseArgument = regexp.MustCompile(`(?m)^ARG BASE=(\S+)`)
+	parentImage  = regexp.MustCompile(`(?m)^(?:ARG BASE=|FROM )` + prefix + `(\S+)`)
 )
 
-var baseArgument = regexp.MustCompile(`(?m)^ARG BASE=(\S+)`)
-
-// Builder builds images on one engine.
-type Builder struct {
-	Engine *docker.Backend
-	// Mirror is the Debian mirror for a base that cannot be pulled. Empty means mmdebstrap's own choice.
-	Mirror string
-	// Indexes holds the variables that tell installers where packages are. Without one they use their defaults.
-	Indexes map[string]string
-	// Messages gets a line for each step, and Progress the engine's full output.
-	Messages, Progress io.Writer
+// recipe is one folder of images.Recipes.
+type recipe struct {
+	files map[string][]byte
+	// base is the default of its BASE argument, if it has one, and parents names the recipes that it builds on.
+	base    string
+	parents []string
+	// hash covers the parents too.
+	hash string
 }
 
 // Names lists the recipes.
@@ -53,63 +44,30 @@ func RecipeOf(image string) (string, bool) {
 	return name, ours && slices.Contains(Names(), name)
 }
 
-// Ensure builds the named recipe and the recipes that it is based on, unless their hashes are unchanged.
-func (b Builder) Ensure(ctx context.Context, name string) error {
-	dockerfile, base, hash, err := readRecipe(name)
+func readRecipe(name string) (recipe, error) {
+	entries, err := fs.ReadDir(images.Recipes, name)
 	if err != nil {
-		return err
+		return recipe{}, fmt.Errorf("there is no recipe %q; there are %s", name, strings.Join(Names(), ", "))
 	}
-	if current, err := b.Current(ctx, name); err != nil || current {
-		return err
-	}
-	if parent, ours := strings.CutPrefix(base, prefix); ours {
-		err = b.Ensure(ctx, parent)
-	} else {
-		base, err = b.ensureDebian(ctx, base)
-	}
-	if err != nil {
-		return err
-	}
-	return b.build(ctx, prefix+name, base, map[string][]byte{"Dockerfile": dockerfile}, map[string]string{recipeLabel: hash})
-}
-
-// Current reports whether the engine has the image of the recipe as it is now.
-func (b Builder) Current(ctx context.Context, name string) (bool, error) {
-	_, _, hash, err := readRecipe(name)
-	if err != nil {
-		return false, err
-	}
-	labels, err := b.Engine.Labels(ctx, prefix+name)
-	if errors.Is(err, executor.ErrNoImage) {
-		return false, nil
-	}
-	return labels[recipeLabel] == hash, err
-}
-
-func (b Builder) build(ctx context.Context, tag, base string, files map[string][]byte, labels map[string]string) error {
-	files[hostCA] = HostCertificates()
-	build := docker.Build{Tag: tag, Files: files, Labels: labels, Args: map[string]string{"BASE": base}}
-	maps.Copy(build.Args, b.Indexes)
-	fmt.Fprintf(b.Messages, "building %s\n", build.Tag)
-	var log bytes.Buffer
-	if err := b.Engine.Build(ctx, build, io.MultiWriter(&log, b.Progress)); err != nil {
-		return fmt.Errorf("build %s: %w\n%s", build.Tag, err, log.Bytes()[max(log.Len()-2000, 0):])
-	}
-	return nil
-}
-
-// readRecipe returns a recipe's Dockerfile, its base image, and a hash that also covers the recipes that it is based
-// on.
-func readRecipe(name string) (dockerfile []byte, base, hash string, err error) {
-	dockerfile, err = fs.ReadFile(images.Recipes, name+"/Dockerfile")
-	if err != nil {
-		return nil, "", "", fmt.Errorf("there is no recipe %q; there are %s", name, strings.Join(Names(), ", "))
-	}
-	base = string(baseArgument.FindSubmatch(dockerfile)[1])
-	if parent, ours := strings.CutPrefix(base, prefix); ours {
-		if _, _, hash, err = readRecipe(parent); err != nil {
-			return nil, "", "", err
+	r, sum := recipe{files: map[string][]byte{}}, sha256.New()
+	for _, entry := range entries {
+		if r.files[entry.Name()], err = fs.ReadFile(images.Recipes, name+"/"+entry.Name()); err != nil {
+			return r, err
 		}
+		fmt.Fprintf(sum, "%q %q", entry.Name(), r.files[entry.Name()])
 	}
-	return dockerfile, base, fmt.Sprintf("%x", sha256.Sum256(slices.Concat(dockerfile, []byte(hash)))), nil
+	dockerfile := string(r.files["Dockerfile"])
+	if found := baseArgument.FindStringSubmatch(dockerfile); found != nil {
+		r.base = found[1]
+	}
+	for _, found := range parentImage.FindAllStringSubmatch(dockerfile, -1) {
+		parent, err := readRecipe(found[1])
+		if err != nil {
+			return r, err
+		}
+		r.parents = append(r.parents, found[1])
+		fmt.Fprint(sum, parent.hash)
+	}
+	r.hash = fmt.Sprintf("%x", sum.Sum(nil))
+	return r, nil
 }

@@ -60,17 +60,19 @@ type CodeURL struct {
 
 // Packages says where packages come from, on demand and into images.
 type Packages struct {
-	OnDemand    bool     `json:"on_demand"`
-	PipIndex    string   `json:"pip_index"`
-	NPMRegistry string   `json:"npm_registry"`
-	Allow       []string `json:"allow"`
-	Cache       int      `json:"cache"`
+	OnDemand    bool   `json:"on_demand"`
+	PipIndex    string `json:"pip_index"`
+	NPMRegistry string `json:"npm_registry"`
+	// CondaChannel is where builds of images get conda-forge's packages.
+	CondaChannel string   `json:"conda_channel"`
+	Allow        []string `json:"allow"`
+	Cache        int      `json:"cache"`
 }
 
 // Indexes returns the addresses that are set, by the variable that installers read.
 func (p Packages) Indexes() map[string]string {
 	indexes := map[string]string{}
-	for name, address := range map[string]string{"PIP_INDEX_URL": p.PipIndex, "NPM_CONFIG_REGISTRY": p.NPMRegistry} {
+	for name, address := range map[string]string{"PIP_INDEX_URL": p.PipIndex, "NPM_CONFIG_REGISTRY": p.NPMRegistry, "CONDA_CHANNEL": p.CondaChannel} {
 		if address = cmp.Or(address, os.Getenv(name)); address != "" {
 			indexes[name] = address
 		}

@@ -3,6 +3,7 @@ package attempt
 import (
 	"maps"
 	"math"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,6 +88,9 @@ func (a *Attempt) runtimeEnv() []string {
 	if a.config.Packages != nil {
 		env = append(env, a.config.Packages.Env...)
 	}
+	if len(a.config.Job.Tests) > 0 {
+		env = append(env, "ONLINE_JUDGE=true")
+	}
 	return env
 }
 
@@ -103,17 +107,32 @@ func credentialEnv(credentials []Credential, served []string) (env []string) {
 	return env
 }
 
-// searchPaths appends the packages to each search path, such as PYTHONPATH, that the job sets itself.
+// importsFromWorkdir reports whether the job is code without a file name, whose working folder is not where it is saved.
+func (a *Attempt) importsFromWorkdir() bool {
+	j := a.config.Job
+	return a.config.Runtime.ImportPath != "" && j.Cmd+j.FileName == "" && a.layout.Workdir != "" && a.layout.Workdir != "."
+}
+
+// searchPaths returns the search paths, such as PYTHONPATH, that have several parts: the working folder, the job's own
+// value, and the packages.
 func (a *Attempt) searchPaths() map[string]string {
-	if a.config.Packages == nil {
-		return nil
-	}
 	joined := map[string]string{}
-	for _, entry := range a.config.Packages.Env {
-		name, packages, _ := strings.Cut(entry, "=")
-		if own := a.config.Job.Env[name]; strings.HasSuffix(name, "PATH") && own != "" {
-			joined[name] = own + ":" + packages
+	if a.config.Packages != nil {
+		for _, entry := range a.config.Packages.Env {
+			name, packages, _ := strings.Cut(entry, "=")
+			if own := a.config.Job.Env[name]; strings.HasSuffix(name, "PATH") && own != "" {
+				joined[name] = own + ":" + packages
+			}
 		}
+	}
+	if name := a.config.Runtime.ImportPath; a.importsFromWorkdir() {
+		var rest string
+		for _, entry := range environment(a.runtimeEnv(), a.config.Limits, a.config.Job.Env, joined) {
+			if value, found := strings.CutPrefix(entry, name+"="); found {
+				rest = ":" + value
+			}
+		}
+		joined[name] = path.Join(wire.Sandbox, a.layout.Workdir) + rest
 	}
 	return joined
 }

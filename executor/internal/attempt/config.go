@@ -50,6 +50,7 @@ type Runtime struct {
 	CompileLimits job.Limits
 	Env           []string
 	DeepStack     bool
+	ImportPath    string
 	// Resident, if set, starts an interpreter that stays in the box and forks for each job.
 	Resident []string
 }

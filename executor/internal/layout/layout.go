@@ -89,33 +89,35 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	if language.Compile != nil {
 		l.BuildDir = l.own(j, Reserved+"/build")
 	}
-	var otherSources []string
+	lists := map[string][]string{"{confines}": nil, "{others}": nil, "{sources}": nil, "{judge_args}": nil, "{compile_args}": j.CompileArgs}
 	for _, f := range l.Files {
-		// Only a graded job and a validator are compiled from all of their sources.
-		if f.Path != name && language.IsSource(f.Path) && (j.Graded() || j.Checker.Program != nil) {
-			otherSources = append(otherSources, path.Join(wire.Sandbox, f.Path))
+		if f.Path != name && language.IsSource(f.Path) {
+			lists["{sources}"] = append(lists["{sources}"], path.Join(wire.Sandbox, f.Path))
 		}
+	}
+	if j.Graded() || j.Checker.Program != nil {
+		lists["{others}"] = lists["{sources}"]
+	}
+	if len(j.Tests) > 0 {
+		lists["{judge_args}"] = language.JudgeArgs
+	}
+	if slices.Contains(language.Run, "{confines}") || slices.Contains(language.Compile, "{confines}") {
+		lists["{confines}"] = []string{agentNote(j, limits)}
 	}
 	l.Files = append(l.Files, guestconn.File{Path: name, Content: guestconn.Text(j.Code)})
 
-	compile, compileArgs := language.Compile, j.CompileArgs
+	compile := language.Compile
 	if compile != nil && !slices.Contains(compile, "{compile_args}") {
 		compile = append(slices.Clip(compile), "{compile_args}")
 	}
-	if len(j.Tests) > 0 {
-		compileArgs = slices.Concat(language.JudgeArgs, compileArgs)
-	}
-	paths := strings.NewReplacer("{file}", absolute(name), "{out}", absolute(l.BuildDir))
+	// Half of the memory is left for what a deep recursion works on.
+	stackKiB := strconv.FormatInt(int64(limits.Memory/2/job.KiB), 10)
+	paths := strings.NewReplacer("{file}", absolute(name), "{out}", absolute(l.BuildDir), "{stack_kib}", stackKiB)
 	expand := func(words []string) (expanded []string) {
 		for _, word := range words {
-			switch word {
-			case "{confines}":
-				expanded = append(expanded, agentNote(j, limits))
-			case "{others}":
-				expanded = append(expanded, otherSources...)
-			case "{compile_args}":
-				expanded = append(expanded, compileArgs...)
-			default:
+			if list, isList := lists[word]; isList {
+				expanded = append(expanded, list...)
+			} else {
 				expanded = append(expanded, paths.Replace(word))
 			}
 		}

@@ -16,7 +16,7 @@ const Temporary = "/tmp"
 const GuestDir = "/.sandtrail"
 
 // Watched names the system calls that no honest job makes. The guest denies and reports them; clone
-// and unshare only when they ask for a namespace.
+// and unshare only when they ask for a namespace, and a debugger's only when they reach for a process that is not the job's.
 var Watched = []string{
 	"mount", "umount2", "pivot_root", "chroot", "move_mount", "open_tree", "fsopen", "fsmount", "fsconfig", "fspick", "mount_setattr",
 	"ptrace", "process_vm_readv", "process_vm_writev", "open_by_handle_at",
