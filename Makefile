@@ -38,7 +38,8 @@ cover: test-setup ## Print how much of each package the tests cover; TESTS=PACKA
 	go tool covdata percent -i $(COVERAGE)
 
 test-setup: setup
-	docker build --quiet --network host --tag example/ruby examples/ruby
+	bin/worker images build --quiet lua sqlite pascal
+	docker build --quiet --network host --tag example/tcl examples/tcl
 
 # Without cgo the linters share compiled packages with `make build`.
 lint: $(LINTER) ## Run go vet and golangci-lint

@@ -37,6 +37,8 @@ type Options struct {
 	MaxAge time.Duration
 	// PackageSets is how many sets of installed packages are kept. The default is 32.
 	PackageSets int
+	// PackageDir, if set, is a folder in which those sets are saved, so that they outlast the Executor.
+	PackageDir string
 	// CacheDir is where test data is kept between jobs, and other large content while a job needs it. The files have
 	// no names, so Executors can share it. The default is the system's temporary directory.
 	CacheDir string
@@ -52,7 +54,9 @@ type Executor struct {
 	runner   *attempt.Runner
 	grader   *grading.Grader
 	packages *pkgcache.Cache
+	saved    pkgcache.Saved
 	blobs    *blobcache.Cache
+	logger   *slog.Logger
 }
 
 // New returns an Executor, which must be closed.
@@ -68,7 +72,8 @@ func New(backend Backend, options Options) *Executor {
 	})
 	e.runner = attempt.NewRunner(e.pool, options.CacheDir)
 	e.grader = grading.New(e.runner)
-	e.packages = pkgcache.New(cmp.Or(options.PackageSets, 32), func(treeID string) {
+	e.logger, e.saved = logger, pkgcache.Saved{Dir: options.PackageDir, Size: cmp.Or(options.PackageSets, 32)}
+	e.packages = pkgcache.New(e.saved.Size, func(treeID string) {
 		e.pool.DestroyMounting(treeID)
 		ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 		defer cancel()

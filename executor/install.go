@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -21,14 +22,15 @@ import (
 type installation struct {
 	executor *Executor
 	task     Task
+	key      string
 	wanted   []string
 	sink     mask.Sink
 }
 
 // install fills a set with the wanted packages, for a job's task.
-func (e *Executor) install(ctx context.Context, forJob Task, wanted []string, set *pkgcache.Set, sink mask.Sink) error {
+func (e *Executor) install(ctx context.Context, forJob Task, key string, wanted []string, set *pkgcache.Set, sink mask.Sink) error {
 	installer := forJob.Runtime.OnDemand
-	i := &installation{executor: e, task: installerTask(forJob), wanted: wanted, sink: sink}
+	i := &installation{executor: e, task: installerTask(forJob), key: key, wanted: wanted, sink: sink}
 	defer e.CloseWorkspace(i.task.Workspace)
 
 	var indexes strings.Builder
@@ -78,35 +80,64 @@ func (i *installation) run(ctx context.Context, script string, stdout io.Writer,
 	return setupFailed("%s could not be installed: %s; see setup_output", failedPackages(i.wanted, sink.tail), cause)
 }
 
-// store packs what was installed, checks the archive, and hands it to the backend.
+// store packs what was installed, hands it to the backend, and saves it.
 func (i *installation) store(ctx context.Context, set *pkgcache.Set) error {
 	i.task.Limits.Output = 2 * i.task.Limits.Disk
 	maxBytes, image := int64(i.task.Limits.Output), i.task.ImageDigest
 	raw, rawWriter := io.Pipe()
-	clean, cleanWriter := io.Pipe()
-	stored := make(chan error, 2)
+	draft := i.executor.saved.NewDraft(i.key)
+	defer draft.Close()
+	stored := make(chan error)
 	go func() {
-		var err error
-		set.Versions, err = pkgcache.CleanArchive(cleanWriter, raw, maxBytes)
-		cleanWriter.CloseWithError(err)
+		err := i.executor.addTree(ctx, set, image, io.TeeReader(raw, draft), maxBytes)
 		raw.CloseWithError(err)
-		stored <- err
-	}()
-	go func() {
-		err := i.executor.backend.AddTree(ctx, set.TreeID, image, clean)
-		clean.CloseWithError(err)
 		stored <- err
 	}()
 	err := i.run(ctx, "exec tar --create --hard-dereference --directory tree .", rawWriter)
 	rawWriter.CloseWithError(err)
-	switch failure := cmp.Or(<-stored, <-stored); {
-	case err != nil || failure == nil:
+	switch failure := <-stored; {
+	case err != nil:
 		return err
+	case failure == nil:
+		if err := draft.Commit(); err != nil {
+			i.executor.logger.Warn("the packages will not outlast this worker", "error", err)
+		}
+		return nil
 	case errors.Is(failure, pkgcache.ErrBadArchive):
 		return setupFailed("%s could not be stored: %v", strings.Join(i.wanted, ", "), failure)
 	default:
 		return fmt.Errorf("%w: store the packages: %w", ErrNotStarted, failure)
 	}
+}
+
+// addTree checks an archive on its way to the backend, and notes the versions in it.
+func (e *Executor) addTree(ctx context.Context, set *pkgcache.Set, image string, archive io.Reader, maxBytes int64) (err error) {
+	clean, cleanWriter := io.Pipe()
+	added := make(chan error)
+	go func() {
+		err := e.backend.AddTree(ctx, set.TreeID, image, clean)
+		if err == nil {
+			_, err = io.Copy(io.Discard, clean)
+		}
+		clean.CloseWithError(err)
+		added <- err
+	}()
+	set.Versions, err = pkgcache.CleanArchive(cleanWriter, archive, maxBytes)
+	cleanWriter.CloseWithError(err)
+	return cmp.Or(err, <-added)
+}
+
+// restorePackages fills a set from its saved archive, and reports whether it could.
+func (e *Executor) restorePackages(ctx context.Context, key, image string, set *pkgcache.Set) bool {
+	archive, err := e.saved.Open(key)
+	if err != nil {
+		return false
+	}
+	defer archive.Close()
+	if err = e.addTree(ctx, set, image, archive, math.MaxInt64); err != nil {
+		e.logger.Warn("saved packages cannot be used, and are installed again", "error", errors.Join(err, e.backend.RemoveTree(ctx, set.TreeID)))
+	}
+	return err == nil
 }
 
 func setupFailed(format string, args ...any) error {

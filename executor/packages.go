@@ -57,8 +57,13 @@ func (e *Executor) acquirePackages(ctx context.Context, task Task, sink mask.Sin
 	installing, cancel := context.WithTimeout(ctx, time.Duration(task.Limits.Setup))
 	defer cancel()
 	installer, wanted := task.Runtime.OnDemand, slices.Compact(slices.Sorted(slices.Values(task.Install.Packages)))
-	key := fmt.Sprintf("%q", append([]string{task.Tenant, task.ImageDigest, installer.Script}, wanted...))
-	cached, err := e.packages.Acquire(installing, key, func(set *pkgcache.Set) error { return e.install(installing, task, wanted, set, sink) })
+	key := fmt.Sprintf("%q %q", append([]string{task.Tenant, task.ImageDigest, installer.Script}, wanted...), task.Install.Env)
+	cached, err := e.packages.Acquire(installing, key, func(set *pkgcache.Set) error {
+		if e.restorePackages(installing, key, task.ImageDigest, set) {
+			return nil
+		}
+		return e.install(installing, task, key, wanted, set, sink)
+	})
 	if err != nil && ctx.Err() == nil && installing.Err() != nil {
 		message := fmt.Sprintf("installing %s passed the setup limit of %v", strings.Join(wanted, ", "), task.Limits.Setup)
 		err = attempt.Ended{Outcome: job.Outcome{Status: job.SetupFailed, Limit: job.LimitSetup, Message: message}}

@@ -46,6 +46,9 @@ type Runtime struct {
 	// Resident, followed by Preload, starts an interpreter that stays in the box and forks for each job.
 	Resident []string `json:"resident"`
 	Preload  []string `json:"preload"`
+	// Programs are what a host must have to run this runtime without an image. They default to the first words of
+	// Compile and Run.
+	Programs []string `json:"programs"`
 	// Optional keeps the image from being built unasked. Other runtimes win the extensions of an optional one, and a
 	// definition of its name with an image, a file name and a command replaces it whole.
 	Optional bool `json:"optional"`
@@ -86,7 +89,7 @@ func (r Runtime) Over(base Runtime) Runtime {
 	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
 	r.Resident, r.Preload, r.JudgeArgs = list(r.Resident, base.Resident), list(r.Preload, base.Preload), list(r.JudgeArgs, base.JudgeArgs)
-	r.ImportPath = cmp.Or(r.ImportPath, base.ImportPath)
+	r.ImportPath, r.Programs = cmp.Or(r.ImportPath, base.ImportPath), list(r.Programs, base.Programs)
 	if r.OnDemand.Script == "" {
 		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
 		r.OnDemand = base.OnDemand

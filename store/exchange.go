@@ -99,23 +99,27 @@ func readGrants(rows pgx.Rows, claims []FlowClaim) ([]FlowGrant, error) {
 	}
 	for rows.Next() {
 		var (
-			a        Attempt
-			number   int
-			answer   string
-			needs    *string
-			network  *job.Network
-			hashes   []string
-			contents [][]byte
+			a            Attempt
+			number       int
+			answer       string
+			needs        *string
+			network      *job.Network
+			hashes       []string
+			contents     [][]byte
+			checkerImage *string
 		)
 		if err := rows.Scan(&number, &answer, &needs, nullable{&a.ID}, nullable{&a.Batch}, nullable{&a.token},
-			nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
+			nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
 			return nil, err
 		}
 		switch answer {
 		case "started":
 			if err := rows.Scan(nil, nil, nil, nil, nil, nil, &a.Number, &a.Attempts, &a.Trail, &a.ImageDigest, &a.Limits, &a.Sealed,
-				nullable{&a.Workspace}, &network, &a.Waited, &a.spec, &hashes, &contents); err != nil {
+				nullable{&a.Workspace}, &network, &a.Waited, &a.spec, &hashes, &contents, &checkerImage); err != nil {
 				return nil, err
+			}
+			if checkerImage != nil {
+				a.CheckerImageDigest = *checkerImage
 			}
 			if network != nil {
 				a.Network = *network

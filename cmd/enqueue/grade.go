@@ -21,7 +21,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// calibrationLimit is the CPU time that accepted submissions get while a time limit is inferred from them.
+// calibrationLimit is the CPU time that a package's submissions get while a time limit is inferred from them.
 const calibrationLimit = job.Duration(time.Minute)
 
 // gradeRun holds the flags and state of one `enqueue grade` command.
@@ -156,7 +156,7 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 	}
 	submissions := p.Examples
 	if len(paths) > 0 {
-		submissions, err = g.languages.Collect(paths, nil)
+		submissions, err = p.Collect(paths)
 	} else if len(submissions) == 0 {
 		err = fmt.Errorf("%s has no submissions of its own; name some after it", name)
 	}
@@ -167,7 +167,7 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 	limits.CPU, limits.Memory = cmp.Or(g.job.Limits.CPU, limits.CPU), cmp.Or(g.job.Limits.Memory, limits.Memory)
 	var timed []grade.Row
 	if limits.CPU == 0 {
-		if timed, err = g.timeAccepted(ctx, p); err != nil {
+		if timed, err = g.timeExamples(ctx, p); err != nil {
 			return err
 		}
 		limits.CPU = inferTimeLimit(p, timed)
@@ -184,22 +184,25 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 	return nil
 }
 
-// timeAccepted grades the package's accepted submissions under calibrationLimit.
-func (g *gradeRun) timeAccepted(ctx context.Context, p *grade.Problem) (timed []grade.Row, err error) {
-	if accepted := p.Accepted(); len(accepted) > 0 {
-		cli.Notify("timing the package's accepted submissions")
-		timing := p.Assign(accepted)
-		timing.Shared.Limits.CPU, timing.Shared.Checker.StopOnFailure = calibrationLimit, true
-		err = g.grade(ctx, timing, func(r grade.Row) { timed = append(timed, r) })
+// timeExamples grades the package's submissions that may not time out, under calibrationLimit.
+func (g *gradeRun) timeExamples(ctx context.Context, p *grade.Problem) (timed []grade.Row, err error) {
+	for i, timing := range p.Timings() {
+		if i == 0 {
+			cli.Notify("timing the package's submissions that may not time out")
+		}
+		timing.Shared.Limits.CPU = calibrationLimit
+		if err := g.grade(ctx, timing, func(r grade.Row) { timed = append(timed, r) }); err != nil {
+			return nil, err
+		}
 	}
-	return timed, err
+	return timed, nil
 }
 
-// inferTimeLimit derives a time limit from the slowest of the timed submissions that were accepted.
+// inferTimeLimit derives a time limit from the slowest of the timed submissions.
 func inferTimeLimit(p *grade.Problem, timed []grade.Row) job.Duration {
 	var slowest grade.Row
 	for _, r := range timed {
-		if r.Verdict == job.Accepted && r.Slowest() >= slowest.Slowest() {
+		if r.BoundsTimeLimit() && r.Slowest() >= slowest.Slowest() {
 			slowest = r
 		}
 	}

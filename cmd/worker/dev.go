@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,7 @@ With the default DIR, the other commands find the stack by themselves.`,
 		}
 		defer stack.Stop()
 		s.DatabaseURL, s.RedisURL = stack.DatabaseURL, stack.RedisURL
+		s.Images.OnDemand, s.Packages.CacheDir = true, cmp.Or(s.Packages.CacheDir, filepath.Join(stack.Dir, "packages"))
 		return runDevStack(ctx, abort, s, stack)
 	})
 	return command

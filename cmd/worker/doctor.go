@@ -129,6 +129,8 @@ func checkSandbox(ctx context.Context, s *settings.Settings, found *findings) {
 		image := s.Runtimes[name].Image
 		_, err := backend.Resolve(ctx, image)
 		switch missing := errors.Is(err, executor.ErrNoImage); {
+		case s.Backend != "bubblewrap" && missing && s.Runtimes[name].Optional:
+			image, err = fmt.Sprintf("not built; `worker images build %s` builds it", name), nil
 		case s.Backend != "bubblewrap" && missing:
 			err = fmt.Errorf("the image %s is missing; `worker images build` makes the standard ones", image)
 		case missing && name != "bash":

@@ -20,6 +20,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/imagebuild"
 	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/internal/worker"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -91,6 +92,14 @@ func builder(engine *docker.Backend, s *settings.Settings, progress io.Writer) i
 	}
 }
 
+// onDemandBuilder returns nil unless the worker is to build images when jobs need them.
+func onDemandBuilder(s *settings.Settings, b backend) worker.ImageBuilder {
+	if engine, isDocker := b.(*docker.Backend); isDocker && s.Images.OnDemand {
+		return builder(engine, s, io.Discard)
+	}
+	return nil
+}
+
 // buildImages builds the runtimes' images that have a built-in recipe, and skips those that the operator supplies.
 func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, progress io.Writer) error {
 	return withEngine(ctx, func(engine *docker.Backend) error {
@@ -99,10 +108,8 @@ func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, p
 			if !defined {
 				return fmt.Errorf("there is no runtime %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
 			}
-			if recipe, ours := imagebuild.RecipeOf(runtime.Image); ours {
-				if err := builder(engine, s, progress).Ensure(ctx, recipe); err != nil {
-					return err
-				}
+			if err := builder(engine, s, progress).Build(ctx, runtime.Image); err != nil {
+				return err
 			}
 		}
 		return nil

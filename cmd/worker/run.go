@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -130,8 +131,10 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 			CacheDir: s.Blobs.CacheDir, CacheSize: s.Blobs.CacheSize,
 			PoolSize:    cmp.Or(s.Pool.Size, max(16, 2*s.Slots)),
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,
+			PackageDir: packageDir(s, fleet),
 		},
 		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
+		Builder: onDemandBuilder(s, backend),
 	})
 	stop, err := serveMetrics(drain, s.Metrics.Listen, w)
 	if err != nil {
@@ -143,6 +146,16 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 		logger.Info("worker ready", "worker", id, "host", s.Host, "slots", s.Slots, "backend", backend.Describe())
 		ready()
 	})
+}
+
+// packageDir returns where the fleet's sets of packages are saved on this host, or "" if there is no place for them.
+func packageDir(s *settings.Settings, fleet job.ID) string {
+	if s.Packages.CacheDir != "" {
+		return filepath.Join(s.Packages.CacheDir, fleet.String())
+	} else if cache, err := os.UserCacheDir(); err == nil {
+		return filepath.Join(cache, "sandtrail", "packages", fleet.String())
+	}
+	return ""
 }
 
 func defaultMemoryBudget() job.Size {

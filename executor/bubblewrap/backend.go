@@ -90,8 +90,9 @@ func (b *Backend) Check(ctx context.Context) error {
 func (b *Backend) Resolve(_ context.Context, image string) (string, error) {
 	programs := map[string][]string{}
 	for _, r := range b.options.Runtimes {
+		programs[r.Image] = append(programs[r.Image], r.Programs...)
 		for _, command := range [][]string{r.Compile, r.Run} {
-			if len(command) > 0 && !strings.Contains(command[0], "{") {
+			if r.Programs == nil && len(command) > 0 && !strings.Contains(command[0], "{") {
 				programs[r.Image] = append(programs[r.Image], command[0])
 			}
 		}

@@ -130,7 +130,9 @@ runtimes:
     extensions: [.java]
     compile: [bash, -c, "{script:javac.sh}", javac, "{file}", "{out}"]
     compile_limits: *compiler
-    run: [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", -Xss64m, "{judge_args}", -cp, "{out}:/sandbox/*", "@{out}/main"]
+    run:
+      [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", "-XX:MinRAMPercentage=75", -Xss64m, "{judge_args}",
+       -cp, "{out}:/sandbox/*", "@{out}/main"]
     judge_args: &property [-DONLINE_JUDGE=true]
     limits: &jvm {memory: 1GiB, processes: 128}
     install: *apt
@@ -146,16 +148,18 @@ runtimes:
   # A program in several files, with a bash script named run, and perhaps one named compile.
   scripts:
     optional: true
+    programs: [gcc]
     image: sandtrail/c
     file_name: run
     compile: [bash, -c, "{script:scripts.sh}", compile, "{out}"]
     compile_limits: *compiler
-    run: [bash, -c, 'cd "$0" && exec bash run "$@"', "{out}"]
+    run: [bash, -c, 'cp -a --remove-destination "$0"/. /sandbox/ && rm /sandbox/.keep && exec bash /sandbox/run "$@"', "{out}"]
     deep_stack: true
     install: *apt
 
   python-data:
     optional: true
+    programs: [python3, ipython3]
     image: sandtrail/python-data
     file_name: main.py
     run: [python3, "{file}"]
@@ -179,6 +183,7 @@ runtimes:
 
   go:
     optional: true
+    programs: [go]
     image: sandtrail/go
     file_name: main.go
     extensions: [.go]
@@ -190,6 +195,7 @@ runtimes:
 
   rust:
     optional: true
+    programs: [rustc]
     image: sandtrail/rust
     file_name: main.rs
     extensions: [.rs]
@@ -202,6 +208,7 @@ runtimes:
 
   csharp:
     optional: true
+    programs: [dotnet]
     image: sandtrail/csharp
     file_name: main.cs
     extensions: [.cs]
@@ -214,13 +221,14 @@ runtimes:
 
   kotlin:
     optional: true
+    programs: [kotlinc, /opt/kotlin/bin/kotlinc]
     image: sandtrail/kotlin
     file_name: Main.kt
     extensions: [.kt]
     compile: [bash, -c, "{script:kotlinc.sh}", kotlinc, "{file}", "{out}", "{sources}"]
     compile_limits: *large-compiler
     run:
-      [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", -Xss64m, "{judge_args}",
+      [java, "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:MaxRAMPercentage=85", "-XX:MinRAMPercentage=75", -Xss64m, "{judge_args}",
        -cp, "{out}:/opt/kotlin/lib/kotlin-stdlib.jar:/sandbox/*", "@{out}/main"]
     judge_args: *property
     limits: *jvm
@@ -265,6 +273,7 @@ runtimes:
 
   ocaml:
     optional: true
+    programs: [ocamlfind]
     image: sandtrail/ocaml
     file_name: main.ml
     extensions: [.ml]
@@ -303,6 +312,7 @@ runtimes:
 
   fortran:
     optional: true
+    programs: [gfortran]
     image: sandtrail/fortran
     file_name: main.f90
     extensions: [.f90, .f95, .f03, .f08, .f, .for]
@@ -316,6 +326,7 @@ runtimes:
   # Standard input is SQL too, and runs first, so that each test can bring its own tables.
   sqlite:
     optional: true
+    programs: [sqlite3]
     image: sandtrail/sqlite
     file_name: main.sql
     extensions: [.sql]

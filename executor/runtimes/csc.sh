@@ -3,6 +3,7 @@ set -e
 shopt -s extglob
 out=$1
 shift
+DOTNET_ROOT=${DOTNET_ROOT:-$(dirname "$(realpath "$(command -v dotnet)")")}
 references=("$DOTNET_ROOT"/packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll)
 frameworks=("$DOTNET_ROOT"/shared/Microsoft.NETCore.App/*)
 printf '{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "%s"}}}' "${frameworks[0]##*/}" >"$out/main.runtimeconfig.json"

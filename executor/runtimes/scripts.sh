@@ -1,6 +1,11 @@
-# Runs the job's script named compile, if it has one, in the folder $1, on a copy of the job's files.
+# Runs the job's script named compile, if it has one, and copies the files that it made or changed to the folder $1.
 set -e
-find /sandbox/ -mindepth 1 -maxdepth 1 ! -name '.sandtrail*' -exec cp -a -t "$1" {} +
-cd "$1"
+out=$1
 shift
-[ ! -f compile ] || exec bash compile "$@"
+cd /sandbox
+[ -f compile ] || exit 0
+started=$(mktemp)
+# The kernel dates files by a clock that ticks this often.
+sleep 0.01
+bash compile "$@"
+find . -path './.sandtrail*' -prune -o ! -type d -cnewer "$started" -exec cp -a --parents -t "$out" {} +

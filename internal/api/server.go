@@ -85,6 +85,7 @@ func New(config Config) *Server {
 	s.previewRoutes()
 	s.webhookRoutes()
 	s.auditRoutes()
+	s.runtimeRoutes()
 	s.fleetRoutes()
 	s.judge0Routes()
 	finishSpec(s.spec.OpenAPI())

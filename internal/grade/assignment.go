@@ -34,6 +34,10 @@ type Entry struct {
 	// program is a hash of Job. It is set only for a problem's submissions.
 	program     string
 	expectation expectation
+	// scoreLimit, if set, is the score above which the problem's validator is at fault.
+	scoreLimit *float64
+	// notice tells of files that had no effect.
+	notice string
 }
 
 // assign builds an Assignment. It reads each submission's files, and calls fill to turn them into a job.

@@ -27,6 +27,8 @@ type Row struct {
 	CodeSHA256    string           `json:"code_sha256,omitempty"`
 	IdenticalTo   string           `json:"identical_to,omitempty"`
 	Tests         []job.TestResult `json:"tests,omitzero"`
+	// Notice tells of files of the submission that had no effect.
+	Notice string `json:"notice,omitempty"`
 	// CPULimit is the limit for each test that the job asked for. A job that was timed to infer the problem's limit
 	// had a wider one.
 	CPULimit job.Duration `json:"cpu_limit,omitempty"`
@@ -35,6 +37,7 @@ type Row struct {
 	AsExpected *bool  `json:"as_expected,omitempty"`
 
 	expectation expectation
+	scoreLimit  *float64
 	usage       job.Usage
 	program     string
 }
@@ -49,6 +52,10 @@ func (r *Row) fill(result job.Result) {
 		if at := slices.IndexFunc(r.Tests, isJudgeError); at >= 0 {
 			r.Message = fmt.Sprintf("test %s: %s", r.Tests[at].Name, r.Tests[at].Message)
 		}
+		return
+	}
+	if r.scoreLimit != nil && r.Score != nil && *r.Score > *r.scoreLimit*(1+1e-9) {
+		r.Verdict, r.Score, r.Message = job.JudgeError, nil, fmt.Sprintf("the score of %g is above the problem's max_score of %g", *r.Score, *r.scoreLimit)
 		return
 	}
 	if r.AsExpected = r.expectation.met(result.Grade); r.Verdict == job.CompileError {
@@ -90,6 +97,9 @@ func (r Row) passed() (n int) {
 
 func (r Row) note() string {
 	remark := cmp.Or(r.Skipped, r.Message)
+	if r.Notice != "" {
+		remark = strings.TrimSuffix(r.Notice+"; "+remark, "; ")
+	}
 	if r.Mislabelled() {
 		return strings.TrimSuffix("NOT "+r.Expected+" as labelled; "+remark, "; ")
 	}

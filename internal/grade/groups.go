@@ -74,9 +74,6 @@ func readSettings(data fileTree, outer settings, names ...string) (settings, err
 func (p *Problem) readGroups(data fileTree, scoring bool) error {
 	legacy := p.legacy
 	for _, name := range data.paths() {
-		if before, _, found := strings.Cut(name, ".files/"); found && data.has(before+".in") {
-			return unsupported(data[name].name, "a test's own .files folder")
-		}
 		legacy = legacy || path.Base(name) == "testdata.yaml" // Early drafts of the new format kept it.
 	}
 	folders := map[string]settings{}

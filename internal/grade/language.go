@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	hasMain     = regexp.MustCompile(`\bmain\s*\(|__name__\s*==\s*.__main__`)
+	hasMain     = regexp.MustCompile(`\bmain\s*\(|\bstatic\s+(async\s+)?[\w<>]+\s+Main\s*\(|__name__\s*==\s*.__main__|(?m)^main\s*(::|=)|(?i)^\s*program\s+\w+\s*([;(!]|$)`)
 	javaPackage = regexp.MustCompile(`(?m)^\s*package\s+([\w.]+)\s*;`)
 	python2     = regexp.MustCompile(`^#![^\n]*\b(python2|pypy2)`)
 )
@@ -24,6 +24,8 @@ type Languages struct {
 	Runtimes map[string]executor.Runtime
 	// Preferred is the runtime to use for its language's files, when several runtimes could run them.
 	Preferred string
+	// only, if set, is the runtime of a program whose language is known.
+	only string
 }
 
 func extension(name string) string { return strings.ToLower(path.Ext(name)) }
@@ -43,24 +45,31 @@ func (l Languages) runtimeOf(name string) string {
 	if path.Ext(name) == ".C" {
 		name += "pp" // As problem packages and compilers have it.
 	}
-	preferred := l.Runtimes[l.Preferred]
-	if e := extension(name); e != "" && (e == extension(preferred.FileName) || slices.Contains(preferred.Extensions, e)) {
-		return l.Preferred
+	for _, runtime := range []string{l.only, l.Preferred} {
+		if e, r := extension(name), l.Runtimes[runtime]; e != "" && (e == extension(r.FileName) || slices.Contains(r.Extensions, e)) {
+			return runtime
+		}
 	}
 	return executor.RuntimeFor(l.Runtimes, name)
 }
 
-// sources returns the single runtime that a set of files is written for, and its source files. Shell scripts beside
-// another language are treated as helpers.
+// sources returns the single runtime that a set of files is written for, and its source files. Beside another
+// language, SQL and shell scripts are treated as helpers, and so are the files of optional runtimes.
 func (l Languages) sources(names []string) (runtime string, sources []string, err error) {
 	byRuntime := map[string][]string{}
 	for _, name := range names {
-		if runtime := l.runtimeOf(name); runtime != "" {
+		if runtime := l.runtimeOf(name); runtime != "" && (l.only == "" || runtime == l.only) {
 			byRuntime[runtime] = append(byRuntime[runtime], name)
 		}
 	}
-	if len(byRuntime) > 1 {
-		delete(byRuntime, "bash")
+	for _, helper := range []string{"sqlite", "bash"} {
+		if len(byRuntime) > 1 {
+			delete(byRuntime, helper)
+		}
+	}
+	isOptional := func(runtime string) bool { return l.Runtimes[runtime].Optional && runtime != l.Preferred }
+	if rest := slices.DeleteFunc(slices.Collect(maps.Keys(byRuntime)), isOptional); len(rest) == 1 {
+		return rest[0], byRuntime[rest[0]], nil
 	}
 	switch found := slices.Sorted(maps.Keys(byRuntime)); {
 	case len(names) == 0:
@@ -96,9 +105,11 @@ func (l Languages) read(t fileTree) (map[string]string, error) {
 
 // isImported reports whether another file imports or includes this one.
 func isImported(name string, files map[string]string) bool {
-	before, own := `\b(import|from|require|include|source)\b[^\n;]*`, stem(name)
-	if extension(name) == ".java" {
+	before, own := `\b(import|from|require\w*|include\w*|source|dofile|use|uses|mod)\b[^\n;]*`, stem(name)
+	if slices.Contains([]string{".java", ".kt", ".cs"}, extension(name)) {
 		before = "" // It needs no import.
+	} else if extension(name) == ".ml" {
+		before = "(?i)" // Nor does this, but a module's name starts with a capital.
 	} else if own == "__init__" {
 		return true
 	}
@@ -132,11 +143,20 @@ func entryPoint(sources []string, files map[string]string) (string, error) {
 	return sources[0], nil
 }
 
-// program makes a job of a submission's files.
-func (l Languages) program(files map[string]string) (j job.Job, err error) {
+// isEntryPoint reports whether a source is the one that a file's name or a class's stands for.
+func isEntryPoint(source, name string) bool {
+	class := name[strings.LastIndexByte(name, '.')+1:]
+	return source == name || stem(source) == class || strings.EqualFold(stem(source)+"Kt", class)
+}
+
+// program makes a job of a submission's files. named, if set, is its entry point.
+func (l Languages) program(files map[string]string, named string) (j job.Job, err error) {
 	var sources []string
 	if j.Runtime, sources, err = l.sources(slices.Sorted(maps.Keys(files))); err != nil {
 		return j, err
+	}
+	if sources = slices.DeleteFunc(sources, func(source string) bool { return named != "" && !isEntryPoint(source, named) }); len(sources) == 0 {
+		return j, fmt.Errorf("it has no source for the entry point %.100q", named)
 	}
 	entry, err := entryPoint(sources, files)
 	switch j.Code = files[entry]; {

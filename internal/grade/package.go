@@ -19,11 +19,13 @@ type metadata struct {
 	Type           words
 	Validation     words
 	ValidatorFlags words `yaml:"validator_flags"`
+	Constants      map[string]constant
 	Limits         struct {
-		TimeLimit       float64 `yaml:"time_limit"`
-		TimeResolution  float64 `yaml:"time_resolution"`
-		TimeMultiplier  float64 `yaml:"time_multiplier"`
-		TimeMultipliers struct {
+		ValidationPasses int     `yaml:"validation_passes"`
+		TimeLimit        float64 `yaml:"time_limit"`
+		TimeResolution   float64 `yaml:"time_resolution"`
+		TimeMultiplier   float64 `yaml:"time_multiplier"`
+		TimeMultipliers  struct {
 			Accepted float64 `yaml:"ac_to_time_limit"`
 		} `yaml:"time_multipliers"`
 		Memory, Output, Code float64
@@ -60,7 +62,7 @@ func (p *Problem) readPackage(name string, flags []string) error {
 	}
 	kinds := slices.Concat(m.Type, m.Validation)
 	for _, kind := range kinds {
-		if !slices.Contains([]string{"pass-fail", "scoring", "interactive", "default", "custom", "score"}, kind) {
+		if !slices.Contains([]string{"pass-fail", "scoring", "interactive", "multi-pass", "submit-answer", "default", "custom", "score"}, kind) {
 			return unsupported(where, fmt.Sprintf("a problem of the kind %.40q", kind))
 		}
 	}
@@ -81,11 +83,26 @@ func (p *Problem) readPackage(name string, flags []string) error {
 		p.multiplier = cmp.Or(given.TimeMultiplier, 5)
 	}
 
-	p.Job.Checker.Interactive = slices.Contains(kinds, "interactive")
-	err := p.readValidator(name, m, slices.Concat(m.ValidatorFlags, flags))
-	if err != nil {
+	checker, answers := &p.Job.Checker, slices.Contains(kinds, "submit-answer")
+	if checker.Interactive = slices.Contains(kinds, "interactive"); slices.Contains(kinds, "multi-pass") {
+		checker.Passes = cmp.Or(given.ValidationPasses, 2)
+	} else if given.ValidationPasses != 0 {
+		p.note("%s: validation_passes has no effect, since the type is not multi-pass", where)
+	}
+	if answers && (checker.Interactive || checker.Passes != 0) {
+		return fmt.Errorf("%s: a submit-answer problem cannot be interactive or multi-pass", where)
+	}
+	if err := replaceConstants(p.files, m.Constants); err != nil {
 		return err
 	}
+	if err := p.readValidator(name, m, slices.Concat(m.ValidatorFlags, flags)); err != nil {
+		return err
+	}
+	return p.readData(name, kinds)
+}
+
+// readData reads a package's tests, their groups, and the submissions that come with it.
+func (p *Problem) readData(name string, kinds []string) error {
 	data := p.files.under("data")
 	maps.DeleteFunc(data, func(name string, _ file) bool {
 		return path.Dir(name) != "." && !within(name, "sample") && !within(name, "secret")
@@ -93,8 +110,13 @@ func (p *Problem) readPackage(name string, flags []string) error {
 	if err := p.readTests(data, ".ans"); err != nil {
 		return err
 	}
-	p.readExampleSubmissions(name)
-	return p.readGroups(data, slices.Contains(kinds, "scoring") || slices.Contains(kinds, "score"))
+	if err := p.readGroups(data, slices.Contains(kinds, "scoring") || slices.Contains(kinds, "score")); err != nil {
+		return err
+	}
+	if slices.Contains(kinds, "submit-answer") {
+		p.expectAnswers()
+	}
+	return p.readExamples(name)
 }
 
 func (p *Problem) readValidator(name string, m metadata, flags []string) (err error) {
@@ -103,7 +125,7 @@ func (p *Problem) readValidator(name string, m metadata, flags []string) (err er
 		dir += "s"
 	}
 	source, where := p.files.under(dir), path.Join(name, dir)
-	switch asked := p.Job.Checker.Interactive || slices.Contains(m.Validation, "custom"); {
+	switch asked := p.Job.Checker.Interactive || p.Job.Checker.Passes != 0 || slices.Contains(m.Validation, "custom"); {
 	case asked && len(source) == 0:
 		return fmt.Errorf("%s asks for a custom validator, and has none in output_validator or output_validators", path.Join(name, "problem.yaml"))
 	case !asked && (p.legacy || len(source) == 0):
@@ -133,17 +155,4 @@ func (p *Problem) readValidator(name string, m metadata, flags []string) (err er
 	}
 	p.Job.Checker.Program = v
 	return err
-}
-
-func (p *Problem) readExampleSubmissions(name string) {
-	own := p.files.under("submissions")
-	labels := own.children()
-	for _, label := range slices.Sorted(maps.Keys(labels)) {
-		if !own.has(label) {
-			p.Examples = append(p.Examples, splitSubmissions(path.Join(name, "submissions", label), labels[label], label)...)
-		}
-	}
-	if f := own["submissions.yaml"]; f.open != nil {
-		p.note("%s is not supported; each of the package's submissions is held to the usual rule of its folder", f.name)
-	}
 }

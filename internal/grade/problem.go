@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,12 +11,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/job"
 )
-
-// DefaultTimeLimit applies if a problem gives no limit and has no accepted submission to infer one from.
-const DefaultTimeLimit = job.Duration(2 * time.Second)
-
-// maxInlineTestData is how much of a problem's test data is held in memory. The rest is read when it is uploaded.
-const maxInlineTestData = 256 * job.KiB
 
 // Problem is a package, or a folder of inputs and answers.
 type Problem struct {
@@ -33,9 +25,13 @@ type Problem struct {
 	languages Languages
 	files     fileTree
 	legacy    bool
-	// The inferred time limit is the slowest accepted time × multiplier, rounded up to resolution seconds.
+	// The inferred time limit is the slowest time × multiplier, rounded up to resolution seconds.
 	multiplier, resolution float64
 	codeLimit              job.Size
+	// scoreLimit, if set, is the most that the problem allows a submission to score.
+	scoreLimit *float64
+	// answerNames is nil unless submissions are answers. It has the tests that each file name may stand for.
+	answerNames map[string][]int
 	// normalised names the test data files whose text was changed on reading.
 	normalised []string
 }
@@ -88,127 +84,32 @@ func (p *Problem) note(format string, args ...any) {
 	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
 }
 
-// readTests pairs each .in file with its answer file, trying the extensions in order.
-func (p *Problem) readTests(data fileTree, extensions ...string) error {
-	byName := fileTree{}
-	var names []string
-	for name, f := range data {
-		base := strings.TrimSuffix(name, path.Ext(name))
-		if byName[base+extension(name)] = f; extension(name) == ".in" {
-			names = append(names, base)
-		} else if name == base && f.size == 0 {
-			// A link that cannot be followed may be to a whole folder of tests.
-			if _, err := f.read(0); err != nil {
-				return err
-			}
-		}
-	}
-	slices.SortFunc(names, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
-	left, room := int64(job.MaxTestData), int64(maxInlineTestData)
-	read := func(f file) (text string, blob *job.Blob, err error) {
-		if left -= f.size; left < 0 || len(names) > job.MaxTests {
-			return "", nil, fmt.Errorf("with %s the test data passes the limit of %v in %d tests", f.name, job.MaxTestData, job.MaxTests)
-		}
-		var changed bool
-		if f.size <= room {
-			room -= f.size
-			text, err = f.read(job.MaxTestData)
-			normal := normaliseText(text)
-			text, changed = normal, normal != text
-		} else {
-			blob, changed, err = f.normalisedBlob()
-		}
-		if changed {
-			p.normalised = append(p.normalised, f.name)
-		}
-		return text, blob, err
-	}
-	for _, name := range names {
-		t, input := job.Test{Name: strings.ToValidUTF8(name, "\uFFFD")}, byName[name+".in"]
-		var err error
-		if at := slices.IndexFunc(extensions, func(e string) bool { return byName.has(name + e) }); at >= 0 {
-			t.Expected, t.ExpectedBlob, err = read(byName[name+extensions[at]])
-		} else if !p.Job.Checker.Interactive {
-			err = fmt.Errorf("%s has no answer; add %s", input.name, path.Base(name)+strings.Join(extensions, " or "))
-		}
-		if err == nil {
-			t.Stdin, t.StdinBlob, err = read(input)
-		}
-		if err != nil {
-			return err
-		}
-		p.Job.Tests = append(p.Job.Tests, t)
-	}
-	for _, name := range byName.paths() {
-		if slices.Contains(extensions, path.Ext(name)) && !byName.has(strings.TrimSuffix(name, path.Ext(name))+".in") {
-			p.note("%s has no .in file, so it is not a test", byName[name].name)
-		}
-	}
-	return nil
-}
-
-// addFinalNewlines adds a missing final newline to the answers whose white space is compared, because editors differ in
-// whether they write one.
-func (p *Problem) addFinalNewlines() (err error) {
-	for i := range p.Job.Tests {
-		t, added := &p.Job.Tests[i], false
-		switch checker, _ := p.Job.Checker.With(t.CheckerArgs); {
-		case checker.Program != nil || !checker.SpaceChangeSensitive:
-		case t.ExpectedBlob != nil:
-			if added, err = addFinalNewline(t.ExpectedBlob); err != nil {
-				return fmt.Errorf("the answer to %s: %w", t.Name, err)
-			}
-		case t.Expected != "" && !strings.HasSuffix(t.Expected, "\n"):
-			t.Expected, added = t.Expected+"\n", true
-		}
-		if added {
-			p.normalised = append(p.normalised, "the answer to "+t.Name)
-		}
-	}
-	return nil
-}
-
-func (p *Problem) readTimeLimit() error {
-	f := p.files[".timelimit"]
-	if f.open == nil || p.Job.Limits.CPU != 0 {
-		return nil
-	}
-	text, err := f.read(job.KiB)
-	if err != nil {
-		return err
-	}
-	if err := (*Seconds)(&p.Job.Limits.CPU).UnmarshalText([]byte(normaliseText(text))); err != nil {
-		return fmt.Errorf("%s: %w", f.name, err)
-	}
-	return nil
-}
-
-// Seconds is a time whose unit may be left out.
-type Seconds job.Duration
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Seconds) UnmarshalText(text []byte) error {
-	given := strings.TrimSpace(string(text))
-	if strings.Trim(given, "0123456789.") == "" {
-		given += "s"
-	}
-	return (*job.Duration)(s).UnmarshalText([]byte(given))
-}
-
-// Accepted returns the submissions from which a time limit is inferred.
-func (p *Problem) Accepted() []Submission {
-	return slices.DeleteFunc(slices.Clone(p.Examples), func(s Submission) bool { return s.label != "accepted" })
-}
-
-// TimeLimitFor derives the time limit from the CPU time of the accepted submissions' slowest test.
-func (p *Problem) TimeLimitFor(slowest time.Duration) job.Duration {
-	steps := max(math.Ceil(slowest.Seconds()*p.multiplier/p.resolution-1e-9), 1)
-	return job.Duration(math.Round(steps * p.resolution * float64(time.Second)))
-}
-
 // languageCodes are the format's names for languages, by the extension of their runtime's usual file.
 var languageCodes = map[string]string{
 	".c": "c", ".cpp": "cpp", ".java": "java", ".py": "python3", ".js": "javascript", ".ts": "typescript", ".sh": "bash",
+	".go": "go", ".rs": "rust", ".cs": "csharp", ".kt": "kotlin", ".rb": "ruby", ".php": "php", ".hs": "haskell", ".ml": "ocaml",
+	".lua": "lua", ".pl": "perl", ".pas": "pascal", ".f90": "fortran",
+}
+
+// runtimeFor returns the runtime of one of the format's languages.
+func (l Languages) runtimeFor(code string) (string, error) {
+	if code == "python3numpy" {
+		return "python-data", nil
+	}
+	for extension, known := range languageCodes {
+		if runtime := l.runtimeOf("main" + extension); known == code && runtime != "" {
+			return runtime, nil
+		}
+	}
+	return "", fmt.Errorf("no runtime is known for its language, %.40q", code)
+}
+
+// Collect is Languages.Collect for this problem's kind of submission.
+func (p *Problem) Collect(paths []string) ([]Submission, error) {
+	if p.answerNames != nil {
+		return collect(paths, p.holdsAnswers)
+	}
+	return p.languages.Collect(paths, nil)
 }
 
 // Assign makes a job for each submission, with the problem's tests and included files.
@@ -218,24 +119,36 @@ func (p *Problem) Assign(submissions []Submission) Assignment {
 		for _, content := range files {
 			size += job.Size(len(content))
 		}
-		if p.codeLimit > 0 && size > p.codeLimit {
+		switch e.expectation, e.scoreLimit = s.expectation, p.scoreLimit; {
+		case p.codeLimit > 0 && size > p.codeLimit:
 			return fmt.Errorf("it is larger than the problem's code limit of %v", p.codeLimit)
+		case p.answerNames != nil:
+			return p.fillAnswers(files, e)
 		}
-		runtime, _, err := p.languages.sources(slices.Sorted(maps.Keys(files)))
-		if err != nil {
-			return err
-		}
-		included := p.files.under("include/" + languageCodes[extension(p.languages.Runtimes[runtime].FileName)])
-		if len(included) == 0 {
-			included = p.files.under("include/default")
-		}
-		over, err := p.languages.read(included)
-		if maps.Copy(files, over); err != nil {
-			return err
-		}
-		e.expectation = expectation{s.label, p.legacy}
-		e.Job, err = p.languages.program(files)
+		e.Job, err = p.program(s, files)
 		e.program = digest(e.Job)
 		return err
 	})
+}
+
+// program makes a job of a submission's files, and those that the problem includes for its language.
+func (p *Problem) program(s Submission, files map[string]string) (_ job.Job, err error) {
+	l := p.languages
+	if s.language == "" {
+		l.only, _, err = l.sources(slices.Sorted(maps.Keys(files)))
+	} else {
+		l.only, err = l.runtimeFor(s.language)
+	}
+	if err != nil {
+		return job.Job{}, err
+	}
+	included := p.files.under("include/" + languageCodes[extension(l.Runtimes[l.only].FileName)])
+	if len(included) == 0 {
+		included = p.files.under("include/default")
+	}
+	over, err := l.read(included)
+	if maps.Copy(files, over); err != nil {
+		return job.Job{}, err
+	}
+	return l.program(files, s.entryPoint)
 }

@@ -52,6 +52,7 @@ func (a Assignment) Prepare() (*Run, error) {
 			return nil, err
 		}
 		row := Row{Submission: e.Name, Task: e.task, Expected: e.expectation.label, expectation: e.expectation, program: e.program}
+		row.Notice, row.scoreLimit = e.notice, e.scoreLimit
 		j, fingerprint := r.job(e)
 		if e.skipErr == nil {
 			e.skipErr = j.Validate()
@@ -76,7 +77,8 @@ func (a Assignment) Prepare() (*Run, error) {
 func (r *Run) useTimingJob(row *Row) {
 	row.CPULimit = r.Shared.Limits.CPU
 	for _, timed := range r.Timed {
-		if timed.Submission == row.Submission && timed.program == row.program && timed.passesWithin(r.Shared.Limits.CPU) {
+		if timed.Submission == row.Submission && timed.program == row.program && len(timed.Tests) == len(r.Shared.Tests) &&
+			timed.passesWithin(r.Shared.Limits.CPU) {
 			row.ID, row.CPULimit = timed.ID, timed.CPULimit
 			r.FromTiming++
 			return

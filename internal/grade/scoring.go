@@ -96,6 +96,9 @@ func (p *Problem) scoreByAggregation(folders map[string]settings) error {
 		if bounded {
 			limit, err = readScore(s, "max_score", s.MaxScore)
 		}
+		if bounded && dir == secret && p.Job.Checker.Program != nil {
+			p.scoreLimit = &limit
+		}
 		switch rule := cmp.Or(s.Aggregation, "pass-fail"); {
 		case err != nil:
 			return err
@@ -116,9 +119,24 @@ func (p *Problem) scoreByAggregation(folders map[string]settings) error {
 			}
 		}
 		for _, i := range members[dir] {
-			p.Job.Tests[i].Score = &testScore
+			if p.Job.Tests[i].Score = &testScore; dir != rootGroup+"/sample" {
+				p.Job.Tests[i].Scoring = p.scoring(g, bounded)
+			}
 		}
 		p.Job.Groups[dir] = g
 	}
 	return nil
+}
+
+// scoring says which scores the validator may give the tests of a secret group.
+func (p *Problem) scoring(g job.Group, bounded bool) job.Scoring {
+	switch {
+	case p.Job.Checker.Program == nil:
+		return ""
+	case g.Rule == job.RuleAll:
+		return job.ScoringPassFail
+	case bounded:
+		return job.ScoringBounded
+	}
+	return job.ScoringUnbounded
 }

@@ -16,17 +16,22 @@ import (
 // Submission is one person's files.
 type Submission struct {
 	// Name is its path, which may lead into an archive.
-	Name string
-	// label is the name of an example submission's folder, such as "accepted".
-	label   string
+	Name    string
 	files   fileTree
 	skipErr error
+	// The rest is for a package's own submissions. language is one of the format's codes.
+	expectation          expectation
+	language, entryPoint string
 }
 
 // Collect finds the submissions at the given paths. An archive, or a folder that is the only path, is split into one
 // submission for each entry, unless it looks like a single program. importers are a harness's files: if they import a
 // top-level source, its folder is a single program.
 func (l Languages) Collect(paths []string, importers map[string]string) ([]Submission, error) {
+	return collect(paths, func(t fileTree) bool { return l.looksLikeOneProgram(t, importers) })
+}
+
+func collect(paths []string, isOneSubmission func(fileTree) bool) ([]Submission, error) {
 	var all []Submission
 	for _, name := range paths {
 		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
@@ -37,20 +42,20 @@ func (l Languages) Collect(paths []string, importers map[string]string) ([]Submi
 		t, single, err := openTree(name, false)
 		if name = filepath.Clean(name); err != nil && len(paths) == 1 {
 			return nil, err
-		} else if err != nil || single || !isArchive(name) && len(paths) > 1 || l.looksLikeOneProgram(t, importers) {
+		} else if err != nil || single || !isArchive(name) && len(paths) > 1 || isOneSubmission(t) {
 			all = append(all, Submission{Name: name, files: t, skipErr: err})
 		} else {
-			all = append(all, splitSubmissions(name, t, "")...)
+			all = append(all, splitSubmissions(name, t)...)
 		}
 	}
 	return all, nil
 }
 
 // splitSubmissions treats each top-level file or folder as one submission.
-func splitSubmissions(name string, t fileTree, label string) (all []Submission) {
+func splitSubmissions(name string, t fileTree) (all []Submission) {
 	children := t.children()
 	for _, child := range slices.Sorted(maps.Keys(children)) {
-		all = append(all, Submission{Name: path.Join(name, child), label: label, files: children[child]})
+		all = append(all, Submission{Name: path.Join(name, child), files: children[child]})
 	}
 	return all
 }

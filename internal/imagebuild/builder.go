@@ -31,6 +31,24 @@ type Builder struct {
 	Messages, Progress io.Writer
 }
 
+// NeedsBuild reports whether an image has a recipe, and the engine lacks its current build.
+func (b Builder) NeedsBuild(ctx context.Context, image string) (bool, error) {
+	name, ours := RecipeOf(image)
+	if !ours {
+		return false, nil
+	}
+	current, err := b.Current(ctx, name)
+	return !current, err
+}
+
+// Build is Ensure for an image's name. It leaves alone an image that has no recipe.
+func (b Builder) Build(ctx context.Context, image string) error {
+	if name, ours := RecipeOf(image); ours {
+		return b.Ensure(ctx, name)
+	}
+	return nil
+}
+
 // Ensure builds the named recipe and the recipes that it is based on, unless their hashes are unchanged.
 func (b Builder) Ensure(ctx context.Context, name string) error {
 	r, err := readRecipe(name)

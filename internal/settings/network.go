@@ -67,6 +67,7 @@ type Packages struct {
 	CondaChannel string   `json:"conda_channel"`
 	Allow        []string `json:"allow"`
 	Cache        int      `json:"cache"`
+	CacheDir     string   `json:"cache_dir"`
 }
 
 // Indexes returns the addresses that are set, by the variable that installers read.

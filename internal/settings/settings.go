@@ -64,6 +64,8 @@ type Settings struct {
 	Images struct {
 		Allow  []string `json:"allow"`
 		Mirror string   `json:"mirror"`
+		// OnDemand has a worker build a runtime's image when a job first needs it. `worker dev` always does.
+		OnDemand bool `json:"on_demand"`
 	} `json:"images"`
 	Docker struct {
 		Runtime string `json:"runtime"`

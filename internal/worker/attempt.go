@@ -97,7 +97,7 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *vi
 	if end, ok := w.attachContent(ctx, a, &task, sink.recorder); !ok {
 		return end
 	}
-	if err := w.attachChecker(ctx, &task); err != nil {
+	if err := w.attachChecker(ctx, a, &task); err != nil {
 		return lost(err.Error(), false)
 	}
 	var err error

@@ -26,7 +26,7 @@ func gradedBase(needs store.Requirements, base job.Limits) job.Limits {
 func (w *Worker) checkerPlan(ctx context.Context, needs store.CheckerRequirements) (executor.Plan, store.Admission, error) {
 	base := validatorLimits
 	base.Wall = max(base.Wall, needs.Limits.CPU)
-	asked := store.Requirements{Runtime: needs.Runtime, Limits: needs.Limits}
+	asked := store.Requirements{Runtime: needs.Runtime, Limits: needs.Limits, ImageDigest: needs.ImageDigest}
 	admission, err := w.decide(ctx, asked)
 	if admission.Answer != store.Run {
 		admission.Reason = "for the validator, " + admission.Reason
@@ -51,12 +51,12 @@ func (w *Worker) withChecker(ctx context.Context, admission store.Admission, nee
 }
 
 // attachChecker gives a task the plan of its custom validator, if it has one.
-func (w *Worker) attachChecker(ctx context.Context, task *executor.Task) error {
+func (w *Worker) attachChecker(ctx context.Context, a *store.Attempt, task *executor.Task) error {
 	v := task.Job.Checker.Program
 	if v == nil {
 		return nil
 	}
-	plan, admission, err := w.checkerPlan(ctx, store.CheckerRequirements{Runtime: v.Runtime, Limits: v.Limits})
+	plan, admission, err := w.checkerPlan(ctx, store.CheckerRequirements{Runtime: v.Runtime, Limits: v.Limits, ImageDigest: a.CheckerImageDigest})
 	if task.Checker = plan; admission.Answer != store.Run {
 		return cmp.Or(err, fmt.Errorf("the worker on %s can no longer run the job: %s", w.Host, admission.Reason))
 	}

@@ -27,7 +27,15 @@ func (p Policy) allowsImage(name string) bool {
 func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs store.Requirements) store.Admission {
 	name := cmp.Or(needs.ImageDigest, needs.Image, rt.Image)
 	digest, err := w.images.resolve(ctx, name)
-	if errors.Is(err, executor.ErrNoImage) {
+	missing := errors.Is(err, executor.ErrNoImage)
+	if name == rt.Image && (err == nil || missing) {
+		if err := w.builds.request(ctx, name, missing); err != nil {
+			return pass("%v", err)
+		}
+	}
+	if missing && name == rt.Image && rt.Optional {
+		return pass("it lacks the image %s; `worker images build %s` makes it", name, needs.Runtime)
+	} else if missing {
 		return pass("it lacks the image %s; `worker images build` makes the standard ones", name)
 	} else if err != nil {
 		return pass("%v", err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	// admissionMaxAge is how long an admission is kept, so that those for classes no longer asked for do not pile up.
 	admissionMaxAge = 10 * time.Minute
 	hostInterval    = 10 * time.Second
+	// versionsInterval is how often a worker tells the fleet the versions of its runtimes.
+	versionsInterval = 30 * time.Second
 	// maxMissingChecks bounds the missing images that one refresh looks for, since jobs may name any number.
 	maxMissingChecks = 32
 )
@@ -98,7 +101,7 @@ func (w *Worker) maintainHost(ctx context.Context) {
 			}
 			w.Logger.Info("the backend answers again")
 			w.pause.lift(enginePause)
-		} else if time.Since(last) < min(hostInterval, w.Lease) {
+		} else if time.Since(last) < min(hostInterval, w.Lease) && w.builds.admissionAge() > 0 {
 			return nil
 		}
 		last = time.Now()
@@ -113,8 +116,28 @@ func (w *Worker) maintainHost(ctx context.Context) {
 	})
 }
 
+// publishVersions tells the fleet the version that each runtime's image names.
+func (w *Worker) publishVersions(ctx context.Context) error {
+	built, err := w.Backend.Images(ctx)
+	if err != nil {
+		return err
+	}
+	byName := map[string]string{}
+	for _, image := range built {
+		for _, name := range append(image.Names, image.Digest) {
+			byName[strings.TrimSuffix(name, ":latest")] = image.Version
+		}
+	}
+	versions := map[string]string{}
+	for name, rt := range w.Policy.Runtimes {
+		versions[name] = byName[strings.TrimSuffix(rt.Image, ":latest")]
+	}
+	return w.Store.PublishRuntimes(ctx, w.ID, versions)
+}
+
 func (w *Worker) refreshImages(ctx context.Context) error {
-	err := w.images.refresh(ctx, func(age time.Duration) error { return w.Store.WithdrawOffers(ctx, w.ID, age) })
+	builtAge := w.builds.admissionAge()
+	err := w.images.refresh(ctx, func(age time.Duration) error { return w.Store.WithdrawOffers(ctx, w.ID, min(age, builtAge)) })
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,8 @@ type Config struct {
 	Store   *store.Store
 	Queue   *queue.Queue
 	Backend Backend
+	// Builder, if set, builds a runtime's image when a job first needs it.
+	Builder ImageBuilder
 	Logger  *slog.Logger
 }
 
@@ -62,6 +64,7 @@ type Worker struct {
 	Config
 	executor   *executor.Executor
 	images     *images
+	builds     *imageBuilds
 	lease      *lease
 	pause      pause
 	intake     *intake
@@ -89,7 +92,7 @@ func New(config Config) *Worker {
 	config.Pool.Logger, config.Policy.MaxFileData = config.Logger, cmp.Or(config.Policy.MaxFileData, job.MaxFileData)
 	w := &Worker{
 		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
-		lease: newLease(), running: map[job.ID]*running{},
+		builds: newImageBuilds(config.Builder, config.Logger), lease: newLease(), running: map[job.ID]*running{},
 		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
 		processesDue: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1),
 	}
@@ -119,6 +122,9 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	var err error
 	if w.Slots > 0 {
 		background.Go(func() { w.maintainHost(maintenance) })
+		built := make(chan struct{}, 1)
+		background.Go(func() { w.builds.run(maintenance, func() { signal(built) }) })
+		background.Go(func() { w.repeat(maintenance, versionsInterval, built, w.publishVersions) })
 		w.listener = sync.OnceValues(func() (*link.Listener, error) { return w.listen(maintenance, &background) })
 		background.Go(func() { w.maintainWorkspaces(maintenance) })
 		background.Go(func() { w.startProcesses(maintenance, lifetimes{abort, records}) })

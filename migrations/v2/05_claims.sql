@@ -21,8 +21,15 @@ END $$;
 -- A claim that started all the jobs that it asked for has no row but theirs.
 CREATE TYPE sandtrail.claimed AS (
     claim integer, answer text, needs text, job_id uuid, batch uuid, token uuid, attempt integer, attempts integer, trail jsonb,
-    image_digest text, limits jsonb, secrets bytea, workspace uuid, network jsonb, waited interval, spec bytea, hashes text[], blobs bytea[]
+    image_digest text, limits jsonb, secrets bytea, workspace uuid, network jsonb, waited interval, spec bytea, hashes text[], blobs bytea[],
+    checker_image text
 );
+
+-- checker_image returns the image that a rerun's validator must have.
+CREATE FUNCTION sandtrail.checker_image(p_needs text)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN strpos(p_needs, '"checker"') > 0 THEN p_needs::json #>> '{checker,image_digest}' END
+$$;
 
 -- attempts_of returns a worker's running attempts that have one of the tokens.
 CREATE FUNCTION sandtrail.attempts_of(p_worker uuid, p_host text, p_tokens uuid[], p_claim integer)
@@ -30,7 +37,7 @@ RETURNS SETOF sandtrail.claimed LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT p_claim, 'started', NULL, l.job_id, l.batch, l.token, l.attempt, j.attempts, l.trail, e.image_digest, e.limits, l.secrets,
-        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs
+        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(l.needs)
     FROM sandtrail.live l
     LEFT JOIN LATERAL (SELECT holding, needs FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace LIMIT 1) AS s ON true,
         LATERAL (SELECT * FROM sandtrail.jobs WHERE id = l.job_id LIMIT 1) AS j,
@@ -140,7 +147,7 @@ BEGIN
                     UPDATE sandtrail.live t SET worker = p_worker, host = p_host, memory = o.memory, parked = false, reports = 0, extra_slots = 0,
                         attempt = t.attempt + 1, token = p_tokens[v_first + array_position(v_ids, t.job_id) - 1]
                     WHERE t.job_id = ANY (v_ids)
-                    RETURNING t.job_id, t.batch, t.token, t.attempt, t.trail, t.secrets
+                    RETURNING t.job_id, t.batch, t.token, t.attempt, t.trail, t.secrets, t.needs
                 ), executions AS (
                     INSERT INTO sandtrail.executions (job_id, started_at, attempt, host, backend, enforcement, image_digest, limits)
                     SELECT job_id, v_at, attempt, p_host, w.backend, o.enforcement, o.image_digest, o.limits FROM taken
@@ -154,7 +161,7 @@ BEGIN
                     INSERT INTO sandtrail.unsealed SELECT id FROM events
                 )
                 SELECT i, 'started', NULL, t.job_id, t.batch, t.token, t.attempt, j.attempts, t.trail, o.image_digest, o.limits, t.secrets,
-                    NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs
+                    NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(t.needs)
                 FROM taken t, LATERAL (SELECT tenant, attempts, submitted_at, spec FROM sandtrail.jobs WHERE id = t.job_id LIMIT 1) AS j,
                     sandtrail.claimed_contents(j.tenant, t.job_id) AS c;
                 v_started := cardinality(v_ids);

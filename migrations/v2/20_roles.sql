@@ -13,11 +13,12 @@ BEGIN
     PERFORM sandtrail.grant_v1_roles();
     FOR r IN SELECT * FROM (VALUES
         ('sandtrail_producer', reading, workspaces || quotas),
-        ('sandtrail_api', reading, workspaces || quotas || '{publish_preview_url, find_preview}'),
+        ('sandtrail_api', reading || ', sandtrail.worker_runtimes', workspaces || quotas || '{publish_preview_url, find_preview}'),
         ('sandtrail_reader', reading, quotas),
         ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas', quotas ||
             '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable, waiting_processes, start_process,
-              holding_of, holdings_of, route_holding, clear_notices, end_holding, report_late, commit_snapshot, read_pack}')
+              holding_of, holdings_of, route_holding, clear_notices, end_holding, report_late, commit_snapshot, read_pack,
+              publish_runtimes}')
     ) AS wanted(name, tables, functions) WHERE to_regrole(name) IS NOT NULL LOOP
         EXECUTE format('GRANT SELECT ON %s TO %I', r.tables, r.name);
         FOR f IN SELECT oid FROM pg_proc WHERE pronamespace = 'sandtrail'::regnamespace AND proname = ANY (r.functions) LOOP

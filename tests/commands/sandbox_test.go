@@ -160,18 +160,18 @@ func TestBakedImages(t *testing.T) {
 	}
 }
 
-// TestAddingRuby follows docs/sandbox.md. `make test` runs the page's docker build, since tests fetch nothing.
-func TestAddingRuby(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "sandbox.md"))
+// TestAddingARuntime follows docs/runtimes.md. `make test` runs the page's docker build, since tests fetch nothing.
+func TestAddingARuntime(t *testing.T) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "runtimes.md"))
 	testenv.Must(t, err)
 	for _, name := range []string{"Dockerfile", "config.yaml"} {
-		example, err := os.ReadFile(filepath.Join(testenv.Root(), "examples", "ruby", name))
+		example, err := os.ReadFile(filepath.Join(testenv.Root(), "examples", "tcl", name))
 		if err != nil || !bytes.Contains(page, example) {
-			t.Fatalf("the page does not show examples/ruby/%s: %v", name, err)
+			t.Fatalf("the page does not show examples/tcl/%s: %v", name, err)
 		}
 	}
-	f := working(t, "SANDTRAIL_CONFIG="+filepath.Join(testenv.Root(), "examples", "ruby", "config.yaml"))
-	expect(t, f.Run("enqueue", "run", write(t, "hello.rb", "puts 6 * 7")), 0, "42\n", "")
+	f := working(t, "SANDTRAIL_CONFIG="+filepath.Join(testenv.Root(), "examples", "tcl", "config.yaml"))
+	expect(t, f.Run("enqueue", "run", write(t, "hello.tcl", "puts [expr {6 * 7}]")), 0, "42\n", "")
 }
 
 func TestDevUsesBubblewrapWhenNoEngineAnswers(t *testing.T) {

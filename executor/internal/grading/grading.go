@@ -53,7 +53,7 @@ func (g *Grader) Grade(ctx context.Context, task Task) (outcome job.Outcome, err
 	}
 	switch outcome.Status {
 	case job.CompileFailed:
-		if outcome.Verdict, outcome.Score = job.CompileError, new(0.0); j.Checker.JUnit == "" {
+		if outcome.Verdict, outcome.Score = job.CompileError, new(0.0); j.Checker.JUnit == "" && !sheet.Unbounded() {
 			outcome.MaxScore = new(sheet.MaxScore())
 		}
 	case job.Error:

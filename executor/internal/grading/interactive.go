@@ -76,7 +76,7 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 	if err != nil {
 		return err
 	}
-	if err := programBox.Put(ctx, s.files); err != nil {
+	if err := programBox.Put(ctx, t.files); err != nil {
 		return err
 	}
 
@@ -137,7 +137,7 @@ func (s *submission) runInteractive(ctx context.Context, t *testRun) error {
 	} else if exit.Cause == wire.CauseKill && programCtx.Err() != nil {
 		exit.Cause, validatorFirst = "", true
 	}
-	if err := cmp.Or(t.recordExit(ctx, exit, limits, s.task.Secrets), result.readFeedback(validatorBox)); err != nil {
+	if err := cmp.Or(t.recordExit(ctx, exit, limits, s.task.Secrets), v.readFeedback(validatorBox, result)); err != nil {
 		return err
 	}
 	if !result.gaveVerdict() || validatorFirst && result.exit.Code == exitReject || t.verdict == job.Accepted {

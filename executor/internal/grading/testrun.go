@@ -25,12 +25,18 @@ var (
 type testRun struct {
 	test          job.Test
 	input, answer guestconn.Content
+	// files is all that the program's box starts with.
+	files []guestconn.File
+	// pass counts from 1. nextInput is set if the validator asks for another, and feedback is what it left for that.
+	pass      int
+	nextInput guestconn.Content
+	feedback  []guestconn.File
 	// outcome is the program's, but its Message explains the verdict.
-	outcome            job.Outcome
-	output             capture
-	verdict            job.Verdict
-	score              float64
-	scoreFromValidator bool
+	outcome   job.Outcome
+	output    capture
+	verdict   job.Verdict
+	score     float64
+	unbounded bool
 	// kept is the start of each stream of a test that failed. It outlasts output.
 	kept map[job.Stream]string
 	// validatorHung stops the remaining tests, on which it would probably hang too.
@@ -39,6 +45,11 @@ type testRun struct {
 
 func newTestRun(test job.Test, output capture) *testRun {
 	return &testRun{test: test, output: output, score: verdict.Worth(test)}
+}
+
+// judged returns what is to be compared or validated.
+func (t *testRun) judged() guestconn.Content {
+	return cmp.Or(t.output[outputFile], t.output[job.Stdout])
 }
 
 // recordExit sets the verdict that follows from how a program ended under attempt.ExcludeHostDelay. AC means

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -12,7 +13,6 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
-	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -51,7 +51,7 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 	var (
 		results       []job.TestResult
 		total         job.Usage
-		maxScoreKnown = true
+		maxScoreKnown = !sheet.Unbounded()
 	)
 	outcome := job.Outcome{Status: job.Succeeded, ExitCode: new(0)}
 	scheduler := testScheduler{sheet: sheet, borrow: s.task.Borrow, policy: defaultBorrowPolicy}
@@ -61,7 +61,8 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 			Name: cmp.Or(t.test.Name, strconv.Itoa(i+1)), Verdict: t.verdict, Usage: t.outcome.Usage, Message: shorten(s.task.Secrets, t.outcome.Message),
 		}
 		if t.verdict == job.Accepted {
-			result.Score, maxScoreKnown = t.score, maxScoreKnown && !t.scoreFromValidator
+			counts := sheet.Groups[t.test.Group].Rule != job.RuleAll || sheet.Groups[t.test.Group].Score == nil
+			result.Score, maxScoreKnown = t.score, maxScoreKnown && !(t.unbounded && counts)
 		} else if outcome.Status == job.Succeeded {
 			outcome = t.outcome
 			outcome.Status, outcome.Message = job.Failed, fmt.Sprintf("test %s: %s", result.Name, result.Message)
@@ -109,38 +110,76 @@ func (s *submission) command(box *attempt.Session, test job.Test) guestconn.Comm
 // runTest runs and judges one test, and frees all of its output that the result does not need.
 func (s *submission) runTest(ctx context.Context, test job.Test) (t *testRun, err error) {
 	t = newTestRun(test, newCapture(s.runner.NewSpool))
-	defer t.output.close()
-	if t.input, err = s.task.TestData(ctx, test.Stdin); err != nil {
-		return nil, err
-	}
-	if t.answer, err = s.task.TestData(ctx, test.Expected); err != nil {
-		return nil, err
-	}
-	if s.task.Program.Job.Checker.Interactive {
-		err = s.runInteractive(ctx, t)
-	} else {
-		err = s.runBatch(ctx, t)
+	defer func() { t.output.close() }()
+	if err = s.attachData(ctx, t); err == nil {
+		err = s.runPasses(ctx, t)
 	}
 	if err != nil || t.verdict == job.Accepted {
 		return t, err
 	}
 	t.kept = map[job.Stream]string{}
-	for stream, content := range t.output {
+	for _, stream := range []job.Stream{job.Stdout, job.Stderr} {
 		// One more byte shows whether the last character is whole.
-		if t.kept[stream], err = guestconn.ReadText(ctx, content, maxKeptOutput+1); err != nil {
-			return nil, err
+		if t.kept[stream], err = guestconn.ReadText(ctx, t.output[stream], maxKeptOutput+1); err != nil {
+			return t, err
 		}
 	}
 	return t, nil
 }
 
+// attachData gives a test its input, its answer and its files.
+func (s *submission) attachData(ctx context.Context, t *testRun) (err error) {
+	if t.input, err = s.task.TestData(ctx, t.test.Stdin); err != nil {
+		return err
+	}
+	if t.answer, err = s.task.TestData(ctx, t.test.Expected); err != nil {
+		return err
+	}
+	if t.files = s.files; len(t.test.Files) == 0 {
+		return nil
+	}
+	var own []guestconn.File
+	replaced := map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(t.test.Files)) {
+		f := guestconn.File{ByContent: true}
+		if f.Content, err = s.task.TestData(ctx, t.test.Files[name]); err != nil {
+			return err
+		}
+		f.Path, _ = job.CleanPath(name)
+		own, replaced[f.Path] = append(own, f), true
+	}
+	t.files = append(slices.DeleteFunc(slices.Clone(s.files), func(f guestconn.File) bool { return replaced[f.Path] }), own...)
+	return nil
+}
+
+// runPasses runs the program until the validator asks for no further pass. Each pass has the whole of the limits, so
+// the test's usage is the most that any had.
+func (s *submission) runPasses(ctx context.Context, t *testRun) error {
+	run := s.runBatch
+	if s.task.Program.Job.Checker.Interactive {
+		run = s.runInteractive
+	}
+	var most job.Usage
+	for t.pass = 1; ; t.pass++ {
+		err := run(ctx, t)
+		if used := t.outcome.Usage; used != nil {
+			most = job.Usage{WallMS: max(most.WallMS, used.WallMS), CPUMS: max(most.CPUMS, used.CPUMS), MemoryBytes: max(most.MemoryBytes, used.MemoryBytes)}
+			*used = most
+		}
+		if t.nextInput == nil || err != nil {
+			if t.pass > 1 && t.verdict != job.Accepted {
+				t.outcome.Message = fmt.Sprintf("pass %d: %s", t.pass, t.outcome.Message)
+			}
+			return err
+		}
+		t.output.close()
+		t.input, t.nextInput, t.output = t.nextInput, nil, newCapture(s.runner.NewSpool)
+	}
+}
+
 // runBatch runs the program in a clean box, which never holds the expected answer, and then judges its output.
 func (s *submission) runBatch(ctx context.Context, t *testRun) error {
-	exit, err := s.runProgram(ctx, t)
-	if err == nil {
-		err = t.recordExit(ctx, exit, s.task.Program.Limits, s.task.Secrets)
-	}
-	switch {
+	switch err := s.runProgram(ctx, t); {
 	case err != nil || t.verdict != job.Accepted:
 		return err
 	case s.validator != nil:
@@ -149,18 +188,26 @@ func (s *submission) runBatch(ctx context.Context, t *testRun) error {
 	return attempt.CancelledOr(ctx, s.compare(ctx, t))
 }
 
-func (s *submission) runProgram(ctx context.Context, t *testRun) (wire.Exit, error) {
+func (s *submission) runProgram(ctx context.Context, t *testRun) error {
 	box, err := s.attempt.Open(ctx)
 	if err != nil {
-		return wire.Exit{}, err
+		return err
 	}
 	defer box.Close()
-	if err := box.Put(ctx, s.files); err != nil {
-		return wire.Exit{}, err
+	if err := box.Put(ctx, t.files); err != nil {
+		return err
 	}
 	command := s.command(box, t.test)
 	command.Stdin, command.Output = t.input, t.output.add
-	return box.Exec(ctx, command, true)
+	judgesFile := s.task.Program.Job.Checker.OutputFile != ""
+	exit, err := box.Exec(ctx, command, !judgesFile)
+	if err == nil {
+		err = t.recordExit(ctx, exit, s.task.Program.Limits, s.task.Secrets)
+	}
+	if err != nil || !judgesFile || t.verdict != job.Accepted {
+		return err
+	}
+	return s.collectOutputFile(box, t)
 }
 
 func (s *submission) compare(ctx context.Context, t *testRun) (err error) {
@@ -184,7 +231,7 @@ func (t *testRun) difference(ctx context.Context, checker job.Checker, secrets *
 		return "", err
 	}
 	defer answer.Close()
-	stdout, err := t.output[job.Stdout].Open(ctx)
+	stdout, err := t.judged().Open(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -88,6 +88,11 @@ func (s *Sheet) MaxScore() float64 {
 	return s.total(func(position int) (float64, bool) { return Worth(s.Tests[position]), true })
 }
 
+// Unbounded reports whether some test has no maximum score.
+func (s *Sheet) Unbounded() bool {
+	return slices.ContainsFunc(s.Tests, func(t job.Test) bool { return t.Scoring == job.ScoringUnbounded })
+}
+
 // tally is the members of one group.
 type tally struct {
 	scores []float64

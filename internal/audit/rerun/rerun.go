@@ -77,7 +77,7 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 		return job.ID{}, errNoWorker
 	}
 	accepted, err := db.Submit(ctx, store.Origin{Tenant: tenant, Actor: actor}, func(yield func(store.Submission, error) bool) {
-		yield(store.Submission{Job: j, RerunOf: original.ID, ImageDigest: original.ImageDigest}, nil)
+		yield(store.Submission{Job: j, RerunOf: original.ID, ImageDigest: original.ImageDigest, CheckerImageDigest: original.CheckerImageDigest}, nil)
 	})
 	if err != nil {
 		return job.ID{}, err

@@ -68,7 +68,8 @@ type Shell struct {
 func NewShell(t testing.TB, variables ...string) Shell {
 	t.Helper()
 	own := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "SANDTRAIL_") })
-	own = append(own, "XDG_STATE_HOME="+t.TempDir(), "SANDTRAIL_CONFIG="+os.DevNull, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	state := t.TempDir()
+	own = append(own, "XDG_STATE_HOME="+state, "XDG_CACHE_HOME="+filepath.Join(state, "cache"), "SANDTRAIL_CONFIG="+os.DevNull, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	if dir := flag.Lookup("test.gocoverdir").Value.String(); dir != "" {
 		own = append(own, "GOCOVERDIR="+dir)
 	}

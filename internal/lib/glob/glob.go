@@ -23,3 +23,8 @@ func MayMatchUnder(pattern, dir string) bool {
 	base, _ := doublestar.SplitPattern(pattern)
 	return base == "." || strings.HasPrefix(dir+"/", base+"/") || strings.HasPrefix(base, dir+"/")
 }
+
+var quoter = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
+
+// Quote returns the pattern that matches a name literally.
+func Quote(name string) string { return quoter.Replace(name) }

@@ -1,2 +1,0 @@
-FROM sandtrail/bash
-RUN apt-get update && apt-get install --yes --no-install-recommends ruby

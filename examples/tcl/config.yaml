@@ -1,0 +1,6 @@
+runtimes:
+  tcl:
+    image: example/tcl
+    file_name: main.tcl
+    extensions: [.tcl]
+    run: [tclsh, "{file}"]
