@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/api"
+	"github.com/sandtrail/sandtrail/internal/api/judge0"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
@@ -81,6 +82,10 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	if err != nil {
 		return err
 	}
+	languages, err := judge0.NewLanguages(s.Runtimes, s.API.Judge0Languages)
+	if err != nil {
+		return err
+	}
 	db, q, err := openFleet(ctx, s)
 	if err != nil {
 		return err
@@ -88,7 +93,8 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	defer db.Close()
 	defer q.Close()
 	server := api.New(api.Config{
-		Settings: s.API, MaxFileData: s.Blobs.Ceiling, Runtimes: s.Runtimes, Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
+		Settings: s.API, MaxFileData: s.Blobs.Ceiling, Ceilings: s.Ceilings, Runtimes: s.Runtimes, Judge0Languages: languages,
+		Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
 	})
 	if err := server.PublishPreviewURL(ctx, listener.Addr()); err != nil {
 		return err

@@ -14,6 +14,9 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
+// routeMethods has every method that a route may have.
+var routeMethods = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete}
+
 // serveAuthenticated checks a request's key and URL, then passes it to its route. It is the only way to reach a route.
 func (s *Server) serveAuthenticated(w http.ResponseWriter, r *http.Request) {
 	c := &call{ResponseWriter: w, server: s, operation: "none"}
@@ -64,7 +67,7 @@ func (s *Server) checkTarget(r *http.Request) error {
 	if _, pattern := s.routes.Handler(r); pattern != "" {
 		return nil
 	}
-	allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete}, func(method string) bool {
+	allowed := slices.DeleteFunc(slices.Clone(routeMethods), func(method string) bool {
 		_, pattern := s.routes.Handler(&http.Request{Method: method, URL: r.URL})
 		return pattern == ""
 	})

@@ -19,10 +19,7 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-const (
-	judge0Prefix = "/judge0/"
-	judge0Header = "X-Auth-Token"
-)
+const judge0Header = "X-Auth-Token"
 
 // Judge0Params holds the query parameters that all Judge0 routes accept. It is exported because huma reads only
 // exported embedded structs.
@@ -87,6 +84,7 @@ func (s *Server) judge0Routes() {
 		response: bodyOf[judge0Batch[judge0.View]](jsonType),
 	}, judge0GetBatch)
 	s.judge0InfoRoutes()
+	s.judge0FleetRoutes()
 }
 
 func judge0Submit(ctx context.Context, c *call, q *Judge0Params) error {
@@ -105,12 +103,11 @@ func judge0Submit(ctx context.Context, c *call, q *Judge0Params) error {
 	// Judge0 takes its parameters from the body too.
 	for name, into := range map[string]*string{"base64_encoded": &q.Encoded, "fields": &q.Fields, "wait": &q.Wait} {
 		*into = cmp.Or(*into, fields[name])
-		delete(fields, name)
 	}
 	if _, err := judge0.ParseFields(q.Fields); err != nil {
 		return badRequest("%v", err)
 	}
-	j, request, invalidFields := judge0.Translate(fields, isTrue(q.Encoded), c.server.Runtimes)
+	j, request, invalidFields := c.server.judge0.Translate(fields, isTrue(q.Encoded))
 	if invalidFields != nil {
 		return writeJSON(c, http.StatusUnprocessableEntity, invalidFields)
 	}
@@ -186,7 +183,7 @@ func judge0SubmitBatch(ctx context.Context, c *call, q *Judge0Params) error {
 	batch, err := c.client.SubmitSeq(ctx, func(yield func(job.Job, error) bool) {
 		requests, positions = nil, nil
 		for i, fields := range sent.Submissions {
-			j, request, invalidFields := judge0.Translate(fields, isTrue(q.Encoded), c.server.Runtimes)
+			j, request, invalidFields := c.server.judge0.Translate(fields, isTrue(q.Encoded))
 			if answers[i] = invalidFields; invalidFields != nil {
 				continue
 			}

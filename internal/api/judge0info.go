@@ -8,6 +8,9 @@ import (
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
 )
 
+// judge0Version must be one for which the official client has a table of language ids.
+const judge0Version = "1.14.0"
+
 type judge0LanguageID struct {
 	Judge0Params
 	ID int `path:"id"`
@@ -19,23 +22,6 @@ type judge0LanguageDetail struct {
 	SourceFile string  `json:"source_file"`
 	Compile    *string `json:"compile_cmd"`
 	Run        string  `json:"run_cmd"`
-}
-
-type judge0Config struct {
-	judge0.Options
-	Maintenance      bool `json:"maintenance_mode"`
-	Wait             bool `json:"enable_wait_result"`
-	CompilerOptions  bool `json:"enable_compiler_options"`
-	Arguments        bool `json:"enable_command_line_arguments"`
-	Delete           bool `json:"enable_submission_delete"`
-	Callbacks        bool `json:"enable_callbacks"`
-	Files            bool `json:"enable_additional_files"`
-	Batches          bool `json:"enable_batched_submissions"`
-	MaxBatch         int  `json:"max_submission_batch_size"`
-	MaxRuns          int  `json:"max_number_of_runs"`
-	AllowNetwork     bool `json:"allow_enable_network"`
-	AllowTimeApart   bool `json:"allow_enable_per_process_and_thread_time_limit"`
-	AllowMemoryApart bool `json:"allow_enable_per_process_and_thread_memory_limit"`
 }
 
 type judge0About struct {
@@ -51,16 +37,18 @@ func handleJudge0Constant[T any](s *Server, name, summary string, value T) {
 }
 
 func (s *Server) judge0InfoRoutes() {
-	handleJudge0Constant(s, "languages", "List the languages", judge0.Languages)
-	handleJudge0Constant(s, "languages/all", "List the languages, of which none is archived", judge0.Languages)
+	handleJudge0Constant(s, "languages", "List the languages", s.Judge0Languages)
+	handleJudge0Constant(s, "languages/all", "List the languages, of which none is archived", s.Judge0Languages)
 	handleJudge0Constant(s, "statuses", "List the statuses", judge0.Statuses)
-	handleJudge0Constant(s, "about", "Describe this server", judge0About{Version: "1.13.1", Maintainer: "Sandtrail " + s.Version})
-	handleJudge0Constant(s, "config_info", "Get the defaults, and what is supported", judge0Config{
-		Options: judge0.Defaults, Wait: true, Arguments: true, Callbacks: true, Files: true, Batches: true, MaxBatch: judge0.MaxBatch, MaxRuns: 1,
-	})
+	about := judge0About{Version: judge0Version, Maintainer: "Sandtrail " + s.Version}
+	handleJudge0Constant(s, "about", "Describe this server", about)
+	about.Version += "-extra"
+	handleJudge0Constant(s, "extra/about", "Describe this server to a client of Judge0 Extra CE", about)
+	handleJSON(s, route{pattern: "GET /judge0/config_info", id: "judge0-config_info", summary: "Get the defaults, the ceilings, and what is supported", scopes: anyKey}, getJudge0Config)
+	handle(s, route{pattern: "POST /judge0/authenticate", id: "judge0-authenticate", summary: "Check a key", scopes: anyKey}, judge0KeyAccepted)
 	handleJSON(s, route{pattern: "GET /judge0/languages/{id}", id: "judge0-language", summary: "Describe a language", scopes: anyKey},
 		func(_ context.Context, _ *call, p *judge0LanguageID) (judge0LanguageDetail, error) {
-			language, served := judge0.FindLanguage(p.ID)
+			language, served := s.Judge0Languages.Find(p.ID)
 			if !served {
 				return judge0LanguageDetail{}, newProblem(http.StatusNotFound, "no_language", "language with id %d doesn't exist", p.ID)
 			}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
@@ -21,6 +22,9 @@ func (c *call) judge0View(ctx context.Context, token string, params Judge0Params
 	submission, err := c.server.judge0Submission(ctx, c.client, id)
 	if err == nil && judge0.NeedsJob(fields) {
 		submission.Job, _, err = c.server.Store.Stored(ctx, id)
+	}
+	if err == nil && slices.Contains(fields, judge0.FilesystemField) {
+		err = submission.LoadFilesystem(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -61,7 +65,7 @@ func (s *Server) judge0Submission(ctx context.Context, c *client.Client, id job.
 }
 
 func (s *Server) judge0Callback(ctx context.Context, hook store.WebhookClaim) ([]byte, error) {
-	submission, err := s.judge0Submission(ctx, client.Confined(s.Store, s.Queue, hook.Tenant, ""), hook.Subject)
+	submission, err := s.judge0Submission(ctx, client.Confined(s.Store, s.Queue, hook.Tenant, "").WithBlobs(), hook.Subject)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/api/console"
+	"github.com/sandtrail/sandtrail/internal/api/judge0"
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -38,6 +39,10 @@ type Config struct {
 	Settings settings.API
 	// MaxFileData is the operator's ceiling on a job's files.
 	MaxFileData job.Size
+	// Ceilings are the operator's, as Judge0's routes report them. Workers enforce their own.
+	Ceilings job.Limits
+	// Judge0Languages must name only runtimes that are in Runtimes.
+	Judge0Languages judge0.Languages
 	// Runtimes are the fleet's, for Judge0's languages.
 	Runtimes map[string]executor.Runtime
 	Version  string
@@ -57,6 +62,7 @@ type Server struct {
 	follower *jobFollower
 	metrics  *metrics
 	active   activeCalls
+	judge0   judge0.Translator
 	// bodyMemory limits the total size of the large bodies that are being parsed.
 	bodyMemory  *semaphore.Weighted
 	sharedReads singleflight.Group
@@ -72,6 +78,7 @@ func New(config Config) *Server {
 		Config: config, routes: http.NewServeMux(), auth: newAuthenticator(config), follower: newJobFollower(config),
 		bodyMemory: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
 		active: activeCalls{cancels: map[*call]context.CancelCauseFunc{}},
+		judge0: judge0.Translator{Languages: config.Judge0Languages, Defaults: judge0.Defaults(config.Ceilings)},
 	}
 	s.spec, s.metrics = newSpec(s.routes, config.Version), newMetrics(s)
 	s.jobRoutes()
@@ -91,15 +98,16 @@ func New(config Config) *Server {
 	return s
 }
 
-// handler requires a key for everything but the health checks and the console's static files, which hold no data.
+// handler requires a key for everything but the health checks and the console's static files, which hold no data. CORS
+// applies only to the routes that need a key, and so never to the console or a preview.
 func (s *Server) handler() http.Handler {
 	open := http.NewServeMux()
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	open.HandleFunc("GET /readyz", s.serveReadiness)
 	open.Handle("GET /console/", http.StripPrefix("/console", console.Handler()))
 	open.Handle("GET /{$}", http.RedirectHandler("console/", http.StatusFound))
-	open.HandleFunc("/", s.serveAuthenticated)
-	return s.withPreviews(open)
+	open.Handle("/", withCORS(s.Settings.CORSOrigins, http.HandlerFunc(s.serveAuthenticated)))
+	return s.withPreviews(withJudge0Paths(open))
 }
 
 func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {

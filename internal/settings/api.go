@@ -2,13 +2,19 @@ package settings
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 )
 
-var previewPattern = regexp.MustCompile(`^https?://\*(\.[a-z0-9-]+)+(:\d+)?$`)
+var (
+	previewPattern = regexp.MustCompile(`^https?://\*(\.[a-z0-9-]+)+(:\d+)?$`)
+	// originPattern matches what a browser sends as Origin. A browser leaves out a default port.
+	originPattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d+)?$`)
+	defaultPort   = regexp.MustCompile(`^(http://.*:80|https://.*:443)$`)
+)
 
 // API holds the settings of `worker api`. Its limits hold for each replica.
 type API struct {
@@ -27,6 +33,18 @@ type API struct {
 	StreamsPerKey int `json:"streams_per_key"`
 	// WebhookRetries is the pauses between the tries of a webhook.
 	WebhookRetries []job.Duration `json:"webhook_retries"`
+	// CORSOrigins lists the origins whose pages may call the API from a browser. "*" stands for all.
+	CORSOrigins []string `json:"cors_origins"`
+	// Judge0Languages adds language ids to Judge0's routes, or replaces built-in ones. The API checks their runtimes when
+	// it starts.
+	Judge0Languages map[int]Judge0Language `json:"judge0_languages"`
+}
+
+// Judge0Language is what one of Judge0's language ids stands for.
+type Judge0Language struct {
+	Runtime string `json:"runtime"`
+	// Name is what clients show. It defaults to the runtime's.
+	Name string `json:"name"`
 }
 
 func (a *API) defaults() {
@@ -38,6 +56,16 @@ func (a *API) check() error {
 	if a.WebhookRetries == nil {
 		for _, pause := range []time.Duration{5 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 8 * time.Hour, 14 * time.Hour} {
 			a.WebhookRetries = append(a.WebhookRetries, job.Duration(pause))
+		}
+	}
+	for i, origin := range a.CORSOrigins {
+		if origin != "*" && (!originPattern.MatchString(origin) || defaultPort.MatchString(origin)) {
+			return fmt.Errorf("api.cors_origins[%d]: %.100q must be * or like https://ide.example.com, in lower case, with no path or default port", i, origin)
+		}
+	}
+	for id := range a.Judge0Languages {
+		if id < 1 {
+			return fmt.Errorf("api.judge0_languages.%d: an id must be above zero", id)
 		}
 	}
 	switch {

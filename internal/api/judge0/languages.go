@@ -1,95 +1,103 @@
 // Package judge0 translates between Judge0's submission API and Sandtrail's jobs and results.
 package judge0
 
-import "slices"
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 
-// MaxBatch is the most submissions in one request.
-const MaxBatch = 1000
+	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/settings"
+)
 
-// Language maps one of Judge0's language ids to a runtime. The version is whatever the runtime's image has, even if the
-// id names another in Judge0.
+// builtinLanguages has the name and the ids of each built-in runtime. Judge0 gives every version of a language an id,
+// and here they all get the version that the runtime's image has. Ids below 43 are those of Judge0 Extra CE; Judge0 CE
+// has retired its own in that range.
+var builtinLanguages = map[string]struct {
+	name string
+	ids  []int
+}{
+	"bash":        {"Bash", []int{46}},
+	"bun":         {"TypeScript (Bun)", []int{74, 94, 101}},
+	"c":           {"C (GCC)", []int{48, 49, 50, 75, 103, 104, 110}},
+	"cpp":         {"C++ (GCC)", []int{52, 53, 54, 76, 105}},
+	"csharp":      {"C#", []int{51}},
+	"fortran":     {"Fortran", []int{59}},
+	"go":          {"Go", []int{60, 95, 106, 107}},
+	"haskell":     {"Haskell", []int{61}},
+	"java":        {"Java (OpenJDK)", []int{62, 91}},
+	"kotlin":      {"Kotlin", []int{78, 111}},
+	"lua":         {"Lua", []int{64}},
+	"node":        {"JavaScript (Node.js)", []int{63, 93, 97, 102}},
+	"ocaml":       {"OCaml", []int{65}},
+	"pascal":      {"Pascal", []int{67}},
+	"perl":        {"Perl", []int{85}},
+	"php":         {"PHP", []int{68, 98}},
+	"pypy":        {"Python (PyPy)", []int{27, 28}},
+	"python":      {"Python (3)", []int{71, 92, 100, 109, 113}},
+	"python-data": {"Python for ML", []int{10, 25, 31, 32, 33}},
+	"r":           {"R", []int{80, 99}},
+	"ruby":        {"Ruby", []int{72}},
+	"rust":        {"Rust", []int{73, 108}},
+	"scripts":     {"Multi-file program", []int{multiFileID}},
+	"sqlite":      {"SQL (SQLite)", []int{82}},
+}
+
+// Language maps one of Judge0's language ids to a runtime.
 type Language struct {
-	ID      int    `json:"id"`
-	Name    string `json:"name"`
-	runtime string
-}
-
-// Languages lists the supported languages in order of id.
-var Languages = []Language{
-	{46, "Bash", "bash"},
-	{48, "C (GCC)", "c"}, {49, "C (GCC)", "c"}, {50, "C (GCC)", "c"},
-	{52, "C++ (GCC)", "cpp"}, {53, "C++ (GCC)", "cpp"}, {54, "C++ (GCC)", "cpp"},
-	{62, "Java (OpenJDK)", "java"},
-	{63, "JavaScript (Node.js)", "node"},
-	{71, "Python (3)", "python"},
-	{74, "TypeScript (Bun)", "bun"},
-	{92, "Python (3)", "python"},
-	{93, "JavaScript (Node.js)", "node"},
-	{100, "Python (3)", "python"},
-	{109, "Python (3)", "python"},
-}
-
-// FindLanguage returns the language with an id, and whether it is supported.
-func FindLanguage(id int) (Language, bool) {
-	at := slices.IndexFunc(Languages, func(l Language) bool { return l.ID == id })
-	return Languages[max(at, 0)], at >= 0
+	ID       int    `json:"id"`
+	Name     string `json:"name"`
+	runtime  string
+	compiled bool
 }
 
 // Runtime names the runtime that runs the language.
 func (l Language) Runtime() string { return l.runtime }
 
-// Status is a submission's status as Judge0 reports it.
-type Status struct {
-	ID          int    `json:"id"`
-	Description string `json:"description"`
-}
+// TakesCompilerOptions reports whether a submission in the language may have compiler_options.
+func (l Language) TakesCompilerOptions() bool { return l.compiled && l.ID != multiFileID }
 
-// The ids of the statuses.
-const (
-	inQueue = iota + 1
-	processing
-	accepted
-	wrongAnswer
-	timeLimit
-	compilationError
-	segmentationFault
-	fileTooLarge
-	arithmeticFault
-	aborted
-	nonZeroExit
-	otherFault
-	internalError
-)
+// Languages is the languages that a server offers, in order of id.
+type Languages []Language
 
-// Statuses is in order of id, from 1.
-var Statuses = func() (all []Status) {
-	for i, description := range []string{
-		"In Queue", "Processing", "Accepted", "Wrong Answer", "Time Limit Exceeded", "Compilation Error",
-		"Runtime Error (SIGSEGV)", "Runtime Error (SIGXFSZ)", "Runtime Error (SIGFPE)", "Runtime Error (SIGABRT)",
-		"Runtime Error (NZEC)", "Runtime Error (Other)", "Internal Error", "Exec Format Error",
-	} {
-		all = append(all, Status{i + 1, description})
+// NewLanguages returns the built-in languages whose runtimes are defined, with the operator's laid over them.
+func NewLanguages(runtimes map[string]executor.Runtime, custom map[int]settings.Judge0Language) (Languages, error) {
+	mapped := map[int]settings.Judge0Language{}
+	for runtime, builtin := range builtinLanguages {
+		if _, defined := runtimes[runtime]; defined {
+			for _, id := range builtin.ids {
+				mapped[id] = settings.Judge0Language{Runtime: runtime}
+			}
+		}
 	}
-	return all
-}()
-
-// Options is the fields of a submission that have defaults. Times are in seconds, and sizes in KB.
-type Options struct {
-	CPUTimeLimit     float64 `json:"cpu_time_limit"`
-	CPUExtraTime     float64 `json:"cpu_extra_time"`
-	WallTimeLimit    float64 `json:"wall_time_limit"`
-	MemoryLimit      int64   `json:"memory_limit"`
-	StackLimit       int64   `json:"stack_limit"`
-	Processes        int64   `json:"max_processes_and_or_threads"`
-	MaxFileSize      int64   `json:"max_file_size"`
-	NumberOfRuns     int64   `json:"number_of_runs"`
-	Redirect         bool    `json:"redirect_stderr_to_stdout"`
-	TimePerProcess   bool    `json:"enable_per_process_and_thread_time_limit"`
-	MemoryPerProcess bool    `json:"enable_per_process_and_thread_memory_limit"`
-	Network          bool    `json:"enable_network"`
+	maps.Copy(mapped, custom)
+	var all Languages
+	for _, id := range slices.Sorted(maps.Keys(mapped)) {
+		l := mapped[id]
+		runtime, defined := runtimes[l.Runtime]
+		if !defined {
+			return nil, fmt.Errorf("setting api.judge0_languages.%d.runtime: there is no runtime %.70q; define it under runtimes", id, l.Runtime)
+		}
+		name := cmp.Or(l.Name, builtinLanguages[l.Runtime].name, l.Runtime)
+		all = append(all, Language{ID: id, Name: name, runtime: l.Runtime, compiled: len(runtime.Compile) > 0})
+	}
+	return all, nil
 }
 
-// Defaults are Judge0's own.
-var Defaults = Options{
-	CPUTimeLimit: 5, CPUExtraTime: 1, WallTimeLimit: 10, MemoryLimit: 128000, StackLimit: 64000, Processes: 60, MaxFileSize: 1024, NumberOfRuns: 1,
+// Find returns the language with an id, and whether there is one.
+func (all Languages) Find(id int) (Language, bool) {
+	if at := slices.IndexFunc(all, func(l Language) bool { return l.ID == id }); at >= 0 {
+		return all[at], true
+	}
+	return Language{}, false
+}
+
+func builtinName(id int) string {
+	for _, builtin := range builtinLanguages {
+		if slices.Contains(builtin.ids, id) {
+			return builtin.name
+		}
+	}
+	return ""
 }

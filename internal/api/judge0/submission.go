@@ -27,6 +27,8 @@ type Submission struct {
 	Stdout, Stderr string
 	// Job is needed only for the fields that NeedsJob names.
 	Job job.Job
+	// filesystem is the zip that LoadFilesystem made.
+	filesystem []byte
 }
 
 // View is the fields of a submission that a client asked for.
@@ -87,14 +89,25 @@ func orNull[T comparable](value T) *T {
 	return &value
 }
 
-func (s Submission) allFields() View {
-	q, r, status, source := s.Request, s.Result, s.status(), s.Job.Code
-	for name, text := range s.Job.Files {
-		if q.Redirect && strings.Contains(s.Job.Cmd, "/sandbox/"+name+" ") {
-			source = text
+// sourceCode returns the field source_code as it was sent.
+func (s Submission) sourceCode() string {
+	if s.Request.Language == multiFileID {
+		return ""
+	}
+	// Version 1 merged the streams with a shell command, and kept the source among the files.
+	if s.Request.Version == 1 && s.Request.Redirect {
+		for name, text := range s.Job.Files {
+			if strings.Contains(s.Job.Cmd, "/sandbox/"+name+" ") {
+				return text
+			}
 		}
 	}
-	language, _ := FindLanguage(q.Language)
+	return s.Job.Code
+}
+
+// allFields must have no field that the official client lacks, because it asks for all and fails on an unknown one.
+func (s Submission) allFields() View {
+	q, r, status := s.Request, s.Result, s.status()
 	seconds := func(value float64) string { return strconv.FormatFloat(value, 'f', 3, 64) }
 	instant := func(at time.Time) *string {
 		if at.IsZero() {
@@ -107,10 +120,11 @@ func (s Submission) allFields() View {
 		"stdout": content(s.Stdout), "stderr": content(s.Stderr), "compile_output": content(r.CompileOutput),
 		"time": nil, "wall_time": nil, "memory": nil, "exit_code": r.ExitCode, "exit_signal": orNull(int(unix.SignalNum(r.Signal))),
 		"created_at": instant(r.SubmittedAt), "finished_at": instant(r.FinishedAt),
+		FilesystemField: orNull(base64.StdEncoding.EncodeToString(s.filesystem)),
 
-		"language": language, "language_id": q.Language, "source_code": content(source), "stdin": content(s.Job.Stdin),
+		"language": q.language(), "language_id": q.Language, "source_code": content(s.sourceCode()), "stdin": content(s.Job.Stdin),
 		"expected_output": content(q.Expected), "additional_files": orNull(base64.StdEncoding.EncodeToString(q.Zip)),
-		"compiler_options": nil, "command_line_arguments": orNull(q.Arguments), "callback_url": orNull(q.Callback),
+		"compiler_options": orNull(q.CompilerOptions), "command_line_arguments": orNull(q.Arguments), "callback_url": orNull(q.Callback),
 		"cpu_time_limit": seconds(q.CPUTimeLimit), "cpu_extra_time": seconds(q.CPUExtraTime), "wall_time_limit": seconds(q.WallTimeLimit),
 		"memory_limit": q.MemoryLimit, "stack_limit": q.StackLimit, "max_processes_and_or_threads": q.Processes,
 		"max_file_size": q.MaxFileSize, "number_of_runs": q.NumberOfRuns, "redirect_stderr_to_stdout": q.Redirect, "enable_network": false,
@@ -120,39 +134,4 @@ func (s Submission) allFields() View {
 		view["time"], view["wall_time"], view["memory"] = seconds(float64(u.CPUMS)/1000), seconds(float64(u.WallMS)/1000), u.MemoryBytes/1024
 	}
 	return view
-}
-
-var (
-	byStatus = map[job.Status]int{
-		job.Queued: inQueue, job.Running: processing, job.TimedOut: timeLimit, job.CompileFailed: compilationError,
-		job.OutputLimit: fileTooLarge, job.OutOfMemory: otherFault,
-	}
-	bySignal = map[string]int{"": nonZeroExit, "SIGSEGV": segmentationFault, "SIGXFSZ": fileTooLarge, "SIGFPE": arithmeticFault, "SIGABRT": aborted}
-)
-
-func (s Submission) status() int {
-	switch r := s.Result; {
-	case r.Status == job.Succeeded && s.Request.Expected != nil && trimTrailingSpace(string(s.Request.Expected)) != trimTrailingSpace(s.Stdout):
-		return wrongAnswer
-	case r.Status == job.Succeeded:
-		return accepted
-	case r.Status == job.Failed && bySignal[r.Signal] != 0:
-		return bySignal[r.Signal]
-	case r.Status == job.Failed:
-		return otherFault
-	case byStatus[r.Status] != 0:
-		return byStatus[r.Status]
-	}
-	return internalError
-}
-
-// trimTrailingSpace drops the white space at the end of each line and of the whole.
-func trimTrailingSpace(text string) string {
-	const space = " \t\n\v\f\r\x00"
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		out.WriteString(strings.TrimRight(line, space))
-		out.WriteByte('\n')
-	}
-	return strings.TrimRight(out.String(), space)
 }

@@ -21,11 +21,13 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
+// ResponseTimeout is how long a receiver has to answer.
+const ResponseTimeout = 10 * time.Second
+
 const (
 	pollInterval = 250 * time.Millisecond
-	// A receiver has responseTimeout to answer. A try whose outcome is not recorded within the lease is repeated.
-	responseTimeout = 10 * time.Second
-	lease           = 30 * time.Second
+	// A try whose outcome is not recorded within the lease is repeated.
+	lease = 30 * time.Second
 	// The limit for each tenant keeps one tenant's slow receivers from delaying everyone's webhooks.
 	maxInFlight, maxInFlightPerTenant = 32, 8
 )
@@ -48,7 +50,7 @@ type Sender struct {
 func (s Sender) Run(ctx context.Context) {
 	client := &http.Client{
 		Transport: &http.Transport{DialContext: s.Dial, MaxIdleConns: maxInFlight, MaxIdleConnsPerHost: maxInFlightPerTenant, IdleConnTimeout: time.Minute},
-		Timeout:   responseTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Timeout:   ResponseTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	defer client.CloseIdleConnections()
 	var tasks sync.WaitGroup
