@@ -9,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -36,7 +38,8 @@ func TestOnOneFleet(t *testing.T) {
 		"client HTTP":   func(t *testing.T, r *rig) { conform(t, r, true) },
 		"batches":       batches, "files": files, "policy": policy, "audit": auditRecord, "tenants": tenantsAreApart,
 		"resume": resume, "slow reader": slowReader, "example": example,
-		"judge0": judge0Verdicts, "judge0 batch": judge0Batch, "mcp": mcpTools, "console": console,
+		"judge0": judge0Verdicts, "judge0 batch": judge0Batch, "judge0 requests": judge0Requests, "judge0 multi-file": judge0MultiFile,
+		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "console": console,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -88,6 +91,15 @@ func (r *rig) serve(flags ...string) (string, *testenv.Process) {
 	p.AwaitStderr("api ready")
 	return served.FindStringSubmatch(p.Stderr())[1], p
 }
+
+func (r *rig) configFile(yaml string) string {
+	file := filepath.Join(r.T.TempDir(), "config.yaml")
+	testenv.Must(r.T, os.WriteFile(file, []byte(yaml), 0o600))
+	return file
+}
+
+// serveWith starts a replica with its own settings, which the rig's later callers use.
+func (r *rig) serveWith(yaml string) { r.url, _ = r.serve("--config", r.configFile(yaml)) }
 
 // caller is the holder of a key.
 type caller struct {

@@ -50,7 +50,7 @@ func TestEveryRouteNeedsAKeyAndItsScopes(t *testing.T) {
 		}
 	}
 	equal(t, "routes for any key", strings.Join(slices.Sorted(slices.Values(unscoped)), " "),
-		"get-key get-openapi judge0-about judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses")
+		"get-key get-openapi judge0-about judge0-authenticate judge0-config_info judge0-extra-about judge0-language judge0-languages judge0-languages-all judge0-statuses")
 	nobody.do("GET /healthz", "").is(200)
 	nobody.do("GET /readyz", "").is(200)
 
@@ -89,7 +89,8 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	// A probe is a query, a space and a body. The routes of the first list tell of no job, or only of a new one.
 	probes := map[string][]string{}
 	for id := range strings.FieldsSeq(`get-key get-openapi get-fleet get-history get-metrics get-ledger get-webhook-secret judge0-about
-		judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses judge0-submit judge0-submit-batch list-snapshots`) {
+		judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses judge0-submit judge0-submit-batch list-snapshots
+		judge0-authenticate judge0-authorize judge0-extra-about judge0-system_info judge0-workers`) {
 		probes[id] = nil
 	}
 	for id := range strings.FieldsSeq(`get-result cancel-job follow-job get-output list-files get-file get-code get-batch follow-batch
@@ -103,7 +104,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	searches := []string{"", "?batch={batch}", "?label=canary={name}", "?tenant={tenant}"}
 	probes["cancel-jobs"], probes["find-jobs"], probes["get-results"] = filters, filters, filters[:1]
 	probes["search"], probes["list-security-events"], probes["list-jobs"] = searches, searches, []string{"", "?batch={batch}", "?key={name}"}
-	probes["judge0-get-batch"] = []string{"?tokens={token}"}
+	probes["judge0-get-batch"] = []string{"?tokens={token}", "?tokens={token}&fields=*"}
 	probes["move-workspace-file"], probes["create-preview"] = []string{"?path=canary&to=moved"}, []string{` {"port": 80}`}
 	probes["fork-workspace"], probes["send-input"] = []string{` {"name": "fork"}`}, []string{` {"signal": "SIGKILL"}`}
 	probes["create-workspace"] = nil
