@@ -241,7 +241,6 @@ runtimes:
     extensions: [.rb]
     run: [ruby, -I., "{file}"]
     env: [RUBY_THREAD_VM_STACK_SIZE=67108864]
-    deep_stack: true
     install: *apt
 
   php:

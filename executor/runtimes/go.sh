@@ -7,8 +7,8 @@ shift 2
 if [[ ${source##*/} == .* ]]; then
   directory=$(mktemp -d)
   cp "$source" "$directory/main.go"
-  exec go build -buildvcs=false -o "$out/main" "$@" "$directory/main.go"
+  exec go build -buildmode=exe -buildvcs=false -o "$out/main" "$@" "$directory/main.go"
 fi
 cd "${source%/*}"
-[ ! -f go.mod ] || exec go build -buildvcs=false -o "$out/main" "$@" .
-exec go build -o "$out/main" "$@" ./!(*_test).go
+[ ! -f go.mod ] || exec go build -buildmode=exe -buildvcs=false -o "$out/main" "$@" .
+exec go build -buildmode=exe -o "$out/main" "$@" ./!(*_test).go

@@ -134,22 +134,26 @@ func TestPackages(t *testing.T) {
 
 func TestWhatIsWrongWithAProblemIsNamed(t *testing.T) {
 	for want, files := range map[string][]string{
-		`"multi-pass" is not supported`:     {"problem.yaml", "type: multi-pass"},
-		`"2031-01" is not supported`:        {"problem.yaml", "problem_format_version: 2031-01"},
-		"problem.yaml: yaml: line 2":        {"problem.yaml", "a: b\n\tc"},
-		"asks for a custom validator":       {"problem.yaml", "validation: custom"},
-		`"loose" is not a flag`:             {"problem.yaml", "validator_flags: loose"},
-		"limits.memory":                     {"problem.yaml", "limits: {memory: -1}"},
-		"more than one validator":           {"problem.yaml", "validation: custom", "output_validators/a.py", "", "output_validators/b.py", ""},
-		"testdata.yaml: a custom grader":    {"data/testdata.yaml", "grading: custom"},
-		"scoring is not supported":          {"data/testdata.yaml", "scoring: {}"},
-		".files folder is not supported":    {"data/secret/1.files/x", ""},
-		"static validator is not supported": {"static_validator/a.py", ""},
-		"2.in has no answer":                {"data/secret/2.in", ""},
-		"2.ans: path escapes":               {"data/secret/2.in", "", "data/secret/2.ans", link + "../../../x"},
-		"go round in a circle":              {"data/secret/again", link + "."},
-		"more: path escapes":                {"data/secret/more", link + "../../.."},
-		".timelimit":                        {".timelimit", "1,5"},
+		`"guessing" is not supported`:           {"problem.yaml", "type: guessing"},
+		"cannot be interactive or multi-pass":   {"problem.yaml", "type: [multi-pass, submit-answer]"},
+		`accepted: "OK" is not AC`:              {"submissions/accepted/a.py", "1", "submissions/submissions.yaml", "accepted: {permitted: [OK]}"},
+		"permited: it is neither a requirement": {"submissions/accepted/a.py", "1", "submissions/submissions.yaml", "accepted: {permited: {}}"},
+		"score must be a number":                {"submissions/submissions.yaml", "accepted: {score: [1, 2, 3]}"},
+		"a constant needs a value":              {"problem.yaml", "constants: {n: {tex: x}}"},
+		`"2031-01" is not supported`:            {"problem.yaml", "problem_format_version: 2031-01"},
+		"problem.yaml: yaml: line 2":            {"problem.yaml", "a: b\n\tc"},
+		"asks for a custom validator":           {"problem.yaml", "validation: custom"},
+		`"loose" is not a flag`:                 {"problem.yaml", "validator_flags: loose"},
+		"limits.memory":                         {"problem.yaml", "limits: {memory: -1}"},
+		"more than one validator":               {"problem.yaml", "validation: custom", "output_validators/a.py", "", "output_validators/b.py", ""},
+		"testdata.yaml: a custom grader":        {"data/testdata.yaml", "grading: custom"},
+		"scoring is not supported":              {"data/testdata.yaml", "scoring: {}"},
+		"static validator is not supported":     {"static_validator/a.py", ""},
+		"2.in has no answer":                    {"data/secret/2.in", ""},
+		"2.ans: path escapes":                   {"data/secret/2.in", "", "data/secret/2.ans", link + "../../../x"},
+		"go round in a circle":                  {"data/secret/again", link + "."},
+		"more: path escapes":                    {"data/secret/more", link + "../../.."},
+		".timelimit":                            {".timelimit", "1,5"},
 	} {
 		if _, err := OpenProblem(folder(t, append(files, "data/secret/1.in", "", "data/secret/1.ans", "")...), languages, nil); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -275,7 +279,9 @@ func TestLabels(t *testing.T) {
 		for _, verdict := range words[2:] {
 			g.Tests = append(g.Tests, job.TestResult{Verdict: job.Verdict(verdict)})
 		}
-		if *(expectation{words[1], words[0] == "legacy"}).met(g) != want {
+		s := Submission{expectation: expectation{label: words[1], legacy: words[0] == "legacy"}}
+		testenv.Must(t, (&Problem{legacy: s.expectation.legacy}).applyRequirements(&s, nil, nil))
+		if *s.expectation.met(g) != want {
 			t.Errorf("%s: want %v", text, want)
 		}
 	}

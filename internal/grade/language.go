@@ -37,7 +37,7 @@ func isHeader(name string) bool {
 }
 
 func namedMain(name string) bool {
-	return slices.Contains([]string{"main", "__main__", "index"}, strings.ToLower(stem(name)))
+	return path.Base(name) == "Program.cs" || slices.Contains([]string{"main", "__main__", "index"}, strings.ToLower(stem(name)))
 }
 
 // runtimeOf returns the runtime for a file, or "" if it is not a source file.
@@ -103,13 +103,18 @@ func (l Languages) read(t fileTree) (map[string]string, error) {
 	return files, err
 }
 
+// importPrefixes has, by extension, the pattern that comes before the name of a file that is used. Some need no import.
+var importPrefixes = map[string]string{
+	".java": "", ".kt": "", ".cs": "", ".ml": "(?i)", ".rs": `\bmod`, ".sql": `\.read\s*`, ".pm": `\b(use|require)\b[^\n;]*`,
+	".rb": `\b(require|load)[^\n;]*`, ".php": `\b(require|include)[^\n;]*`, ".lua": `\b(require|dofile)\b[^\n;]*`,
+	".pas": `(?i)\buses\b[^;]*`, ".pp": `(?i)\buses\b[^;]*`, ".f90": `(?i)\buse\s*`,
+}
+
 // isImported reports whether another file imports or includes this one.
 func isImported(name string, files map[string]string) bool {
-	before, own := `\b(import|from|require\w*|include\w*|source|dofile|use|uses|mod)\b[^\n;]*`, stem(name)
-	if slices.Contains([]string{".java", ".kt", ".cs"}, extension(name)) {
-		before = "" // It needs no import.
-	} else if extension(name) == ".ml" {
-		before = "(?i)" // Nor does this, but a module's name starts with a capital.
+	before, own := `\b(import|from|require|include|source)\b[^\n;]*`, stem(name)
+	if special, has := importPrefixes[extension(name)]; has {
+		before = special
 	} else if own == "__init__" {
 		return true
 	}

@@ -77,7 +77,7 @@ func (a Assignment) Prepare() (*Run, error) {
 func (r *Run) useTimingJob(row *Row) {
 	row.CPULimit = r.Shared.Limits.CPU
 	for _, timed := range r.Timed {
-		if timed.Submission == row.Submission && timed.program == row.program && len(timed.Tests) == len(r.Shared.Tests) &&
+		if timed.Submission == row.Submission && timed.program == row.program && len(timed.Tests) >= len(r.Shared.Tests) &&
 			timed.passesWithin(r.Shared.Limits.CPU) {
 			row.ID, row.CPULimit = timed.ID, timed.CPULimit
 			r.FromTiming++

@@ -68,7 +68,7 @@ func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) 
 	runtime, sources, err := l.sources(names)
 	top := slices.DeleteFunc(slices.Clone(sources), func(name string) bool { return strings.Contains(name, "/") })
 	switch {
-	case len(t.children()) == 0 || len(top) == 0 && len(t.under("src")) > 0:
+	case len(t.children()) == 0 || len(top) == 0 && len(t.under("src")) > 0 || slices.ContainsFunc(names, isProjectFile):
 		return true
 	case err != nil || len(top) == 0 || len(sources) > maxSources || slices.ContainsFunc(names, isArchive):
 		return false
@@ -87,10 +87,19 @@ func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) 
 			unimported++
 		}
 	}
-	if len(l.Runtimes[runtime].Compile) > 0 {
+	if r := l.Runtimes[runtime]; len(r.Compile) > 0 {
+		// Kotlin and Go use a file without naming it.
+		if mains == 1 && slices.Contains([]string{".kt", ".go"}, extension(r.FileName)) {
+			return err == nil
+		}
 		return err == nil && mains <= 1 && (unimported <= 1 || slices.ContainsFunc(top, namedMain))
 	}
 	return err == nil && unimported <= 1
+}
+
+// isProjectFile reports whether a path is that of a build tool's file, at the top of a tree.
+func isProjectFile(name string) bool {
+	return name == "go.mod" || name == "Cargo.toml" || extension(name) == ".csproj" && !strings.Contains(name, "/")
 }
 
 // read returns a submission's files. A submission that consists of one archive is unpacked, since course systems store

@@ -50,7 +50,7 @@ func TestEveryRouteNeedsAKeyAndItsScopes(t *testing.T) {
 		}
 	}
 	equal(t, "routes for any key", strings.Join(slices.Sorted(slices.Values(unscoped)), " "),
-		"get-key get-openapi judge0-about judge0-authenticate judge0-config_info judge0-extra-about judge0-language judge0-languages judge0-languages-all judge0-statuses")
+		"get-key get-openapi judge0-about judge0-authenticate judge0-config_info judge0-extra-about judge0-language judge0-languages judge0-languages-all judge0-statuses list-runtimes")
 	nobody.do("GET /healthz", "").is(200)
 	nobody.do("GET /readyz", "").is(200)
 
@@ -88,7 +88,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 
 	// A probe is a query, a space and a body. The routes of the first list tell of no job, or only of a new one.
 	probes := map[string][]string{}
-	for id := range strings.FieldsSeq(`get-key get-openapi get-fleet get-history get-metrics get-ledger get-webhook-secret judge0-about
+	for id := range strings.FieldsSeq(`list-runtimes get-key get-openapi get-fleet get-history get-metrics get-ledger get-webhook-secret judge0-about
 		judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses judge0-submit judge0-submit-batch list-snapshots
 		judge0-authenticate judge0-authorize judge0-extra-about judge0-system_info judge0-workers`) {
 		probes[id] = nil

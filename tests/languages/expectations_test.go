@@ -1,9 +1,13 @@
 package languages_test
 
 import (
+	"net"
+	"net/url"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -72,7 +76,7 @@ func TestWhatProgramsExpect(t *testing.T) {
 			got := f.Do(c.job)
 			want(t, got, c.status, c.output)
 			events := testenv.Query[string](t, f.Store, "SELECT coalesce(string_agg(e::text, ' '), '') FROM audit.security_events e WHERE job_id = $1", got.ID)
-			if strings.Contains(events, "syscall") {
+			if events != "" && got.Status != job.Rejected {
 				t.Errorf("the job raised %s", events)
 			}
 		})
@@ -85,7 +89,16 @@ func TestPackagesFromTheRealIndex(t *testing.T) {
 	if *all {
 		runtimes = append(runtimes, "pypy", "python-data")
 	}
-	f := working(t)
+	// The index may be a mirror on a private address, which the operator must allow.
+	var addresses []string
+	indexes := working(t).Do(job.Job{Runtime: "python", Cmd: executor.BuiltinRuntimes()["python"].OnDemand.Indexes})
+	for _, index := range append(strings.Fields(indexes.Stdout), strings.Fields(os.Getenv("PIP_INDEX_URL"))...) {
+		parsed, err := url.Parse(index)
+		testenv.Must(t, err)
+		found, _ := net.DefaultResolver.LookupHost(t.Context(), parsed.Hostname())
+		addresses = append(addresses, found...)
+	}
+	f := working(t, "SANDTRAIL_NETGUARD_ALLOW_ADDRESSES="+strings.Join(addresses, ","))
 	for _, runtime := range runtimes {
 		got := f.Do(job.Job{Runtime: runtime, Packages: []string{"six==1.16.0"}, Code: "import six; print(six.__version__, six.__file__)"})
 		want(t, got, job.Succeeded, "1.16.0 /packages/six.py")

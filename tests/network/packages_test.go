@@ -10,8 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
@@ -121,6 +124,29 @@ os.system("tiny; getent hosts index.test")`}
 				t.Errorf("got %+v", out)
 			}
 		})
+	}
+}
+
+func TestPackagesOutlastTheWorker(t *testing.T) {
+	t.Parallel()
+	variables, requests := index(t)
+	dir := t.TempDir()
+	f := testenv.NewFleet(t, append(variables, "SANDTRAIL_PACKAGES_CACHE_DIR="+dir,
+		"SANDTRAIL_NETGUARD_ALLOW_ADDRESSES=127.0.0.1", "SANDTRAIL_NETGUARD_HOSTS=index.test=127.0.0.1")...)
+	// The third worker finds the saved archive cut short, and installs again.
+	for i, wantRequests := range []int64{2, 2, 4} {
+		worker := f.Worker("run", "--slots", "1")
+		got := f.Do(job.Job{Runtime: "python", Packages: []string{"tiny"}, Code: "import tiny; print(tiny.VALUE)"})
+		if want(t, got, job.Succeeded, "42\n"); versions(f, got.ID) != "tiny 1.0" || requests.Load() != wantRequests {
+			t.Errorf("worker %d recorded %q after %d requests", i+1, versions(f, got.ID), requests.Load())
+		}
+		worker.Signal(syscall.SIGTERM)
+		worker.Wait()
+		if saved, _ := filepath.Glob(filepath.Join(dir, "*", "*")); len(saved) != 1 {
+			t.Fatalf("the folder has %q", saved)
+		} else if i == 1 {
+			testenv.Must(t, os.Truncate(saved[0], 700))
+		}
 	}
 }
 

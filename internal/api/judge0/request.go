@@ -52,6 +52,8 @@ func (t Translator) Translate(fields Fields, encoded bool) (job.Job, Request, Fi
 		Runtime: language.runtime, Code: string(r.content("source_code", encoded)), Stdin: string(r.content("stdin", encoded)),
 		CompileArgs: r.words("compiler_options"), Args: r.words("command_line_arguments"),
 		MergeStderr: q.Redirect, Limits: q.limits(), Priority: job.Normal,
+		// A client asks for post_execution_filesystem only after the run, so every job keeps its files.
+		Outputs: []string{"."},
 	}
 	if len(j.CompileArgs) > 0 && language.ID != 0 && !language.TakesCompilerOptions() {
 		r.addError("compiler_options", "is only allowed for compiled languages, and %s is not compiled here", language.Name)
@@ -94,8 +96,6 @@ func (r fieldReader) singleFileProgram(j *job.Job, files archive) {
 		r.addError("source_code", "can't be blank")
 	}
 	files.addTo(j)
-	// A client asks for post_execution_filesystem only after the run, so every job keeps its files.
-	j.Outputs = []string{"."}
 }
 
 // submissionFields maps a job's fields to those of the submission that they come from.
