@@ -115,7 +115,7 @@ func (e *Executor) addTree(ctx context.Context, set *pkgcache.Set, image string,
 	clean, cleanWriter := io.Pipe()
 	added := make(chan error)
 	go func() {
-		err := e.backend.AddTree(ctx, set.TreeID, image, clean)
+		err := e.backend.AddTree(ctx, set.TreeID, image, io.NopCloser(clean))
 		if err == nil {
 			_, err = io.Copy(io.Discard, clean)
 		}

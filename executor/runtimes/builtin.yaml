@@ -1,4 +1,4 @@
-# The built-in runtimes, in the form of the setting `runtimes`. docs/sandbox.md describes the keys.
+# The built-in runtimes, in the form of the setting `runtimes`. docs/runtimes.md describes the keys.
 # The image sandtrail/NAME is built from images/NAME/Dockerfile.
 #
 # No installer names a package index: each asks its own program, which reads the variables that the

@@ -37,7 +37,7 @@ func TestOnOneFleet(t *testing.T) {
 		"client direct": func(t *testing.T, r *rig) { conform(t, r, false) },
 		"client HTTP":   func(t *testing.T, r *rig) { conform(t, r, true) },
 		"batches":       batches, "files": files, "policy": policy, "audit": auditRecord, "tenants": tenantsAreApart,
-		"resume": resume, "slow reader": slowReader, "example": example,
+		"runtimes": runtimeVersions, "resume": resume, "slow reader": slowReader, "example": example,
 		"judge0": judge0Verdicts, "judge0 batch": judge0Batch, "judge0 requests": judge0Requests, "judge0 multi-file": judge0MultiFile,
 		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "console": console,
 	} {

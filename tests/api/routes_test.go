@@ -172,3 +172,11 @@ func TestBadInputIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func runtimeVersions(t *testing.T, r *rig) {
+	c := r.caller()
+	version := strings.TrimSpace(c.run(job.Job{Runtime: "python", Cmd: "python3 --version"}).Stdout)
+	testenv.Await(t, "the worker's "+version, func() bool {
+		return strings.Contains(c.do("GET /v1/runtimes", "").is(200, `"name":"rust"`).body, `{"name":"python","extensions":[".py"],"versions":["`+version+`"]}`)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
@@ -127,7 +128,8 @@ func TestEverySubmissionThatMayNotTimeOutIsTimed(t *testing.T) {
 	p := problem(t, "limits: {time_resolution: 20}", append(files, "submissions/submissions.yaml", optOut)...)
 	gradebook(t, f.Shell, 0, "a.sh AC 2, slow.py WA 0", p)
 	timed := testenv.Query[int](t, f.Store, `SELECT count(*) FROM audit.files f JOIN audit.jobs j USING (job_id) JOIN audit.executions e USING (job_id)
-		WHERE j.labels->>'submission' = $1 AND e.limits->>'cpu' = '1m' AND f.path LIKE '%.in'`, filepath.Join(p, "submissions/wrong_answer/slow.py"))
+		WHERE j.labels->>'submission' = $1 AND e.limits->>'cpu' = $2 AND f.path LIKE '%.in'`,
+		filepath.Join(p, "submissions/wrong_answer/slow.py"), job.Duration(time.Minute).String())
 	if timed != 1 {
 		t.Errorf("it was timed on %d tests", timed)
 	}
