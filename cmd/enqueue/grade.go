@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,7 +43,7 @@ func gradeCommand() *cobra.Command {
 		Long: `Grade submissions, one job for each, and print a gradebook.
 
 PROBLEM is a folder of NAME.in files with NAME.ans or NAME.out, a Kattis/ICPC package (a folder or a
-zip), or HumanEval-style JSON Lines. With --harness there is no PROBLEM.
+zip), or a file of HumanEval, EvalPlus, MBPP, APPS or LiveCodeBench. With --harness there is no PROBLEM.
 
 A SUBMISSION is a file, a folder of several, a folder or zip of a whole class, or JSON Lines of
 samples. With none, a package's own are graded against their labels.
@@ -53,7 +52,7 @@ Run again, it grades only what changed or was JE. The exit code is 1 if a JE rem
 not borne out, and 2 for bad input.`,
 		Example: `  enqueue grade tests/ submissions.zip --csv > gradebook.csv
   enqueue grade --harness tests/ --cmd 'pytest --junitxml report.xml' submissions/*
-  enqueue grade HumanEval.jsonl.gz samples.jsonl --runtime python-warm`,
+  enqueue grade HumanEvalPlus.jsonl.gz samples.jsonl --summary`,
 		Args: cobra.MinimumNArgs(1), Annotations: cli.FailsWith(exitBadInput),
 	}
 	g := &gradeRun{flags: command.Flags()}
@@ -130,20 +129,6 @@ func (g *gradeRun) gradeUnitTests(ctx context.Context, paths []string) error {
 	}
 	h.FileName = g.fileName
 	return g.print(ctx, h.Assign(submissions), g.newRowPrinter())
-}
-
-func (g *gradeRun) gradeSamples(ctx context.Context, problems string, files []string) error {
-	tasks, err := grade.OpenTasks(problems)
-	switch err = cmp.Or(g.rejectFlags("samples", "validator-flags", "stop-on-failure", "junit", "file-name"), err); {
-	case err != nil:
-		return err
-	case len(files) == 0:
-		return errors.New("give a file of samples after the file of problems")
-	case slices.ContainsFunc(g.ks, func(k int) bool { return k < 1 }):
-		return errors.New("--k must be 1 or more")
-	}
-	limits := job.Limits{CPU: cmp.Or(g.job.Limits.CPU, grade.SampleTimeLimit), Memory: g.job.Limits.Memory}
-	return g.print(ctx, tasks.Assign(files, cmp.Or(g.languages.Preferred, "python"), limits), g.newSamplePrinter(tasks.Len()))
 }
 
 func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string) error {

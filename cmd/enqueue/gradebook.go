@@ -8,12 +8,10 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/grade"
-	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -35,46 +33,6 @@ func (g *gradeRun) newRowPrinter() rowPrinter {
 	}
 	table := cli.NewTable(grade.Heading...)
 	return rowPrinter{func(r grade.Row) { table.Row(r.Cells()...) }, table.Flush}
-}
-
-// newSamplePrinter returns a printer that ends with the pass@k figures. Its table has a row for each task, not for each
-// sample.
-func (g *gradeRun) newSamplePrinter(tasks int) rowPrinter {
-	var tallies grade.Tallies
-	rows, bySample := g.newRowPrinter(), (g.json || g.csv) && !g.summary
-	add := func(r grade.Row) {
-		if tallies.Add(r); bySample {
-			rows.add(r)
-		} else if r.Skipped != "" || r.Verdict == job.JudgeError {
-			cli.Notify("%s", escape.Text(fmt.Sprintf("%s: %s: %s", r.Submission, cmp.Or(string(r.Verdict), "skipped"), r.Skipped+r.Message)))
-		}
-	}
-	return rowPrinter{add, func() error {
-		chances, lines := map[string]float64{}, []string{}
-		for _, k := range g.ks {
-			if chance, known := tallies.PassAt(k); known {
-				chances[fmt.Sprint("pass@", k)], lines = chance, append(lines, fmt.Sprintf("pass@%d %.4f", k, chance))
-			} else if g.flags.Changed("k") {
-				cli.Notify("pass@%d needs %[1]d graded samples of every task", k)
-			}
-		}
-		if missing := tasks - len(tallies.All); missing > 0 {
-			cli.Notify("%d of the %d tasks have no graded sample, and are left out of pass@k", missing, tasks)
-		}
-		switch {
-		case bySample:
-			cli.Notify("%s", strings.Join(lines, "\n"))
-			return rows.close()
-		case g.json:
-			return cli.JSONLines(os.Stdout).Encode(chances)
-		case !g.summary:
-			_ = cli.List(tallies.All, false, []string{"TASK", "SAMPLES", "PASSED"}, func(t grade.Tally) []string {
-				return []string{t.Task, strconv.Itoa(t.Samples), strconv.Itoa(t.Passed)}
-			})
-		}
-		_, err := fmt.Println(strings.Join(lines, "\n"))
-		return err
-	}}
 }
 
 // print grades an assignment, prints its rows, and then prints a count of the verdicts.

@@ -3,12 +3,10 @@ package grade
 import (
 	"archive/zip"
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -234,35 +232,6 @@ func TestHarnessLiesOverTheSubmission(t *testing.T) {
 		got = append(got, e.Job.Files)
 	}
 	same(t, fmt.Sprint(got), "[map[queue.py:y stack.py:x test_a.py:import stack] map[stack.py:x test_a.py:import stack]]")
-}
-
-func TestSamples(t *testing.T) {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = w.Write([]byte("\uFEFF" + `{"task_id": 7, "prompt": "", "test": "t", "entry_point": "f"}` + "\r\n\r\n"))
-	testenv.Must(t, w.Close())
-	tasks, err := OpenTasks(saved(t, "p.gz", packed.String()))
-	testenv.Must(t, err)
-	samples := saved(t, "s", `{"task_id": "7", "completion": ""}`+"\n\n"+`{"task_id": 8, "completion": ""}`+"\n"+`{"task_id": 7}`+"\n{")
-	same(t, strings.Join(describe(t, tasks.Assign([]string{samples}, "python", job.Limits{})), "|"),
-		`s:1: python|s:3: /p.gz has no task_id "8"|s:4: it has no completion|s:5: pected end of JSON input`)
-	if _, err := OpenTasks(saved(t, "cut.gz", packed.String()[:packed.Len()-4])); !strings.Contains(fmt.Sprint(err), "cut.gz") {
-		t.Errorf("a file that was cut short gave %v", err)
-	}
-
-	if _, err := tasks.Assign([]string{saved(t, "array", "[\n{}]")}, "python", job.Limits{}).Prepare(); !strings.Contains(fmt.Sprint(err), "must be JSON Lines") {
-		t.Errorf("an array gave %v", err)
-	}
-
-	tallies := Tallies{All: []Tally{{"a", 5, 2}, {"b", 1000, 0}}}
-	for k, want := range map[int]float64{1: 0.2, 2: 0.35, 4: 0.5} {
-		if got, known := tallies.PassAt(k); !known || math.Abs(got-want) > 1e-12 {
-			t.Errorf("pass@%d is %v", k, got)
-		}
-	}
-	if _, known := tallies.PassAt(6); known {
-		t.Error("pass@6 of 5 samples is known")
-	}
 }
 
 func TestLabels(t *testing.T) {

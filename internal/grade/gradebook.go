@@ -33,10 +33,14 @@ type Row struct {
 	// Expected is the label of an example submission, and AsExpected says whether its result matches.
 	Expected   string `json:"expected,omitempty"`
 	AsExpected *bool  `json:"as_expected,omitempty"`
+	// BasePassed and PlusPassed are set for an EvalPlus sample. Passing the plus tests includes the base tests.
+	BasePassed *bool `json:"base_passed,omitempty"`
+	PlusPassed *bool `json:"plus_passed,omitempty"`
 
 	expectation expectation
 	usage       job.Usage
 	program     string
+	finish      func(*Row, job.Result)
 }
 
 var compilerError = regexp.MustCompile(`(?m)^.*(error|undefined reference|multiple definition).*$`)

@@ -1,6 +1,7 @@
 package grade
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -64,6 +65,7 @@ func (a Assignment) Prepare() (*Run, error) {
 			r.rows[first].IdenticalTo = e.Name
 		}
 		if row.Skipped == "" {
+			row.CPULimit, row.finish = j.Limits.CPU, e.finish
 			r.useTimingJob(&row)
 		}
 		r.rows, r.fingerprints = append(r.rows, row), append(r.fingerprints, fingerprint)
@@ -74,7 +76,6 @@ func (a Assignment) Prepare() (*Run, error) {
 // useTimingJob gives a row the job that timed the same submission, if the time limit would have stopped none of its
 // tests. Otherwise the row is to get a job under that limit.
 func (r *Run) useTimingJob(row *Row) {
-	row.CPULimit = r.Shared.Limits.CPU
 	for _, timed := range r.Timed {
 		if timed.Submission == row.Submission && timed.program == row.program && timed.passesWithin(r.Shared.Limits.CPU) {
 			row.ID, row.CPULimit = timed.ID, timed.CPULimit
@@ -89,7 +90,7 @@ func (r *Run) Len() int { return len(r.rows) }
 
 func (r *Run) job(e Entry) (j job.Job, fingerprint string) {
 	j = e.Job
-	j.Limits, j.SameTests, j.Labels = r.Shared.Limits, len(r.Shared.Tests) > 0, map[string]string{"submission": e.Name}
+	j.Limits, j.SameTests, j.Labels = cmp.Or(r.Shared.Limits, j.Limits), len(r.Shared.Tests) > 0, map[string]string{"submission": e.Name}
 	j.Image, j.Packages = r.Shared.Image, r.Shared.Packages
 	maps.Copy(j.Labels, r.labels)
 	fingerprint = digest(j)
@@ -196,7 +197,9 @@ func (r *Run) Rows(ctx context.Context, c *client.Client) iter.Seq2[Row, error] 
 			if row.Skipped == "" {
 				var result job.Result
 				result, err, _ = next()
-				row.fill(result)
+				if row.fill(result); row.finish != nil {
+					row.finish(&row, result)
+				}
 			}
 			if !yield(row, err) || err != nil {
 				return
