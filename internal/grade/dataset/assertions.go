@@ -18,7 +18,7 @@ const (
 )
 
 var (
-	assertionDriver = modules("asserts")["asserts.py"]
+	assertionDriver = module("asserts")
 	calledName      = regexp.MustCompile(`(\w+)\s*\(`)
 )
 

@@ -19,7 +19,7 @@ const (
 )
 
 var (
-	contestSampleFiles    = modules("contest_sample", "values")
+	contestSampleFiles    = modules("contest_sample", "running", "values")
 	contestValidatorFiles = modules("contest_validator", "values")
 	// usesNP matches a use of the name under which APPS gives numpy to every sample.
 	usesNP = regexp.MustCompile(`\bnp\.\w`)

@@ -10,15 +10,20 @@ import (
 //go:embed python/*.py
 var pythonFiles embed.FS
 
+// module returns the source of a Python module.
+func module(name string) string {
+	text, err := pythonFiles.ReadFile("python/" + name + ".py")
+	if err != nil {
+		panic(err) // The names are constants.
+	}
+	return string(text)
+}
+
 // modules returns the files of some Python modules, by their names in a box.
 func modules(names ...string) map[string]string {
 	files := map[string]string{}
 	for _, name := range names {
-		text, err := pythonFiles.ReadFile("python/" + name + ".py")
-		if err != nil {
-			panic(err) // The names are constants.
-		}
-		files[name+".py"] = string(text)
+		files[name+".py"] = module(name)
 	}
 	return files
 }

@@ -27,13 +27,14 @@ const (
 )
 
 var (
-	referenceFiles         = modules("evalplus_reference", "mbpp_inputs", "digests", "values")
-	evalPlusSampleFiles    = modules("evalplus_sample", "digests", "values")
-	evalPlusValidatorFiles = modules("evalplus_validator", "values")
+	referenceFiles         = modules("evalplus_reference", "mbpp_inputs", "running", "digests", "values")
+	evalPlusSampleFiles    = modules("evalplus_sample", "running", "digests", "values")
+	evalPlusValidatorFiles = modules("evalplus_rules", "values")
+	evalPlusValidator      = module("evalplus_validator")
 
 	suites = []string{"base", "plus"}
 
-	// oracles names the rule of evalplus_validator.py for each problem that has more than one right answer, by data set
+	// oracles names the rule of evalplus_rules.py for each problem that has more than one right answer, by data set
 	// and function.
 	oracles = map[string]string{
 		"humaneval/find_zero": "root",
@@ -146,7 +147,7 @@ func (t *evalPlusTests) job(task, source string, o Options) (Job, error) {
 		Code: taskComment(task) + callMain("evalplus_sample", literal(source)), Files: evalPlusSampleFiles, Tests: t.suites,
 		Args: []string{fmt.Sprint(time.Duration(perCall).Seconds())},
 		Checker: job.Checker{StopOnFailure: true, Program: &job.Validator{
-			Runtime: o.Runtime, Code: callMain("evalplus_validator"), Files: evalPlusValidatorFiles,
+			Runtime: o.Runtime, Code: evalPlusValidator, Files: evalPlusValidatorFiles,
 		}},
 		Limits: job.Limits{CPU: max(suiteTimeLimit, perCall), Memory: cmp.Or(o.Memory, t.memory, usualMemory), Output: maxOutput},
 	}, HasPlus: true}, t.err

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import cast
 
-from values import encode, fail, load, show_call, take_stream
+from running import encode, load, take_stream
 
 # Each data set's runner lets a sample use some names without importing them. A later name replaces an earlier one.
 LIVECODEBENCH_MODULES = (
@@ -78,6 +78,9 @@ def main(source: str, data_set: str, name: str) -> None:
         arguments, called = read_arguments(data_set, text), True
         out.write(encode(cast(Callable[..., object], function)(*arguments)))
     except BaseException as error:  # noqa: BLE001 (an exit is a failure too)
-        fail(errors, error, "in " + (show_call(name, read_arguments(data_set, text)) if called else "loading the sample"))
+        from values import fail, show_call
+
+        where = show_call(name, read_arguments(data_set, text)) if called else "loading the sample"
+        fail(errors, error, "in " + where)
     out.flush()
     os._exit(0)

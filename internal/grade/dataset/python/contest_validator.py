@@ -3,12 +3,13 @@
 import json
 import marshal
 import math
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 
-from values import accept, reject, show
+EXIT_ACCEPT = 42
 
 
 def livecodebench_output(got: str, expected: str) -> bool:
@@ -70,16 +71,16 @@ def main(data_set: str, name: str) -> None:
     got: object
     if name:
         expected = json.loads(answer)
-        try:
+        got = ..., "an exit before the function returned"
+        with suppress(EOFError, TypeError, ValueError):
             got = marshal.loads(output)
-        except (EOFError, TypeError, ValueError):
-            reject("the sample exited before its function returned")
-        with suppress(TypeError):
             if (apps_result if data_set == "apps" else livecodebench_result)(got, expected):
-                accept()
+                os._exit(EXIT_ACCEPT)
     else:
         expected, got = answer, output.decode(errors="replace")
         with suppress(ArithmeticError, ValueError):  # A word is not a number.
             if (apps_output if data_set == "apps" else livecodebench_output)(got, expected):
-                accept()
+                os._exit(EXIT_ACCEPT)
+    from values import reject, show
+
     reject(f"input {show(read(sys.argv[1]))}: expected {show(expected)}, got {show(got)}")

@@ -6,6 +6,7 @@ SUITE.ans is for the validator's box. It holds an Answer for each input.
 
 import json
 import marshal
+import math
 import os
 import sys
 import time
@@ -14,7 +15,8 @@ from typing import cast
 
 from digests import digest
 from mbpp_inputs import restore
-from values import MARSHAL_VERSION, encode, fail, load, plain, show_call, take_stream
+from running import MARSHAL_VERSION, encode, load, take_stream
+from values import fail, plain, show_call
 
 # The arguments, the seconds that the reference took, and whether the result is to be sent as a digest.
 Case = tuple[bytes, float, bool]
@@ -66,6 +68,8 @@ def answer(
             tolerance = FLOAT_TOLERANCE
         if hashed := not oracle and not tolerance and is_large(value):
             value = digest(value)
+        elif oracle == "root":
+            value = math.nan  # Any result must then be checked, since none equals this.
         elif is_opaque(plain(value)):
             raise TypeError(f"a result of the type {type(value).__name__} cannot be compared outside its process")
         yield (arguments, seconds, hashed), (encode(value), tolerance)

@@ -2,13 +2,17 @@
 
 import marshal
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import NoReturn, cast
+from typing import TYPE_CHECKING, NoReturn, cast
 
-from values import encode, fail, load, show_call, take_stream
+from running import encode, load, take_stream
+
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # The public module takes longer to import than most samples take to run.
 
 # A call may take this many times as long as the reference did.
 TIME_FACTOR = 4
@@ -49,6 +53,8 @@ def main(source: str) -> None:
     arguments, results = b"", []
 
     def stop(error: BaseException) -> NoReturn:
+        from values import fail, show_call
+
         fail(errors, error, "in " + (show_call(name, marshal.loads(arguments)) if arguments else "loading the sample"))
 
     timer = Timer(stop)
@@ -62,7 +68,7 @@ def main(source: str) -> None:
             timer.start(max(least_limit, TIME_FACTOR * seconds))
             value = function(*given)
             timer.stop()
-            kind = type(value).__qualname__ if type(value).__module__ == "builtins" else "other"
+            kind = type(value).__name__
             if hashed:
                 from digests import digest
 

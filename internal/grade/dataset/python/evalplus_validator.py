@@ -1,73 +1,26 @@
-"""Compares what a sample returned with the reference solution's answers, by EvalPlus's rules."""
+"""Compares what a sample returned with the reference solution's answers. The rules are imported only if needed."""
 
 import marshal
-import math
+import os
 import sys
-from contextlib import suppress
-from itertools import zip_longest
-from typing import cast
 
-from values import accept, reject, show, show_call
+EXIT_ACCEPT = 42
 
-RELATIVE_TOLERANCE = 1e-7
+with open(sys.argv[2], "rb") as file:
+    answers = marshal.loads(file.read())
+unequal = []
+try:
+    results = marshal.loads(sys.stdin.buffer.read())
+    for position, ((kind, result), (answer, tolerance)) in enumerate(zip(results, answers, strict=True)):
+        if (got := marshal.loads(result)) != (expected := marshal.loads(answer)):
+            unequal.append((position, kind, got, expected, tolerance))
+except (EOFError, TypeError, ValueError):
+    from values import reject
 
+    reject("the sample exited before its tests ended")
+if unequal:
+    from evalplus_rules import check
 
-def close(got: object, expected: object, tolerance: float) -> bool:
-    """Compares numbers, or rectangular arrays of them, as numpy's allclose does."""
-    if isinstance(got, list | tuple) and isinstance(expected, list | tuple):
-        rectangular = len({len(item) if isinstance(item, list | tuple) else -1 for item in expected}) <= 1
-        return rectangular and len(got) == len(expected) and all(close(a, b, tolerance) for a, b in zip(got, expected))
-    if isinstance(got, int | float | complex) and isinstance(expected, int | float | complex):
-        return got == expected or abs(got - expected) <= tolerance + RELATIVE_TOLERANCE * abs(expected) < math.inf
-    return False
-
-
-def satisfies(oracle: str, arguments: bytes, got: object, expected: object, tolerance: float) -> bool:
-    """Applies the rule of a problem that has more than one right answer."""
-    if oracle == "set":
-        return set(cast(list[object], got)) == set(cast(list[object], expected))
-    if oracle == "not_none":
-        return expected == (got if isinstance(got, bool) else got is not None)
-    if oracle == "or_zero":
-        return got == 0
-    given = marshal.loads(arguments)
-    if oracle == "root":
-        value: float = sum(factor * math.pow(cast(float, got), power) for power, factor in enumerate(given[0]))
-        return abs(value) <= tolerance
-    if oracle == "or_pyramid_by_height":
-        edge, height = given
-        area: int = round(edge**2 + 2 * edge * math.sqrt((edge / 2) ** 2 + height**2))
-        return abs(cast(float, got) - area) <= tolerance
-    if oracle == "or_padded_digits":
-        pairs = zip_longest(*(reversed(str(number)) for number in given), fillvalue="0")
-        return got == sum(abs(int(a) - int(b)) for a, b in pairs)
-    return oracle == "anything"
-
-
-def passes(oracle: str, arguments: bytes, kind: str, got: object, expected: object, tolerance: float) -> bool:
-    if oracle == "root":
-        return satisfies(oracle, arguments, got, expected, tolerance)
-    if got == expected or (oracle and satisfies(oracle, arguments, got, expected, tolerance)):
-        return True
-    return bool(tolerance) and kind == type(expected).__name__ and close(got, expected, tolerance)
-
-
-def main() -> None:
-    with open(sys.argv[1], "rb") as inputs, open(sys.argv[2], "rb") as file:
-        (name, oracle, cases), answers = marshal.loads(inputs.read()), marshal.loads(file.read())
-    try:
-        results = [(kind, marshal.loads(value)) for kind, value in marshal.loads(sys.stdin.buffer.read())]
-    except (EOFError, TypeError, ValueError):
-        results = None
-    if results is None or len(results) != len(cases):
-        reject("the sample exited before its tests ended")
-    for (arguments, _, hashed), (answer, tolerance), (kind, got) in zip(cases, answers, results):
-        expected = marshal.loads(answer)
-        with suppress(Exception):  # A result of a type that the rule cannot take is wrong.
-            if got[2] == expected[2] if hashed else passes(oracle, arguments, kind, got, expected, tolerance):
-                continue
-        if hashed:
-            got, expected = got[:2] if isinstance(got, tuple) else got, expected[:2]
-        wanted = "a root" if oracle == "root" else show(expected)
-        reject(f"{show_call(name, marshal.loads(arguments))}: expected {wanted}, got {show(got)}")
-    accept()
+    with open(sys.argv[1], "rb") as file:
+        check(file.read(), unequal)
+os._exit(EXIT_ACCEPT)

@@ -1,6 +1,5 @@
-"""Carries the values that a sample returns to the validator's box, as plain data that holds no code."""
+"""Turns a sample's values into plain data, and reports failures. A run that needs neither does not import this."""
 
-import marshal
 import os
 import reprlib
 import sys
@@ -8,7 +7,6 @@ from collections.abc import Set as AbstractSet
 from numbers import Number
 from typing import BinaryIO, NoReturn
 
-MARSHAL_VERSION = 4
 SCALARS = {type(None), bool, int, float, complex, str, bytes}
 
 
@@ -39,21 +37,7 @@ def plain(value: object) -> object:
                     return number
             except (ArithmeticError, TypeError, ValueError):
                 continue
-    return opaque(value)
-
-
-def opaque(value: object) -> object:
     return ..., show(value)
-
-
-def encode(value: object) -> bytes:
-    # marshal would take numpy's values for bytes.
-    if "numpy" not in sys.modules:
-        try:
-            return marshal.dumps(value, MARSHAL_VERSION)  # type: ignore[arg-type]
-        except ValueError:
-            pass
-    return marshal.dumps(plain(value), MARSHAL_VERSION)  # type: ignore[arg-type]
 
 
 class ShortRepr(reprlib.Repr):
@@ -80,22 +64,6 @@ def show_call(name: str, arguments: list[object]) -> str:
     return f"{name}({', '.join(map(show, arguments)):.300})"
 
 
-def take_stream(fd: int) -> BinaryIO:
-    """Returns the only way to write to a standard stream. What the sample prints there is discarded."""
-    stream = os.fdopen(os.dup(fd), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
-    return stream
-
-
-def load(source: str, names: dict[str, object]) -> dict[str, object]:
-    """Runs code as a module that starts with the given names, and returns the module's variables."""
-    name = str(names.get("__name__", "sample"))
-    module = sys.modules[name] = type(sys)(name)
-    vars(module).update(names)
-    exec(compile(source, "sample.py", "exec"), vars(module))  # noqa: S102
-    return vars(module)
-
-
 def fail(errors: BinaryIO, error: BaseException, where: str) -> NoReturn:
     """Ends the process, with one line that names the error."""
     cause = f"{type(error).__name__}: {error!s:.300}".replace("\n", " ").removesuffix(": ")
@@ -109,7 +77,3 @@ def reject(message: str) -> NoReturn:
     with open(sys.argv[3] + "judgemessage.txt", "w", encoding="utf-8", errors="replace") as feedback:
         feedback.write(message)
     os._exit(43)
-
-
-def accept() -> NoReturn:
-    os._exit(42)
