@@ -73,7 +73,7 @@ func compareOn(ctx context.Context, s *stack, file string) (disagreements error)
 	for round, what := range []string{"reference solutions included", "answers known"} {
 		fmt.Printf("  %s, %d samples, %s\n", filepath.Base(file), len(problems)**evalPlusSamples, what)
 		samples := filepath.Join(s.dir, fmt.Sprintf("samples%d.jsonl", round))
-		if err := os.WriteFile(samples, mutatedSamples(problems, random), 0o600); err != nil {
+		if err := os.WriteFile(samples, mutatedSamples(problems, random, round == 0), 0o600); err != nil {
 			return err
 		}
 		ours, err := gradeWithSandtrail(ctx, s, file, samples)
@@ -104,8 +104,9 @@ func readEvalPlusProblems(file string) (problems []evalPlusProblem, err error) {
 	return problems, err
 }
 
-// mutatedSamples gives each problem its reference solution, and then copies that have one mutation each.
-func mutatedSamples(problems []evalPlusProblem, random *rand.Rand) []byte {
+// mutatedSamples gives each problem copies of its reference solution that have one mutation each. withReference
+// leaves the first copy unchanged.
+func mutatedSamples(problems []evalPlusProblem, random *rand.Rand, withReference bool) []byte {
 	var lines bytes.Buffer
 	for _, p := range problems {
 		var mutants []string
@@ -116,7 +117,7 @@ func mutatedSamples(problems []evalPlusProblem, random *rand.Rand) []byte {
 		}
 		for i := range *evalPlusSamples {
 			body := p.Solution
-			if i > 0 && len(mutants) > 0 {
+			if (i > 0 || !withReference) && len(mutants) > 0 {
 				body = mutants[random.IntN(len(mutants))]
 			}
 			_ = json.NewEncoder(&lines).Encode(map[string]string{"task_id": p.ID, "solution": p.Prompt + body})

@@ -12,7 +12,9 @@ import (
 )
 
 const (
-	assertionTimeLimit = job.Duration(3 * time.Second)
+	humanEvalTimeLimit = job.Duration(3 * time.Second)
+	// MBPP sets no limit, and one of its own solutions takes more than HumanEval's.
+	mbppTimeLimit = job.Duration(10 * time.Second)
 	// passWord starts what a job prints once its assertions have all held.
 	passWord = "the_tests_to_pass"
 )
@@ -23,10 +25,14 @@ var (
 )
 
 // assertions are tests in Python, which run in the sample's own process: those of HumanEval and of MBPP.
-type assertions struct{ before, after string }
+type assertions struct {
+	before, after string
+	timeLimit     job.Duration
+}
 
 func readHumanEval(r problemRecord) problem {
-	return problem{prompt: r.Prompt, entryPoints: []string{r.EntryPoint}, tests: assertions{after: r.Test + "\ncheck(" + r.EntryPoint + ")\n"}}
+	tests := assertions{after: r.Test + "\ncheck(" + r.EntryPoint + ")\n", timeLimit: humanEvalTimeLimit}
+	return problem{prompt: r.Prompt, entryPoints: []string{r.EntryPoint}, tests: tests}
 }
 
 // readMBPP gives the problem no prompt to complete, since MBPP's is prose. The setup code follows the sample, because
@@ -43,7 +49,7 @@ func readMBPP(r problemRecord) problem {
 	for _, line := range r.TestImports {
 		imports.WriteString(line + "\n")
 	}
-	p.tests = assertions{before: imports.String(), after: r.TestSetupCode + "\n" + strings.Join(r.TestList, "\n") + "\n"}
+	p.tests = assertions{before: imports.String(), after: r.TestSetupCode + "\n" + strings.Join(r.TestList, "\n") + "\n", timeLimit: mbppTimeLimit}
 	return p
 }
 
@@ -53,7 +59,7 @@ func (a assertions) job(task, source string, o Options) (Job, error) {
 	word := fmt.Sprintf("%s_%.6x", passWord, sha256.Sum256([]byte(code)))
 	return Job{Job: job.Job{
 		Runtime: o.runtimeFor(source), Code: code, Tests: []job.Test{{Name: task, Stdin: word, Expected: word}},
-		Limits: job.Limits{CPU: cmp.Or(o.TimeLimit, assertionTimeLimit), Memory: o.Memory},
+		Limits: job.Limits{CPU: cmp.Or(o.TimeLimit, a.timeLimit), Memory: o.Memory},
 	}, PrintsFailure: true}, nil
 }
 

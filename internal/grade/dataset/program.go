@@ -75,7 +75,7 @@ func (p Program) Job(o Options) (Job, error) {
 		_, hasPlus := p.problem.tests.(*evalPlusTests)
 		return Job{Job: job.Job{
 			Runtime: o.Runtime, Code: taskComment(p.task) + "print('the sample is empty')\n",
-			Tests: []job.Test{{Name: p.task, Expected: passWord}}, Limits: job.Limits{CPU: assertionTimeLimit},
+			Tests: []job.Test{{Name: p.task, Expected: passWord}}, Limits: job.Limits{CPU: humanEvalTimeLimit},
 		}, PrintsFailure: true, HasPlus: hasPlus}, nil
 	}
 	j, err := p.problem.tests.job(p.task, p.source, o)
