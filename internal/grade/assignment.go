@@ -38,6 +38,8 @@ type Entry struct {
 	scoreLimit *float64
 	// notice tells of files that had no effect.
 	notice string
+	// finish, if set, completes the row once it has its result.
+	finish func(*Row, job.Result)
 }
 
 // assign builds an Assignment. It reads each submission's files, and calls fill to turn them into a job.
