@@ -3,12 +3,13 @@ LDFLAGS := -s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$(VERSIO
 LINTER_VERSION := 2.12.2
 LINTER_HOME := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)
 LINTER := $(LINTER_HOME)/bin/golangci-lint
+PYTHON_TOOLS := $(CURDIR)/.tools/python-lint
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 COVERAGE := $(CURDIR)/.tools/coverage
 # The linter's cache holds file paths, so one shared with another checkout defeats the rules that go by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
-.PHONY: help build dist setup demo test test-setup cover lint bench clean
+.PHONY: help build dist setup demo test test-setup cover lint lint-python bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -42,16 +43,26 @@ test-setup: setup
 	docker build --quiet --network host --tag example/tcl examples/tcl
 
 # Without cgo the linters share compiled packages with `make build`.
-lint: $(LINTER) ## Run go vet and golangci-lint
+lint: $(LINTER) lint-python ## Run go vet, golangci-lint, ruff and mypy
 	CGO_ENABLED=0 go vet -tags upgrade ./...
 	CGO_ENABLED=0 $(LINTER) run
 	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
+
+# The resident interpreter has no annotations, and the examples stand for students' work.
+lint-python: $(PYTHON_TOOLS)/bin/mypy
+	$(PYTHON_TOOLS)/bin/ruff check --quiet --cache-dir $(PYTHON_TOOLS)/ruff-cache
+	$(PYTHON_TOOLS)/bin/mypy executor/runtimes/resident.py examples/pipeline.py
+	$(PYTHON_TOOLS)/bin/mypy --strict $$(find images internal -name '*.py')
 
 bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already running
 	CGO_ENABLED=0 go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)
 
 clean: ## Remove what was built in this folder
 	rm -rf bin dist .tools
+
+$(PYTHON_TOOLS)/bin/mypy:
+	python3 -m venv $(PYTHON_TOOLS)
+	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
 
 # Building the linter takes minutes, so conda-forge's build is preferred.
 $(LINTER):

@@ -68,7 +68,7 @@ func (p *Problem) fillAnswers(files map[string]string, e *Entry) error {
 	if len(from) == 0 {
 		return fmt.Errorf("the problem takes answers, in files such as %s.out, and this has only %s", p.Job.Tests[0].Name, listSome(unused))
 	} else if unused != nil {
-		e.notice = "no test is named like " + listSome(unused)
+		e.flags = append(e.flags, "no test is named like "+listSome(unused))
 	}
 	return nil
 }

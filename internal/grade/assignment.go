@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -36,8 +37,9 @@ type Entry struct {
 	expectation expectation
 	// scoreLimit, if set, is the score above which the problem's validator is at fault.
 	scoreLimit *float64
-	// notice tells of files that had no effect.
-	notice string
+	// entry and flags become those of the Row.
+	entry string
+	flags []string
 	// finish, if set, completes the row once it has its result.
 	finish func(*Row, job.Result)
 }
@@ -46,7 +48,7 @@ type Entry struct {
 func assign(problem string, shared job.Job, l Languages, all []Submission, fill func(Submission, map[string]string, *Entry) error) Assignment {
 	return Assignment{Problem: problem, Shared: shared, entries: func(yield func(Entry, error) bool) {
 		for _, s := range all {
-			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD")}
+			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD"), flags: slices.Clone(s.flags)}
 			files, err := s.read(l)
 			if e.skipErr = err; err == nil {
 				e.codeHash = l.codeHash(files)

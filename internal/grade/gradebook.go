@@ -27,8 +27,10 @@ type Row struct {
 	CodeSHA256    string           `json:"code_sha256,omitempty"`
 	IdenticalTo   string           `json:"identical_to,omitempty"`
 	Tests         []job.TestResult `json:"tests,omitzero"`
-	// Notice tells of files of the submission that had no effect.
-	Notice string `json:"notice,omitempty"`
+	// Entry is the file that was run.
+	Entry string `json:"entry,omitempty"`
+	// Flags tell the teacher of what was ignored or guessed, in a sentence each. They may name hidden tests.
+	Flags []string `json:"flags,omitempty"`
 	// CPULimit is the limit for each test that the job asked for. A job that was timed to infer the problem's limit
 	// had a wider one.
 	CPULimit job.Duration `json:"cpu_limit,omitempty"`
@@ -100,10 +102,7 @@ func (r Row) passed() (n int) {
 }
 
 func (r Row) note() string {
-	remark := cmp.Or(r.Skipped, r.Message)
-	if r.Notice != "" {
-		remark = strings.TrimSuffix(r.Notice+"; "+remark, "; ")
-	}
+	remark := strings.Trim(cmp.Or(r.Skipped, r.Message)+"; "+strings.Join(r.Flags, "; "), "; ")
 	if r.Mislabelled() {
 		return strings.TrimSuffix("NOT "+r.Expected+" as labelled; "+remark, "; ")
 	}

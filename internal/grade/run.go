@@ -53,7 +53,7 @@ func (a Assignment) Prepare() (*Run, error) {
 			return nil, err
 		}
 		row := Row{Submission: e.Name, Task: e.task, Expected: e.expectation.label, expectation: e.expectation, program: e.program}
-		row.Notice, row.scoreLimit = e.notice, e.scoreLimit
+		row.Entry, row.Flags, row.scoreLimit = e.entry, e.flags, e.scoreLimit
 		j, fingerprint := r.job(e)
 		if e.skipErr == nil {
 			e.skipErr = j.Validate()

@@ -19,6 +19,8 @@ type Submission struct {
 	Name    string
 	files   fileTree
 	skipErr error
+	// flags become those of its Row.
+	flags []string
 	// The rest is for a package's own submissions. language is one of the format's codes.
 	expectation          expectation
 	language, entryPoint string

@@ -93,7 +93,7 @@ func TestSubmitAnswer(t *testing.T) {
 	p := problem(t, "type: submit-answer")
 	class := folder(t, "full/1.out", "\uFEFF1\r\n", "full/secret/2.ANS", "2", "half/1.txt", "1", "half/3.txt", "2", "program.py", "print(1)", "twice/1.out", "", "twice/1.ans", "")
 	rows, _ := gradebook(t, f.Shell, 0, "full AC 2, half WA 1, program.py, twice", p, class)
-	contains(t, rows[1].Notice+rows[2].Skipped+rows[3].Skipped, "no test is named like 3.txt", "the problem takes answers", "both answer the test secret/1")
+	contains(t, rows[1].Flags[0]+rows[2].Skipped+rows[3].Skipped, "no test is named like 3.txt", "the problem takes answers", "both answer the test secret/1")
 	gradebook(t, f.Shell, 0, "full AC 2", p, filepath.Join(class, "full"))
 }
 
