@@ -39,7 +39,7 @@ cover: test-setup ## Print how much of each package the tests cover; TESTS=PACKA
 	go tool covdata percent -i $(COVERAGE)
 
 test-setup: setup
-	bin/worker images build --quiet lua sqlite pascal
+	bin/worker images build --quiet lua sqlite pascal similarity
 	docker build --quiet --network host --tag example/tcl examples/tcl
 
 # Without cgo the linters share compiled packages with `make build`.

@@ -78,6 +78,11 @@ func (j Job) validateFiles() error {
 			return invalid(j.fileField(given), "%.200q cannot be both a file and the folder of %.200q", file, name)
 		}
 	}
+	for i, name := range j.Sources {
+		if clean, _ := CleanPath(name); contents[clean] == "" || j.Cmd != "" {
+			return invalid(fmt.Sprintf("sources[%d]", i), "%.200q is not one of the files of a job that has code", name)
+		}
+	}
 	if j.Workdir != "" {
 		dir, err := CleanPath(j.Workdir)
 		if err != nil {

@@ -31,6 +31,8 @@ type Test struct {
 	// Files exist for this test only, and replace the job's files of the same paths. FileBlobs are further ones.
 	Files     map[string]string `json:"-"`
 	FileBlobs map[string]Blob   `json:"file_blobs,omitempty"`
+	// Hidden leaves everything of this test out of the result, but for its name, its verdict and its score.
+	Hidden bool `json:"hidden,omitempty"`
 	// Score is what passing is worth. It defaults to 1.
 	Score *float64 `json:"score,omitempty"`
 	// Scoring says which scores a custom validator may give. Without it, the validator may give any or none.
@@ -143,6 +145,11 @@ type TestResult struct {
 	Score   float64 `json:"score"`
 	Usage   *Usage  `json:"usage,omitempty"`
 	Message string  `json:"message,omitempty"`
+	// Stdout and Stderr are the start of what a failed test's program wrote, as text. Only the first hundred or so
+	// failures have them, and none of a job with secrets.
+	Stdout string `json:"stdout,omitempty"`
+	Stderr string `json:"stderr,omitempty"`
+	Hidden bool   `json:"hidden,omitempty"`
 }
 
 // Graded reports whether the job ends with a verdict.

@@ -16,6 +16,8 @@ type Job struct {
 	CodeSHA256 string `json:"code_sha256,omitempty"`
 	// FileName is the name under which Code is saved. It defaults to the runtime's.
 	FileName string `json:"file_name,omitempty"`
+	// Sources, if set, names the files that are compiled with the code. The code's own FileName may be among them.
+	Sources []string `json:"sources,omitempty"`
 	// CompileArgs follow the runtime's own arguments to its compiler, and so win over them. No shell reads them.
 	CompileArgs []string `json:"compile_args,omitempty"`
 

@@ -13,7 +13,7 @@ const maxArgumentCount = int(maxArguments) / argumentOverhead
 var jsonLimits = jsonlimit.Limits{Refuse: invalid, Total: 2 * maxGradingEntries, ByName: map[string]int{
 	"args": maxArgumentCount, "checker_args": maxArgumentCount, "compile_args": maxArgumentCount,
 	"env": maxArgumentCount, "secrets": maxSecrets, "labels": maxLabels,
-	"files": MaxFiles, "files_base64": MaxFiles, "file_blobs": MaxFiles, "file_modes": MaxFiles, "links": MaxFiles,
+	"files": MaxFiles, "files_base64": MaxFiles, "file_blobs": MaxFiles, "file_modes": MaxFiles, "links": MaxFiles, "sources": MaxFiles + 1,
 	"mounts": maxMounts, "outputs": maxOutputs, "packages": maxPackages,
 	"credentials": maxCredentials, "allow": maxRules, "deny": maxRules,
 	"tests": MaxTests, "groups": maxGroups, "requires": maxGroups,

@@ -42,7 +42,7 @@ type Requirements struct {
 	Snapshot    job.ID     `json:"snapshot,omitzero"`
 	Process     bool       `json:"process,omitempty"`
 	Mounts      []string   `json:"mounts,omitempty"`
-	// Cmd, Setup and CompileArgs say whether the job has them.
+	// Cmd, Setup and CompileArgs say whether the job has them. The last also stands for Sources.
 	Cmd         bool `json:"cmd,omitempty"`
 	Setup       bool `json:"setup,omitempty"`
 	CompileArgs bool `json:"compile_args,omitempty"`
@@ -66,7 +66,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
 		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
-		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts, CompileArgs: len(j.CompileArgs) > 0,
+		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts, CompileArgs: len(j.CompileArgs)+len(j.Sources) > 0,
 	}
 	if j.FileData() > job.MaxInput {
 		needs.Version = streamedVersion
@@ -82,9 +82,9 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 
 // hasNewFields reports whether a job has a field that released workers do not know.
 func hasNewFields(j job.Job) bool {
-	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs) > 0 ||
+	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs)+len(j.Sources) > 0 ||
 		j.Checker.Passes != 0 || j.Checker.OutputFile != "" ||
-		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
+		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Hidden || t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
 }
 
 // FileRole is the part that a file plays in a job.

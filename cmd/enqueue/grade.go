@@ -23,6 +23,8 @@ type gradeRun struct {
 	// job has what the flags set for every job.
 	job                               job.Job
 	harness, fileName, validatorFlags string
+	problem                           problemFlags
+	reports                           reportFlags
 	ks                                []int
 	regrade, csv, json, summary, stop bool
 
@@ -70,6 +72,8 @@ not borne out, and 2 for bad input.`,
 	flags.StringVar(&g.fileName, "file-name", "", "with --harness: the `name` under which a submission of one file is saved")
 	flags.IntSliceVar(&g.ks, "k", []int{1, 10, 100}, "with samples: the `values` of k for pass@k")
 	flags.BoolVar(&g.summary, "summary", false, "with samples: print only pass@k")
+	g.addProblemFlags()
+	g.addReportFlags()
 	command.MarkFlagsMutuallyExclusive("csv", "json")
 	command.MarkFlagsMutuallyExclusive("csv", "summary")
 	command.MarkFlagsRequiredTogether("harness", "cmd")

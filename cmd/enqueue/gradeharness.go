@@ -9,7 +9,7 @@ import (
 
 func (g *gradeRun) gradeUnitTests(ctx context.Context, paths []string) error {
 	h, err := grade.OpenHarness(g.harness, g.languages, g.job)
-	if err = cmp.Or(g.rejectFlags("--harness", "validator-flags", "stop-on-failure", "k", "summary"), err); err != nil {
+	if err = cmp.Or(g.rejectFlags("--harness", append(problemFlagNames, "validator-flags", "stop-on-failure", "k", "summary")...), err); err != nil {
 		return err
 	}
 	submissions, err := g.languages.Collect(paths, h.Job.Files)
@@ -17,5 +17,5 @@ func (g *gradeRun) gradeUnitTests(ctx context.Context, paths []string) error {
 		return err
 	}
 	h.FileName = g.fileName
-	return g.print(ctx, h.Assign(submissions), g.newRowPrinter())
+	return g.printWithReports(ctx, h.Assign(submissions), submissions, h.Job.Files)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,7 +18,27 @@ import (
 // calibrationLimit is the CPU time that a package's submissions get while a time limit is inferred from them.
 const calibrationLimit = job.Duration(time.Minute)
 
+// problemFlags say how to run a submission on inputs and answers.
+type problemFlags struct {
+	main, build, run string
+	ignorePrompts    bool
+}
+
+var problemFlagNames = []string{"main", "build", "run", "ignore-prompts"}
+
+func (g *gradeRun) addProblemFlags() {
+	g.flags.StringVar(&g.problem.main, "main", "", "the `file` to run, in a submission of several")
+	g.flags.StringVar(&g.problem.build, "build", "", "a bash `command` that builds each submission, such as make; needs --run")
+	g.flags.StringVar(&g.problem.run, "run", "", "a bash `command` that starts each submission, such as ./calc")
+	g.flags.BoolVar(&g.problem.ignorePrompts, "ignore-prompts", false, "do not count the text that a program prints to ask for input")
+}
+
 func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string) error {
+	if g.problem.build != "" && g.problem.run == "" {
+		return errors.New("--build needs --run, the command that starts what was built")
+	} else if g.problem.main != "" && g.problem.run != "" {
+		return errors.New("--main does not go with --run, which names the program itself")
+	}
 	p, err := grade.OpenProblem(name, g.languages, strings.Fields(g.validatorFlags))
 	if err = cmp.Or(g.rejectFlags("a problem's tests", "junit", "file-name", "k", "summary"), err); err != nil {
 		return err
@@ -44,9 +65,11 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 		limits.CPU = inferTimeLimit(p, timed)
 	}
 	p.Job.Checker.StopOnFailure = g.stop
+	// The package's own submissions were timed without these, since they need none of them.
+	p.Main, p.Build, p.Run, p.IgnorePrompts = g.problem.main, g.problem.build, g.problem.run, g.problem.ignorePrompts
 	assignment := p.Assign(submissions)
 	assignment.Timed = timed
-	if err := g.print(ctx, assignment, g.newRowPrinter()); err != nil {
+	if err := g.printWithReports(ctx, assignment, submissions, p.Included()); err != nil {
 		return err
 	}
 	if at := slices.IndexFunc(timed, func(r grade.Row) bool { return r.Verdict == job.JudgeError }); at >= 0 {

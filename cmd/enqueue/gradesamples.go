@@ -18,7 +18,7 @@ import (
 )
 
 func (g *gradeRun) gradeSamples(ctx context.Context, problems string, files []string) error {
-	if err := g.rejectFlags("samples", "validator-flags", "stop-on-failure", "junit", "file-name"); err != nil {
+	if err := g.rejectFlags("samples", append(problemFlagNames, "validator-flags", "stop-on-failure", "junit", "file-name", "feedback", "similarity", "starter")...); err != nil {
 		return err
 	}
 	evaluation, err := grade.OpenEvaluation(problems, files, g.sampleOptions())

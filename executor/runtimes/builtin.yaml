@@ -331,3 +331,11 @@ runtimes:
     extensions: [.sql]
     run: [bash, -c, 'exec sqlite3 -batch -bail "$@" db.sqlite ".read /dev/stdin" ".read /dev/fd/3" 3<"$0"', "{file}"]
     install: *apt
+
+  # Python with copydetect, for `enqueue grade --similarity`.
+  similarity:
+    optional: true
+    programs: [python3, copydetect]
+    image: sandtrail/similarity
+    file_name: main.py
+    run: [python3, "{file}"]

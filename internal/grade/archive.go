@@ -17,11 +17,18 @@ import (
 )
 
 func isArchive(name string) bool {
-	return slices.Contains([]string{".zip", ".kpp"}, strings.ToLower(path.Ext(name)))
+	return slices.Contains([]string{".zip", ".kpp"}, extension(name)) || isTarball(name)
+}
+
+func isForeignArchive(name string) bool {
+	return slices.Contains([]string{".rar", ".7z", ".gz", ".bz2", ".xz"}, extension(name))
 }
 
 // unpack lists an archive, without its one enclosing folder if it has one. Nothing is written to disk.
 func unpack(name string, archive io.ReaderAt, size int64, limit job.Size, links bool) (fileTree, error) {
+	if isTarball(name) {
+		return unpackTarball(name, io.NewSectionReader(archive, 0, size), limit, links)
+	}
 	reader, err := zip.NewReader(archive, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return nil, fmt.Errorf("%s: %w", name, err)

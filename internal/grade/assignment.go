@@ -49,8 +49,8 @@ func assign(problem string, shared job.Job, l Languages, all []Submission, fill 
 	return Assignment{Problem: problem, Shared: shared, entries: func(yield func(Entry, error) bool) {
 		for _, s := range all {
 			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD"), flags: slices.Clone(s.flags)}
-			files, err := s.read(l)
-			if e.skipErr = err; err == nil {
+			files, flags, err := s.read(l)
+			if e.flags, e.skipErr = append(e.flags, flags...), err; err == nil {
 				e.codeHash = l.codeHash(files)
 				e.skipErr = fill(s, files, &e)
 			}

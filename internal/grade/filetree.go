@@ -27,6 +27,7 @@ const (
 // ignoredNames lists the files and folders that editors, file managers and tools leave behind.
 var ignoredNames = []string{
 	"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".idea", ".vscode", "__pycache__", ".pytest_cache", "node_modules", ".venv", "venv",
+	".ipynb_checkpoints", ".vs", ".gradle", "CMakeFiles",
 }
 
 var errLink = errors.New("it is a symbolic link, which is followed only within a problem")
@@ -71,7 +72,7 @@ func unreadable(name string, err error) file {
 }
 
 func isIgnored(name string) bool {
-	return slices.Contains(ignoredNames, name) || strings.HasPrefix(name, "._")
+	return slices.Contains(ignoredNames, name) || strings.HasPrefix(name, "._") || strings.HasPrefix(name, "cmake-build-")
 }
 
 // openTree lists a folder, an archive or a single file. If links is true, it follows the symbolic links that stay

@@ -29,6 +29,8 @@ type Row struct {
 	Tests         []job.TestResult `json:"tests,omitzero"`
 	// Entry is the file that was run.
 	Entry string `json:"entry,omitempty"`
+	// Similar names the other submissions that are like this one.
+	Similar []string `json:"similar,omitempty"`
 	// Flags tell the teacher of what was ignored or guessed, in a sentence each. They may name hidden tests.
 	Flags []string `json:"flags,omitempty"`
 	// CPULimit is the limit for each test that the job asked for. A job that was timed to infer the problem's limit
@@ -126,7 +128,9 @@ func (r Row) Cells() []string {
 	if cut := fmt.Sprintf("%.*s", maxNoteLength, note); more || cut != note {
 		note = cut + "..."
 	}
-	if r.IdenticalTo != "" {
+	if len(r.Similar) > 0 && r.IdenticalTo == "" {
+		note = strings.TrimSuffix("similar to "+listSome(r.Similar)+"; "+note, "; ")
+	} else if r.IdenticalTo != "" {
 		note = strings.TrimSuffix("identical to "+r.IdenticalTo+"; "+note, "; ")
 	}
 	cells := []string{r.Submission, cmp.Or(string(r.Verdict), "skipped"), "-", "-", "-", note}

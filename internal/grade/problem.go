@@ -19,6 +19,10 @@ type Problem struct {
 	Job job.Job
 	// Examples holds the submissions that come with the package, each labelled with its expected result.
 	Examples []Submission
+	// Main, if set, names the file to run. Run is a command that starts a submission, and Build one that comes before it.
+	Main, Build, Run string
+	// IgnorePrompts takes the statements that print prompts out of each submission.
+	IgnorePrompts bool
 	// Notes tell the user which files were normalised, and which parts of the package have no effect.
 	Notes []string
 
@@ -59,12 +63,12 @@ func OpenProblem(name string, l Languages, flags []string) (*Problem, error) {
 	if files.has("problem.yaml") || len(files.under("data/secret"))+len(files.under("data/sample")) > 0 {
 		err = p.readPackage(name, flags)
 	} else if p.Job.Checker, err = p.Job.Checker.With(flags); err == nil {
-		err = p.readTests(files, ".ans", ".out")
+		err = p.readPlainFolder(files)
 	}
 	if err = cmp.Or(err, p.readTimeLimit()); err != nil {
 		return nil, err
 	} else if len(p.Job.Tests) == 0 {
-		return nil, fmt.Errorf("%s has no tests: files NAME.in, each with NAME.ans, which a package keeps in data/secret", name)
+		return nil, fmt.Errorf("%s has no tests: files NAME.in, each with NAME.ans, which a package keeps in data/secret, or input1.txt with output1.txt", name)
 	}
 	if err := p.addFinalNewlines(); err != nil {
 		return nil, err
@@ -125,22 +129,26 @@ func (p *Problem) Assign(submissions []Submission) Assignment {
 		case p.answerNames != nil:
 			return p.fillAnswers(files, e)
 		}
-		e.Job, err = p.program(s, files)
+		if p.IgnorePrompts {
+			e.flags = append(e.flags, removePrompts(files)...)
+		}
+		arranged, err := p.program(s, files)
+		e.Job, e.entry, e.flags = arranged.Job, arranged.entry, append(e.flags, arranged.flags...)
 		e.program = digest(e.Job)
 		return err
 	})
 }
 
 // program makes a job of a submission's files, and those that the problem includes for its language.
-func (p *Problem) program(s Submission, files map[string]string) (_ job.Job, err error) {
+func (p *Problem) program(s Submission, files map[string]string) (_ program, err error) {
 	l := p.languages
 	if s.language == "" {
 		l.only, _, err = l.sources(slices.Sorted(maps.Keys(files)))
 	} else {
 		l.only, err = l.runtimeFor(s.language)
 	}
-	if err != nil {
-		return job.Job{}, err
+	if err != nil && p.Run == "" {
+		return program{}, err
 	}
 	included := p.files.under("include/" + languageCodes[extension(l.Runtimes[l.only].FileName)])
 	if len(included) == 0 {
@@ -148,7 +156,9 @@ func (p *Problem) program(s Submission, files map[string]string) (_ job.Job, err
 	}
 	over, err := l.read(included)
 	if maps.Copy(files, over); err != nil {
-		return job.Job{}, err
+		return program{}, err
+	} else if p.Run != "" {
+		return l.scripted(files, p.Build, p.Run)
 	}
-	return l.program(files, s.entryPoint)
+	return l.program(files, cmp.Or(s.entryPoint, p.Main))
 }

@@ -93,7 +93,7 @@ func (r *Run) Len() int { return len(r.rows) }
 func (r *Run) job(e Entry) (j job.Job, fingerprint string) {
 	j = e.Job
 	j.Limits, j.SameTests, j.Labels = cmp.Or(r.Shared.Limits, j.Limits), len(r.Shared.Tests) > 0, map[string]string{"submission": e.Name}
-	j.Image, j.Packages = r.Shared.Image, r.Shared.Packages
+	j.Image, j.Packages = cmp.Or(r.Shared.Image, j.Image), r.Shared.Packages
 	maps.Copy(j.Labels, r.labels)
 	fingerprint = digest(j)
 	j.Priority = r.Shared.Priority

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/sandtrail/sandtrail/job"
 )
 
 // Submission is one person's files.
@@ -68,6 +66,9 @@ func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) 
 	const maxSources = 50
 	names := t.paths()
 	runtime, sources, err := l.sources(names)
+	if own := slices.DeleteFunc(slices.Clone(sources), testPath.MatchString); len(own) > 0 {
+		sources = own
+	}
 	top := slices.DeleteFunc(slices.Clone(sources), func(name string) bool { return strings.Contains(name, "/") })
 	switch {
 	case len(t.children()) == 0 || len(top) == 0 && len(t.under("src")) > 0 || slices.ContainsFunc(names, isProjectFile):
@@ -77,7 +78,9 @@ func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) 
 	case slices.ContainsFunc(top, func(name string) bool { return isImported(name, importers) }):
 		return true
 	case len(sources) == 1:
-		return len(t) == 1 || namedMain(top[0]) || slices.ContainsFunc(names, isHeader)
+		return len(t) == 1 || namedMain(top[0]) || slices.ContainsFunc(names, func(name string) bool {
+			return isHeader(name) || testPath.MatchString(name) || strings.EqualFold(stem(name), "readme") || strings.EqualFold(name, "makefile")
+		})
 	}
 	files, err := l.read(t)
 	mains, unimported := 0, 0
@@ -97,31 +100,4 @@ func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) 
 		return err == nil && mains <= 1 && (unimported <= 1 || slices.ContainsFunc(top, namedMain))
 	}
 	return err == nil && unimported <= 1
-}
-
-// isProjectFile reports whether a path is that of a build tool's file, at the top of a tree.
-func isProjectFile(name string) bool {
-	return name == "go.mod" || name == "Cargo.toml" || extension(name) == ".csproj" && !strings.Contains(name, "/")
-}
-
-// read returns a submission's files. A submission that consists of one archive is unpacked, since course systems store
-// uploads that way.
-func (s Submission) read(l Languages) (map[string]string, error) {
-	t := s.files
-	if s.skipErr != nil {
-		return nil, s.skipErr
-	}
-	if names := t.paths(); len(names) == 1 && isArchive(names[0]) {
-		packed, err := t[names[0]].read(job.MaxInput)
-		if err == nil {
-			t, err = unpack(t[names[0]].name, strings.NewReader(packed), int64(len(packed)), job.MaxInput, false)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if len(t) == 0 {
-		return nil, errors.New("it holds no files")
-	}
-	return l.read(t)
 }

@@ -49,7 +49,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"ceilings: {memory: 512}":       `ceilings.memory: "512" is not a positive size`,
 		"lease: 10":                     "lease:",
 		"slots: many":                   "slots:",
-		"runtimes: {tcl: {image: a}}":  "runtimes.tcl: image, file_name and run are required",
+		"runtimes: {tcl: {image: a}}":   "runtimes.tcl: image, file_name and run are required",
 		"runtimes: {bash: {imgae: a}}":  "imgae",
 		"slots: 1\n  host: misindented": "line 2",
 	} {

@@ -85,7 +85,7 @@ exec(open(given).read())`
 		tests = append(tests, job.Test{Stdin: act, Expected: "answer", CheckerArgs: []string{"more"}})
 	}
 	j := job.Job{Cmd: "cat", Tests: tests, Limits: roomy, Checker: job.Checker{Program: &job.Validator{Runtime: "python", Code: validator, Args: []string{"own"}}}}
-	expect(t, f.Do(j), "failed WA 4: AC WA AC AC JE JE JE", "too long", "exited with code 0, not 42 or 43", "score.txt is not a number", "ZeroDivisionError")
+	expect(t, f.Do(j), "failed WA AC WA AC AC JE JE JE", "too long", "exited with code 0, not 42 or 43", "score.txt is not a number", "ZeroDivisionError")
 
 	j.Tests = cases("", "", "", "")
 	j.Checker.Program = &job.Validator{Runtime: "c", Files: map[string]string{"a.c": "int code(void) { return 42; }", "b.c": "int code(void); int main() { return code(); }"}}
@@ -96,7 +96,7 @@ exec(open(given).read())`
 		t.Errorf("the validator's compiler wrote to the job's output: %s", r.CompileOutput)
 	}
 	j.Checker.Program = &job.Validator{Runtime: "bash", Code: "sleep 600", Limits: job.Limits{Wall: job.Duration(time.Second)}}
-	expect(t, f.Do(j), "error JE 0: JE", "the validator passed its wall time limit")
+	expect(t, f.Do(j), "error JE JE", "the validator passed its wall time limit")
 	j.Checker.Program = &job.Validator{Runtime: "cobol", Code: "x"}
 	expect(t, f.Do(j), "rejected ", `for the validator, there is no runtime "cobol"`)
 
@@ -126,7 +126,7 @@ func TestInteractive(t *testing.T) {
 			`read -r; sleep 600`, `exit 42`,
 		),
 	}
-	expect(t, f.Do(j), "failed WA 3: AC AC AC WA TLE RTE RTE WA JE TLE")
+	expect(t, f.Do(j), "failed WA AC AC AC WA TLE RTE RTE WA JE TLE")
 }
 
 func TestReports(t *testing.T) {

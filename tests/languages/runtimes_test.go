@@ -58,7 +58,7 @@ func programs(t *testing.T) map[string]map[string]string {
 
 func TestEveryOptionalRuntimeHasItsPrograms(t *testing.T) {
 	for name, runtime := range executor.BuiltinRuntimes() {
-		if runtime.Optional && name != "scripts" && (programs(t)[name] == nil || singles[name].Code == "") {
+		if runtime.Optional && name != "scripts" && name != "similarity" && (programs(t)[name] == nil || singles[name].Code == "") {
 			t.Errorf("%s has none", name)
 		}
 	}

@@ -60,7 +60,7 @@ func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) 
 	fresh := c.Job.Isolation == job.Fresh || s.inWorkspace || boxes.SingleUse()
 	// Closed connections linger in the kernel, so a box that had a network would fail its reset.
 	s.singleUse = fresh || len(c.Job.Secrets) > 0 || spec.HostNetwork || (forProgram && c.Egress != nil)
-	spec.Resident = forProgram && !c.Secondary && !s.singleUse && a.canUseResident()
+	spec.Resident = forProgram && !s.singleUse && a.canUseResident()
 
 	var err error
 	if s.box, err = boxes.Acquire(ctx, spec, c.Tenant, fresh); err != nil && !a.opened.Load() {

@@ -57,7 +57,7 @@ func (g *Grader) Grade(ctx context.Context, task Task) (outcome job.Outcome, err
 			outcome.MaxScore = new(sheet.MaxScore())
 		}
 	case job.Error:
-		outcome.Verdict = job.JudgeError
+		outcome.Verdict, outcome.Score = job.JudgeError, nil
 	default:
 	}
 	return outcome, err

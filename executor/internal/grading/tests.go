@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
@@ -16,8 +17,13 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// maxKeptOutput is how much of each stream of the first failed test is stored as the job's output.
-const maxKeptOutput = 64 << 10
+const (
+	// maxKeptOutput is how much of each stream of the first failed test is stored as the job's output.
+	maxKeptOutput = 64 << 10
+	// A failed test's result has maxExcerpt of each stream, until those of the job come to maxExcerpts.
+	maxExcerpt  = 2 << 10
+	maxExcerpts = 256 << 10
+)
 
 // submission is a job's program, built and ready for its tests.
 type submission struct {
@@ -51,6 +57,7 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 	var (
 		results       []job.TestResult
 		total         job.Usage
+		excerptRoom   = maxExcerpts
 		maxScoreKnown = !sheet.Unbounded()
 	)
 	outcome := job.Outcome{Status: job.Succeeded, ExitCode: new(0)}
@@ -60,12 +67,19 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 		result := job.TestResult{
 			Name: cmp.Or(t.test.Name, strconv.Itoa(i+1)), Verdict: t.verdict, Usage: t.outcome.Usage, Message: shorten(s.task.Secrets, t.outcome.Message),
 		}
+		if t.test.Hidden {
+			result.Hidden, result.Usage, result.Message, t.kept = true, nil, "", nil
+			t.outcome = job.Outcome{}
+		} else if excerptRoom > 0 && s.task.Secrets.Empty() {
+			result.Stdout, result.Stderr = excerpt(cmp.Or(t.kept[outputFile], t.kept[job.Stdout])), excerpt(t.kept[job.Stderr])
+			excerptRoom -= len(result.Stdout) + len(result.Stderr)
+		}
 		if t.verdict == job.Accepted {
 			counts := sheet.Groups[t.test.Group].Rule != job.RuleAll || sheet.Groups[t.test.Group].Score == nil
 			result.Score, maxScoreKnown = t.score, maxScoreKnown && !(t.unbounded && counts)
 		} else if outcome.Status == job.Succeeded {
 			outcome = t.outcome
-			outcome.Status, outcome.Message = job.Failed, fmt.Sprintf("test %s: %s", result.Name, result.Message)
+			outcome.Status, outcome.Message = job.Failed, fmt.Sprintf("test %s: %s", result.Name, cmp.Or(result.Message, string(result.Verdict)))
 			s.keepOutput(t)
 		}
 		if used := result.Usage; used != nil {
@@ -88,7 +102,15 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 	if outcome.Verdict == job.JudgeError {
 		outcome.Status = job.Error
 	}
+	if slices.ContainsFunc(results, func(t job.TestResult) bool { return t.Verdict == job.JudgeError }) {
+		outcome.Score = nil
+	}
 	return outcome, nil
+}
+
+// excerpt returns the start of some output as text that JSON and Postgres can hold.
+func excerpt(output string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(verdict.Head(output, maxExcerpt), "\uFFFD"), "\x00", "\uFFFD")
 }
 
 // keepOutput stores the start of a test's output as the job's.
@@ -118,7 +140,7 @@ func (s *submission) runTest(ctx context.Context, test job.Test) (t *testRun, er
 		return t, err
 	}
 	t.kept = map[job.Stream]string{}
-	for _, stream := range []job.Stream{job.Stdout, job.Stderr} {
+	for stream := range t.output {
 		// One more byte shows whether the last character is whole.
 		if t.kept[stream], err = guestconn.ReadText(ctx, t.output[stream], maxKeptOutput+1); err != nil {
 			return t, err

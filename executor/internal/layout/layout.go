@@ -98,6 +98,15 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	if j.Graded() || j.Checker.Program != nil {
 		lists["{others}"] = lists["{sources}"]
 	}
+	if len(j.Sources) > 0 {
+		var named []string
+		for _, source := range j.Sources {
+			if clean, _ := job.CleanPath(source); clean != name {
+				named = append(named, path.Join(wire.Sandbox, clean))
+			}
+		}
+		lists["{sources}"], lists["{others}"] = named, named
+	}
 	if len(j.Tests) > 0 {
 		lists["{judge_args}"] = language.JudgeArgs
 	}

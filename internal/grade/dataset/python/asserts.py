@@ -36,7 +36,7 @@ def main(source: str) -> None:
     module = sys.modules["sample"] = type(sys)("sample")
     write, leave = os.write, os._exit
     try:
-        exec(compile(source, "sample.py", "exec"), vars(module))  # noqa: S102
+        exec(compile(source, "sample.py", "exec"), vars(module))
     except AssertionError as error:
         report = "an assertion failed"
         with suppress(Exception):  # The values to show are the sample's, and may fail in any way.

@@ -77,7 +77,7 @@ def main(source: str, data_set: str, name: str) -> None:
             raise NameError(f"there is no function {name}")
         arguments, called = read_arguments(data_set, text), True
         out.write(encode(cast(Callable[..., object], function)(*arguments)))
-    except BaseException as error:  # noqa: BLE001 (an exit is a failure too)
+    except BaseException as error:
         from values import fail, show_call
 
         where = show_call(name, read_arguments(data_set, text)) if called else "loading the sample"

@@ -92,7 +92,7 @@ def main(source: str, name: str, oracle: str, mbpp_task: int) -> None:
             for case, expected in answer(function, inputs, oracle, problem["atol"]):
                 cases.append(case)
                 answers.append(expected)
-        except BaseException as error:  # noqa: BLE001 (an exit is a failure too)
+        except BaseException as error:
             fail(errors, error, "in " + (show_call(name, marshal.loads(inputs[len(cases)])) if inputs else "loading"))
         with open(f"{folder}/{suite}.in", "wb") as file:
             marshal.dump((name, oracle, cases), file, MARSHAL_VERSION)

@@ -76,7 +76,7 @@ def main(source: str) -> None:
             elif oracle == "set" and not isinstance(value, list | tuple):
                 value = set(cast(Iterable[object], value))
             results.append((kind, encode(value)))
-    except BaseException as error:  # noqa: BLE001 (an exit is a failure too)
+    except BaseException as error:
         timer.stop()
         stop(error)
     out.write(encode(results))

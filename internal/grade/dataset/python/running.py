@@ -20,7 +20,7 @@ def load(source: str, names: dict[str, object]) -> dict[str, object]:
     name = str(names.get("__name__", "sample"))
     module = sys.modules[name] = type(sys)(name)
     vars(module).update(names)
-    exec(compile(source, "sample.py", "exec"), vars(module))  # noqa: S102
+    exec(compile(source, "sample.py", "exec"), vars(module))
     return vars(module)
 
 
