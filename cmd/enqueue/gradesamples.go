@@ -42,7 +42,7 @@ func (g *gradeRun) gradeSamples(ctx context.Context, problems string, files []st
 		return err
 	}
 	if failed := evaluation.Unanswered(); len(failed) > 0 {
-		return &cli.ExitError{Code: 1, Err: fmt.Errorf("the reference solutions of %d problems failed, so their samples were skipped", len(failed))}
+		return &cli.ExitError{Code: 1, Err: fmt.Errorf("the reference solution failed for %d of the problems, whose samples were skipped", len(failed))}
 	}
 	return nil
 }

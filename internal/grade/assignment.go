@@ -27,6 +27,9 @@ type Assignment struct {
 
 // Entry is one submission's job, or the reason that it has none.
 type Entry struct {
+	// finish, if set, completes the row once it has its result.
+	finish func(*Row, job.Result)
+
 	Name           string
 	Job            job.Job
 	skipErr        error
@@ -34,8 +37,6 @@ type Entry struct {
 	// program is a hash of Job. It is set only for a problem's submissions.
 	program     string
 	expectation expectation
-	// finish, if set, completes the row once it has its result.
-	finish func(*Row, job.Result)
 }
 
 // assign builds an Assignment. It reads each submission's files, and calls fill to turn them into a job.

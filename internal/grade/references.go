@@ -42,7 +42,8 @@ func (e *Evaluation) RunReferences(ctx context.Context, c *client.Client, shared
 		for result, err := range c.WaitBatch(ctx, batch) {
 			if err != nil {
 				return err
-			} else if e.Answer(tasks[0], result, e.options) {
+			}
+			if e.Answer(tasks[0], result, e.options) {
 				again = append(again, tasks[0])
 			} else {
 				done()
