@@ -20,6 +20,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/imagebuild"
 	"github.com/sandtrail/sandtrail/internal/settings"
+	"github.com/sandtrail/sandtrail/internal/worker"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -33,7 +34,8 @@ func buildCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "build [RUNTIME...]",
 		Short: "Build the runtimes' images, or bake a new one from one of them",
-		Long: `Build the images of the named runtimes, or of all, unless their recipes are unchanged.
+		Long: `Build the images of the named runtimes, unless their recipes are unchanged. With no names, build those of all
+runtimes but the optional ones, which --all adds.
 
 With --tag, bake packages and scripts into a new image on top of one runtime's. A job can name it as its
 image; a job that asks for packages which it holds gets it unasked.`,
@@ -43,6 +45,7 @@ image; a job that asks for packages which it holds gets it unasked.`,
 	var bake imagebuild.Bake
 	flags := command.Flags()
 	quiet := flags.BoolP("quiet", "q", false, "hide the engine's progress")
+	all := flags.Bool("all", false, "build the optional runtimes too, which takes several gigabytes")
 	flags.StringVar(&bake.Tag, "tag", "", "the new image's `name`")
 	flags.StringArrayVar(&bake.Contents.Packages, "package", nil, "a `package` for the runtime's installer; can be repeated")
 	script := flags.String("script", "", "a bash script `file` to run once, as root, while building")
@@ -61,8 +64,8 @@ image; a job that asks for packages which it holds gets it unasked.`,
 		if err != nil {
 			return err
 		}
-		if len(runtimes) == 0 {
-			runtimes = slices.Sorted(maps.Keys(s.Runtimes))
+		if len(runtimes) == 0 || *all && !baking {
+			runtimes = slices.DeleteFunc(slices.Sorted(maps.Keys(s.Runtimes)), func(name string) bool { return s.Runtimes[name].Optional && !*all })
 		}
 		if err := buildImages(ctx, s, runtimes, progress); err != nil || !baking {
 			return err
@@ -89,6 +92,14 @@ func builder(engine *docker.Backend, s *settings.Settings, progress io.Writer) i
 	}
 }
 
+// onDemandBuilder returns nil unless the worker is to build images when jobs need them.
+func onDemandBuilder(s *settings.Settings, b backend) worker.ImageBuilder {
+	if engine, isDocker := b.(*docker.Backend); isDocker && s.Images.OnDemand {
+		return builder(engine, s, io.Discard)
+	}
+	return nil
+}
+
 // buildImages builds the runtimes' images that have a built-in recipe, and skips those that the operator supplies.
 func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, progress io.Writer) error {
 	return withEngine(ctx, func(engine *docker.Backend) error {
@@ -97,10 +108,8 @@ func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, p
 			if !defined {
 				return fmt.Errorf("there is no runtime %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
 			}
-			if recipe, ours := imagebuild.RecipeOf(runtime.Image); ours {
-				if err := builder(engine, s, progress).Ensure(ctx, recipe); err != nil {
-					return err
-				}
+			if err := builder(engine, s, progress).Build(ctx, runtime.Image); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -116,10 +125,10 @@ func listImagesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return cli.List(images, *asJSON, []string{"NAME", "DIGEST", "SIZE", "BUILT", "PACKAGES"}, func(i executor.Image) []string {
+			return cli.List(images, *asJSON, []string{"NAME", "DIGEST", "SIZE", "BUILT", "VERSION", "PACKAGES"}, func(i executor.Image) []string {
 				return []string{
 					cmp.Or(strings.Join(i.Names, ", "), "(replaced)"), fmt.Sprintf("%.19s", i.Digest),
-					humanize.IBytes(uint64(i.Bytes)), i.Created.Format(time.DateOnly), strings.Join(i.Packages, " "),
+					humanize.IBytes(uint64(i.Bytes)), i.Created.Format(time.DateOnly), i.Version, strings.Join(i.Packages, " "),
 				}
 			})
 		})

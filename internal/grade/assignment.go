@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -27,9 +28,6 @@ type Assignment struct {
 
 // Entry is one submission's job, or the reason that it has none.
 type Entry struct {
-	// finish, if set, completes the row once it has its result.
-	finish func(*Row, job.Result)
-
 	Name           string
 	Job            job.Job
 	skipErr        error
@@ -37,13 +35,20 @@ type Entry struct {
 	// program is a hash of Job. It is set only for a problem's submissions.
 	program     string
 	expectation expectation
+	// scoreLimit, if set, is the score above which the problem's validator is at fault.
+	scoreLimit *float64
+	// entry and flags become those of the Row.
+	entry string
+	flags []string
+	// finish, if set, completes the row once it has its result.
+	finish func(*Row, job.Result)
 }
 
 // assign builds an Assignment. It reads each submission's files, and calls fill to turn them into a job.
 func assign(problem string, shared job.Job, l Languages, all []Submission, fill func(Submission, map[string]string, *Entry) error) Assignment {
 	return Assignment{Problem: problem, Shared: shared, entries: func(yield func(Entry, error) bool) {
 		for _, s := range all {
-			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD")}
+			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD"), flags: slices.Clone(s.flags)}
 			files, err := s.read(l)
 			if e.skipErr = err; err == nil {
 				e.codeHash = l.codeHash(files)

@@ -27,6 +27,10 @@ type Row struct {
 	CodeSHA256    string           `json:"code_sha256,omitempty"`
 	IdenticalTo   string           `json:"identical_to,omitempty"`
 	Tests         []job.TestResult `json:"tests,omitzero"`
+	// Entry is the file that was run.
+	Entry string `json:"entry,omitempty"`
+	// Flags tell the teacher of what was ignored or guessed, in a sentence each. They may name hidden tests.
+	Flags []string `json:"flags,omitempty"`
 	// CPULimit is the limit for each test that the job asked for. A job that was timed to infer the problem's limit
 	// had a wider one.
 	CPULimit job.Duration `json:"cpu_limit,omitempty"`
@@ -38,6 +42,7 @@ type Row struct {
 	PlusPassed *bool `json:"plus_passed,omitempty"`
 
 	expectation expectation
+	scoreLimit  *float64
 	usage       job.Usage
 	program     string
 	finish      func(*Row, job.Result)
@@ -53,6 +58,10 @@ func (r *Row) fill(result job.Result) {
 		if at := slices.IndexFunc(r.Tests, isJudgeError); at >= 0 {
 			r.Message = fmt.Sprintf("test %s: %s", r.Tests[at].Name, r.Tests[at].Message)
 		}
+		return
+	}
+	if r.scoreLimit != nil && r.Score != nil && *r.Score > *r.scoreLimit*(1+1e-9) {
+		r.Verdict, r.Score, r.Message = job.JudgeError, nil, fmt.Sprintf("the score of %g is above the problem's max_score of %g", *r.Score, *r.scoreLimit)
 		return
 	}
 	if r.AsExpected = r.expectation.met(result.Grade); r.Verdict == job.CompileError {
@@ -93,7 +102,7 @@ func (r Row) passed() (n int) {
 }
 
 func (r Row) note() string {
-	remark := cmp.Or(r.Skipped, r.Message)
+	remark := strings.Trim(cmp.Or(r.Skipped, r.Message)+"; "+strings.Join(r.Flags, "; "), "; ")
 	if r.Mislabelled() {
 		return strings.TrimSuffix("NOT "+r.Expected+" as labelled; "+remark, "; ")
 	}

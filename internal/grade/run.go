@@ -53,6 +53,7 @@ func (a Assignment) Prepare() (*Run, error) {
 			return nil, err
 		}
 		row := Row{Submission: e.Name, Task: e.task, Expected: e.expectation.label, expectation: e.expectation, program: e.program}
+		row.Entry, row.Flags, row.scoreLimit = e.entry, e.flags, e.scoreLimit
 		j, fingerprint := r.job(e)
 		if e.skipErr == nil {
 			e.skipErr = j.Validate()
@@ -77,7 +78,8 @@ func (a Assignment) Prepare() (*Run, error) {
 // tests. Otherwise the row is to get a job under that limit.
 func (r *Run) useTimingJob(row *Row) {
 	for _, timed := range r.Timed {
-		if timed.Submission == row.Submission && timed.program == row.program && timed.passesWithin(r.Shared.Limits.CPU) {
+		if timed.Submission == row.Submission && timed.program == row.program && len(timed.Tests) >= len(r.Shared.Tests) &&
+			timed.passesWithin(r.Shared.Limits.CPU) {
 			row.ID, row.CPULimit = timed.ID, timed.CPULimit
 			r.FromTiming++
 			return
