@@ -21,15 +21,17 @@ const calibrationLimit = job.Duration(time.Minute)
 // problemFlags say how to run a submission on inputs and answers.
 type problemFlags struct {
 	main, build, run string
+	compileArgs      []string
 	ignorePrompts    bool
 }
 
-var problemFlagNames = []string{"main", "build", "run", "ignore-prompts"}
+var problemFlagNames = []string{"main", "build", "run", "compile-arg", "ignore-prompts"}
 
 func (g *gradeRun) addProblemFlags() {
 	g.flags.StringVar(&g.problem.main, "main", "", "the `file` to run, in a submission of several")
 	g.flags.StringVar(&g.problem.build, "build", "", "a bash `command` that builds each submission, such as make; needs --run")
 	g.flags.StringVar(&g.problem.run, "run", "", "a bash `command` that starts each submission, such as ./calc")
+	g.flags.StringArrayVar(&g.problem.compileArgs, "compile-arg", nil, "an `argument` for the compiler of each compiled submission; can be repeated")
 	g.flags.BoolVar(&g.problem.ignorePrompts, "ignore-prompts", false, "do not count the text that a program prints to ask for input")
 }
 
@@ -66,6 +68,7 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 	}
 	p.Job.Checker.StopOnFailure = g.stop
 	// The package's own submissions were timed without these, since they need none of them.
+	p.CompileArgs = g.problem.compileArgs
 	p.Main, p.Build, p.Run, p.IgnorePrompts = g.problem.main, g.problem.build, g.problem.run, g.problem.ignorePrompts
 	assignment := p.Assign(submissions)
 	assignment.Timed = timed

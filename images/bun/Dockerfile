@@ -9,6 +9,6 @@ RUN NODE_EXTRA_CA_CERTS=/host-ca.pem npm install --global --prefix /fetched bun@
 
 FROM sandtrail/bash
 COPY --from=fetch /bun /usr/local/bin/
-COPY --from=fetch /etc/image-version /
+COPY --from=fetch /etc/image-version /etc/
 # bun has no command that tells its registry, and the guard must know which host to allow.
 COPY --from=fetch /npm-registry /etc/

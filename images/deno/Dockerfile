@@ -9,6 +9,6 @@ RUN NODE_EXTRA_CA_CERTS=/host-ca.pem npm install --global --prefix /fetched deno
 
 FROM sandtrail/bash
 COPY --from=fetch /deno /usr/local/bin/
-COPY --from=fetch /etc/image-version /
+COPY --from=fetch /etc/image-version /etc/
 # deno has no command that tells its registry, and the guard must know which host to allow.
 COPY --from=fetch /npm-registry /etc/

@@ -65,6 +65,14 @@ func (p *Problem) fillAnswers(files map[string]string, e *Entry) error {
 			from[tests[0]], e.Job.Files["answers/"+strconv.Itoa(tests[0])] = name, normaliseText(files[name])
 		}
 	}
+	e.codeHash = hexSum(digest(e.Job.Files)) // It matters which test each answer is for.
+	e.finish = func(r *Row, _ job.Result) {
+		reword := strings.NewReplacer("the program left no regular file "+answerFile, "there is no answer to it").Replace
+		r.Message = reword(r.Message)
+		for i := range r.Tests {
+			r.Tests[i].Message = reword(r.Tests[i].Message)
+		}
+	}
 	if len(from) == 0 {
 		return fmt.Errorf("the problem takes answers, in files such as %s.out, and this has only %s", p.Job.Tests[0].Name, listSome(unused))
 	} else if unused != nil {

@@ -27,6 +27,15 @@ type requirements struct {
 	Tests                map[string]requirements `yaml:",inline"`
 }
 
+func (q *requirements) UnmarshalYAML(node *yaml.Node) error {
+	type fields requirements
+	if node.Kind != yaml.MappingNode {
+		return fmt.Errorf("line %d: the key is none of language, entrypoint, authors, model_solution, permitted, required, score, message and "+
+			"use_for_time_limit, so it must be a glob with such keys beneath it", node.Line)
+	}
+	return node.Decode((*fields)(q))
+}
+
 // scoreRange is one score, or the least and the most.
 type scoreRange []float64
 

@@ -1,6 +1,8 @@
 package grade
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"path"
 	"slices"
@@ -79,6 +81,19 @@ func (e expectation) met(g job.Grade) *bool {
 		return nil
 	}
 	return new(!slices.ContainsFunc(e.rules, func(r rule) bool { return !e.verdictsMeet(r, g) || !e.scoresMeet(r, g) }))
+}
+
+// unmetDetails names the messages and the scores that were expected in vain, since a row's verdict does not show that.
+func (e expectation) unmetDetails(g job.Grade) (details []string) {
+	for _, r := range e.rules {
+		if r.message != "" && !e.verdictsMeet(rule{tests: r.tests, message: r.message}, g) {
+			details = append(details, fmt.Sprintf("submissions.yaml expects the message %q", r.message))
+		}
+		if !e.scoresMeet(r, g) {
+			details = append(details, fmt.Sprintf("submissions.yaml expects a score from %g to %g for %s", r.score[0], r.score[1], cmp.Or(r.tests, "secret")))
+		}
+	}
+	return details
 }
 
 func (e expectation) verdictsMeet(r rule, g job.Grade) bool {

@@ -3,7 +3,6 @@ package grade
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,8 +49,6 @@ type Row struct {
 	finish      func(*Row, job.Result)
 }
 
-var compilerError = regexp.MustCompile(`(?m)^.*(error|undefined reference|multiple definition).*$`)
-
 func (r *Row) fill(result job.Result) {
 	r.Verdict, r.Score, r.MaxScore, r.Message = result.Verdict, result.Score, result.MaxScore, result.Message
 	r.Tests = append([]job.TestResult{}, result.Tests...)
@@ -66,9 +63,10 @@ func (r *Row) fill(result job.Result) {
 		r.Verdict, r.Score, r.Message = job.JudgeError, nil, fmt.Sprintf("the score of %g is above the problem's max_score of %g", *r.Score, *r.scoreLimit)
 		return
 	}
+	r.Flags = slices.Concat(r.Flags, r.expectation.unmetDetails(result.Grade))
 	if r.AsExpected = r.expectation.met(result.Grade); r.Verdict == job.CompileError {
 		r.CompileOutput = result.CompileOutput
-		r.Message = cmp.Or(strings.TrimPrefix(compilerError.FindString(r.CompileOutput), "/sandbox/"), r.Message)
+		r.Message = cmp.Or(firstCompilerError(r.CompileOutput), r.Message)
 	}
 	if result.Usage != nil {
 		r.usage = *result.Usage

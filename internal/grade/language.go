@@ -11,6 +11,9 @@ import (
 	"github.com/sandtrail/sandtrail/executor"
 )
 
+// helperRuntimes are those whose files often come with a program in another language.
+var helperRuntimes = []string{"sqlite", "bash"}
+
 // Languages chooses runtimes for source files.
 type Languages struct {
 	Runtimes map[string]executor.Runtime
@@ -50,7 +53,7 @@ func (l Languages) sources(names []string) (runtime string, sources []string, er
 			byRuntime[runtime] = append(byRuntime[runtime], name)
 		}
 	}
-	for _, helper := range []string{"sqlite", "bash"} {
+	for _, helper := range helperRuntimes {
 		if len(byRuntime) > 1 {
 			delete(byRuntime, helper)
 		}
@@ -71,6 +74,14 @@ func (l Languages) sources(names []string) (runtime string, sources []string, er
 	default:
 		return found[0], byRuntime[found[0]], nil
 	}
+}
+
+// otherLanguages returns the sources that are neither a runtime's nor helpers.
+func (l Languages) otherLanguages(names []string, runtime string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		own := l.runtimeOf(name)
+		return own == "" || own == runtime || slices.Contains(helperRuntimes, own)
+	})
 }
 
 // listSome lists the first few of many names.

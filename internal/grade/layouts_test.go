@@ -72,6 +72,25 @@ func TestWhatStudentsHandIn(t *testing.T) {
 	same(t, entryOf(t, "a.py", "# coding: latin-1\n'\xe9'").Job.Code, "# coding: latin-1\n'\xe9'")
 }
 
+func TestAClassInSeveralLanguagesIsNotOneProgram(t *testing.T) {
+	all, err := languages.Collect([]string{folder(t, "b.py", "1", "a/main.go", "func main() {}", "a/main_test.go", "")}, nil)
+	if err != nil || len(all) != 2 {
+		t.Errorf("got %+v, %v", all, err)
+	}
+}
+
+func TestTheNoteHasTheFirstCompilerError(t *testing.T) {
+	for output, want := range map[string]string{
+		"# command-line-arguments\n./main.go:3:2: declared and not used: x\n":                 "./main.go:3:2: declared and not used: x",
+		"/sandbox/main.f90:2:7:\n\n  2 | x = \n    |  1\nError: Invalid character at (1)\n":   "main.f90:2:7: Error: Invalid character at (1)",
+		"File \"main.ml\", line 1, characters 0-1:\n1 | x\nError: Unbound value x\n":          `File "main.ml", line 1, characters 0-1: Error: Unbound value x`,
+		"\n/sandbox/main.hs:2:30: error: [GHC-88464]\n    Variable not in scope: y\n":         "main.hs:2:30: error: [GHC-88464] Variable not in scope: y",
+		"main.pas(1,7) Error: Identifier not found \"x\"\nmain.pas(1,26) Fatal: There were 1": `main.pas(1,7) Error: Identifier not found "x"`,
+	} {
+		same(t, firstCompilerError(output), want)
+	}
+}
+
 func TestATarballIsRefusedAtItsLimit(t *testing.T) {
 	bomb := tarball(t, "venv/zeros", strings.Repeat("0", 2000))
 	if _, err := unpack("x.tar.gz", strings.NewReader(bomb), int64(len(bomb)), job.KiB, false); !strings.Contains(fmt.Sprint(err), "past the limit of 1KiB") {

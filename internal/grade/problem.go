@@ -21,6 +21,8 @@ type Problem struct {
 	Examples []Submission
 	// Main, if set, names the file to run. Run is a command that starts a submission, and Build one that comes before it.
 	Main, Build, Run string
+	// CompileArgs are for the submissions that are compiled.
+	CompileArgs []string
 	// IgnorePrompts takes the statements that print prompts out of each submission.
 	IgnorePrompts bool
 	// Notes tell the user which files were normalised, and which parts of the package have no effect.
@@ -134,6 +136,9 @@ func (p *Problem) Assign(submissions []Submission) Assignment {
 		}
 		arranged, err := p.program(s, files)
 		e.Job, e.entry, e.flags = arranged.Job, arranged.entry, append(e.flags, arranged.flags...)
+		if p.languages.Runtimes[e.Job.Runtime].Compile != nil && e.Job.Cmd == "" {
+			e.Job.CompileArgs = slices.Concat(e.Job.CompileArgs, p.CompileArgs)
+		}
 		e.program = digest(e.Job)
 		return err
 	})

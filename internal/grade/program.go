@@ -49,9 +49,7 @@ func (l Languages) program(files map[string]string, named string) (p program, er
 		p.FileName = stem(l.Runtimes[p.Runtime].FileName) + extension(entry)
 		return p, nil
 	}
-	if makefile := findMakefile(files); makefile != "" {
-		p.flags = append(p.flags, makefile+" was not used, since every submission is built in the same way unless --build is given")
-	}
+	p.flagUnused(l, files)
 	p.FileName, p.Files = stem(entry)+extension(entry), map[string]string{}
 	switch {
 	case extension(entry) == ".java":
@@ -62,6 +60,20 @@ func (l Languages) program(files map[string]string, named string) (p program, er
 		p.place(files, entry, path.Dir(entry), func(name string) bool { return slices.Contains(sources, name) })
 	}
 	return p, nil
+}
+
+// flagUnused says which build files and sources have no effect.
+func (p *program) flagUnused(l Languages, files map[string]string) {
+	names, buildFile := slices.Sorted(maps.Keys(files)), findMakefile(files)
+	if at := slices.IndexFunc(names, func(name string) bool { return isProjectFile(path.Base(name)) && path.Base(name) != "go.mod" }); at >= 0 {
+		buildFile = cmp.Or(buildFile, names[at])
+	}
+	if buildFile != "" {
+		p.flags = append(p.flags, buildFile+" was not used, since every submission is built in the same way unless --build is given")
+	}
+	if others := l.otherLanguages(names, p.Runtime); len(others) > 0 {
+		p.flags = append(p.flags, listSome(others)+" was not run, since it is in another language")
+	}
 }
 
 // place makes the folder top the job's own. Of the files outside it, sources are left out, and the others keep their

@@ -73,7 +73,8 @@ func (l Languages) looksLikeOneProgram(t fileTree, importers map[string]string) 
 	switch {
 	case len(t.children()) == 0 || len(top) == 0 && len(t.under("src")) > 0 || slices.ContainsFunc(names, isProjectFile):
 		return true
-	case err != nil || len(top) == 0 || len(sources) > maxSources || slices.ContainsFunc(names, isArchive):
+	case err != nil || len(top) == 0 || len(sources) > maxSources || slices.ContainsFunc(names, isArchive) ||
+		len(l.otherLanguages(names, runtime)) > 0 || slices.ContainsFunc(names, isNotebook) && !slices.ContainsFunc(top, namedMain):
 		return false
 	case slices.ContainsFunc(top, func(name string) bool { return isImported(name, importers) }):
 		return true

@@ -13,6 +13,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/internal/imagebuild"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -115,6 +116,22 @@ func gradeProgram(t *testing.T, f *testenv.Fleet, runtime string) {
 	out := f.OK("enqueue", args...)
 	if err := json.Unmarshal([]byte(out), &row); err != nil || row.Verdict != job.Accepted {
 		t.Errorf("got %s", out)
+	}
+}
+
+func TestEachImageNamesItsOwnVersion(t *testing.T) {
+	owners := map[string]string{}
+	for line := range strings.Lines(testenv.NewShell(t).OK("worker", "images", "list", "--json")) {
+		var image executor.Image
+		testenv.Must(t, json.Unmarshal([]byte(line), &image))
+		for _, name := range image.Names {
+			if recipe, ours := imagebuild.RecipeOf(strings.TrimSuffix(name, ":latest")); ours && recipe != "conda" {
+				if other, taken := owners[image.Version]; taken || image.Version == "" {
+					t.Errorf("%s has the version %q, as has %q", name, image.Version, other)
+				}
+				owners[image.Version] = name
+			}
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ import (
 var (
 	// errorLine matches the line in which an interpreter or a compiler names a failure.
 	errorLine = regexp.MustCompile(`(?m)^\S.*(Error|error|Exception|terminate called).*[:'].*$`)
+	// backtraceLine matches the lines that runtimes print after the one that names a failure.
+	backtraceLine = regexp.MustCompile(`(?m)^([ \t]+\S|note: run with|(?i:stack trace|backtrace)|Execution (halted|of)|Calls?(Stack|:)|goroutine \d|[\w./*()]+\(.*\)$|#\d+ |Error termination|Could not print).*$`)
 	// allocationFailure matches what runtimes print when they run out of memory before the kernel kills them.
 	allocationFailure = regexp.MustCompile(`(?m)java\.lang\.OutOfMemoryError: (Java heap|GC over|Requested)|std::bad_alloc|^MemoryError|JavaScript heap out of memory`)
 )
@@ -88,12 +90,13 @@ func (t *testRun) recordExit(ctx context.Context, exit wire.Exit, limits job.Lim
 	return nil
 }
 
-// withLastError adds to a message the last line of some output that names an error, or else its last line.
+// withLastError adds to a message the last line of some output that names an error, or else its last line that is not
+// part of a backtrace.
 func withLastError(message, output string) string {
-	output = strings.TrimSpace(output)
 	var last string
-	if all := errorLine.FindAllString(output, -1); all != nil {
+	if all := errorLine.FindAllString(strings.TrimSpace(output), -1); all != nil {
 		last = all[len(all)-1]
 	}
+	output = cmp.Or(strings.TrimSpace(backtraceLine.ReplaceAllString(output, "")), strings.TrimSpace(output))
 	return strings.TrimSuffix(message+": "+strings.TrimSpace(cmp.Or(last, output[strings.LastIndexByte(output, '\n')+1:])), ": ")
 }

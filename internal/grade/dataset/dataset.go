@@ -26,7 +26,7 @@ type Set struct {
 // Options are the choices that hold for all jobs.
 type Options struct {
 	Runtime string
-	// DataRuntime, if set, is used in place of Runtime for code that needs numpy, scipy or pandas.
+	// DataRuntime, if set, is used in place of Runtime for code that needs numpy or another package of python-data.
 	DataRuntime string
 	// TimeLimit and Memory, if set, replace the data set's own.
 	TimeLimit job.Duration

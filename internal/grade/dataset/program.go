@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	usesDataLibrary = regexp.MustCompile(`(?m)^[ \t]*(import[ \t]+([\w. ]+,[ \t]*)*|from[ \t]+)(numpy|scipy|pandas)\b`)
+	usesDataLibrary = regexp.MustCompile(`(?m)^[ \t]*(import[ \t]+([\w. ]+,[ \t]*)*|from[ \t]+)(numpy|scipy|pandas|sklearn|sympy|sortedcontainers)\b`)
 	startsIndented  = regexp.MustCompile(`^([ \t\r]*\n)*[ \t]+\S`)
 	// trailingDecorators matches the decorators of a definition that has been cut off.
 	trailingDecorators = regexp.MustCompile(`(?m)(^@.*\n)+\z`)
