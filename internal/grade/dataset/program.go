@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/job"
 )
 
 var (
-	usesDataLibrary = regexp.MustCompile(`(?m)^[ \t]*(import[ \t]+([\w. ]+,[ \t]*)*|from[ \t]+)(numpy|scipy|pandas|sklearn|sympy|sortedcontainers)\b`)
+	dataLibraries   = []string{"numpy", "scipy", "pandas", "sklearn", "sympy", "sortedcontainers"}
+	usesDataLibrary = regexp.MustCompile(`(?m)^[ \t]*(import[ \t]+([\w. ]+,[ \t]*)*|from[ \t]+)(` + strings.Join(dataLibraries, "|") + `)\b`)
 	startsIndented  = regexp.MustCompile(`^([ \t\r]*\n)*[ \t]+\S`)
 	// trailingDecorators matches the decorators of a definition that has been cut off.
 	trailingDecorators = regexp.MustCompile(`(?m)(^@.*\n)+\z`)
@@ -87,7 +89,7 @@ func (p Program) Job(o Options) (Job, error) {
 func taskComment(task string) string { return "# Task " + literal(task) + "\n" }
 
 func (o Options) runtimeFor(source string) string {
-	mentioned := strings.Contains(source, "numpy") || strings.Contains(source, "scipy") || strings.Contains(source, "pandas")
+	mentioned := slices.ContainsFunc(dataLibraries, func(name string) bool { return strings.Contains(source, name) })
 	if o.DataRuntime != "" && mentioned && usesDataLibrary.MatchString(source) {
 		return o.DataRuntime
 	}
