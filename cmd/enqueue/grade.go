@@ -26,6 +26,7 @@ type gradeRun struct {
 	ks                                []int
 	regrade, csv, json, summary, stop bool
 
+	course    courseRun
 	languages grade.Languages
 	connect   func() (*client.Client, error)
 }
@@ -74,6 +75,7 @@ not borne out, and 2 for bad input.`,
 	command.MarkFlagsMutuallyExclusive("csv", "summary")
 	command.MarkFlagsRequiredTogether("harness", "cmd")
 	command.RunE = cli.Run(g.run)
+	g.addCourseFlags(command)
 	return command
 }
 

@@ -31,15 +31,22 @@ func (g *gradeRun) newRowPrinter() rowPrinter {
 		encoder := cli.JSONLines(os.Stdout)
 		return rowPrinter{func(r grade.Row) { err = cmp.Or(err, encoder.Encode(r)) }, func() error { return err }}
 	}
-	table := cli.NewTable(grade.Heading...)
-	return rowPrinter{func(r grade.Row) { table.Row(r.Cells()...) }, table.Flush}
+	var rows []grade.Row
+	return rowPrinter{func(r grade.Row) { rows = append(rows, r) }, func() error {
+		table := cli.NewTable()
+		for _, cells := range grade.Table(rows) {
+			table.Row(cells...)
+		}
+		return table.Flush()
+	}}
 }
 
 // print grades an assignment, prints its rows, and then prints a count of the verdicts.
 func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter) error {
+	a.Class, b = g.course.class, g.course.withUpload(b)
 	counts, mislabelled := map[string]int{}, 0
-	err := g.grade(ctx, a, func(r grade.Row) {
-		if counts[cmp.Or(string(r.Verdict), "skipped")]++; r.Mislabelled() {
+	batch, err := g.gradeBatch(ctx, a, g.regrade, func(r grade.Row) {
+		if counts[r.Outcome()]++; r.Mislabelled() {
 			mislabelled++
 		}
 		b.add(r)
@@ -54,6 +61,9 @@ func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter) 
 	for _, verdict := range slices.Sorted(maps.Keys(counts)) {
 		summary = append(summary, fmt.Sprint(counts[verdict], " ", verdict))
 	}
+	if !batch.IsZero() {
+		cli.Notify("batch %s", batch)
+	}
 	cli.Notify("%s", strings.Join(summary, ", "))
 	if n := counts[string(job.JudgeError)]; n > 0 {
 		return &cli.ExitError{Code: 1, Err: fmt.Errorf("JE is the judge's fault, not the submission's; the same command grades those %d again", n)}
@@ -63,22 +73,29 @@ func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter) 
 	return nil
 }
 
-// grade submits an assignment, and calls each for every row in order.
+// grade is gradeBatch for a run that prepares the class's, such as one that finds a time limit. Regrading one student
+// does not repeat it, since another outcome would make everyone else's results stale.
 func (g *gradeRun) grade(ctx context.Context, a grade.Assignment, each func(grade.Row)) error {
+	_, err := g.gradeBatch(ctx, a, g.regrade && g.course.only == "", each)
+	return err
+}
+
+// gradeBatch submits an assignment, and calls each for every row in order.
+func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade bool, each func(grade.Row)) (batch job.ID, _ error) {
 	a.Shared.Labels, a.Shared.Priority = g.job.Labels, job.Priority(strings.ToLower(string(g.job.Priority)))
 	a.Shared.Image, a.Shared.Packages = g.job.Image, g.job.Packages
 	run, err := a.Prepare()
 	if err != nil {
-		return err
+		return batch, err
 	} else if run.Len() == 0 {
-		return errors.New("there are no submissions to grade")
+		return batch, errors.New("there are no submissions to grade")
 	}
 	c, err := g.connect()
 	if err == nil {
-		err = run.Submit(ctx, c, g.regrade)
+		err = run.Submit(ctx, c, regrade)
 	}
 	if err != nil {
-		return fleetFailure(ctx, err)
+		return batch, fleetFailure(ctx, err)
 	}
 	if run.Reused > 0 {
 		cli.Notify("%d of %d are as in an earlier run, whose jobs are used; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
@@ -94,12 +111,12 @@ func (g *gradeRun) grade(ctx context.Context, a grade.Assignment, each func(grad
 		}
 		if err != nil {
 			cli.Notify("the jobs go on: the same command collects them, and `enqueue cancel --batch %s` stops them", run.Batch.ID)
-			return fleetFailure(ctx, err)
+			return batch, fleetFailure(ctx, err)
 		}
 		each(row)
 		_ = bar.Add(1)
 	}
-	return nil
+	return run.Batch.ID, nil
 }
 
 // fleetFailure gives an error of the fleet the exit code 1, since the command's usual code of 2 means bad input.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandtrail/sandtrail/internal/grade/course"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -19,6 +20,8 @@ type Assignment struct {
 	// Timed has the rows from which the time limit was inferred. Their jobs differ from this assignment's only in that
 	// limit and in stopping at a failure.
 	Timed []Row
+	// Class is set if the entries are a class's work. Skipped work is then put on the record too.
+	Class *Class
 	// entries can be ranged over more than once, so that they need not all be in memory.
 	entries iter.Seq2[Entry, error]
 	// scope is added to the hash in the "grading" label. It narrows the search for earlier results when there may be
@@ -40,6 +43,7 @@ type Entry struct {
 	// entry and flags become those of the Row.
 	entry string
 	flags []string
+	work  course.Work
 	// finish, if set, completes the row once it has its result.
 	finish func(*Row, job.Result)
 }
@@ -48,7 +52,7 @@ type Entry struct {
 func assign(problem string, shared job.Job, l Languages, all []Submission, fill func(Submission, map[string]string, *Entry) error) Assignment {
 	return Assignment{Problem: problem, Shared: shared, entries: func(yield func(Entry, error) bool) {
 		for _, s := range all {
-			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD"), flags: slices.Clone(s.flags)}
+			e := Entry{Name: strings.ToValidUTF8(s.Name, "\uFFFD"), flags: slices.Clone(s.flags), work: s.work}
 			files, err := s.read(l)
 			if e.skipErr = err; err == nil {
 				e.codeHash = l.codeHash(files)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/grade/course"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -40,6 +41,25 @@ type Row struct {
 	// BasePassed and PlusPassed are set for an EvalPlus sample. Passing the plus tests includes the base tests.
 	BasePassed *bool `json:"base_passed,omitempty"`
 	PlusPassed *bool `json:"plus_passed,omitempty"`
+
+	// Student is known from a course system's download, or from the roster.
+	Student course.Student `json:"student,omitzero"`
+	Late    bool           `json:"late,omitempty"`
+	// Missing says that a student on the roster handed in nothing. Skipped is then set too.
+	Missing bool `json:"missing,omitempty"`
+	// Score stays as the tests gave it. With Adjustments, AdjustedPercent is the grade that counts, unless there is
+	// none; AdjustedScore is the same out of MaxScore, if that is known.
+	Adjustments     course.Adjustments `json:"adjustments,omitempty"`
+	AdjustedScore   *float64           `json:"adjusted_score,omitempty"`
+	AdjustedPercent *float64           `json:"adjusted_percent,omitempty"`
+
+	work course.Work
+	// recordedAs is the student in the labels of the row's records. It agrees with the labels of the grading job.
+	recordedAs course.Student
+	// key is the idempotency key of the row's job.
+	key string
+	// unwanted says that the run is for another student only.
+	unwanted bool
 
 	expectation expectation
 	scoreLimit  *float64
@@ -109,6 +129,14 @@ func (r Row) note() string {
 	return remark
 }
 
+// Outcome is the verdict, or else "missing" or "skipped".
+func (r Row) Outcome() string {
+	if r.Missing {
+		return "missing"
+	}
+	return cmp.Or(string(r.Verdict), "skipped")
+}
+
 func formatScore(value *float64) string {
 	if value == nil {
 		return ""
@@ -116,11 +144,38 @@ func formatScore(value *float64) string {
 	return strconv.FormatFloat(*value, 'f', -1, 64)
 }
 
-// Heading names the columns of Row.Cells.
-var Heading = []string{"SUBMISSION", "VERDICT", "SCORE", "CPU", "MEMORY", "NOTE"}
+// Table formats rows for a terminal, below a heading. It has columns for students and adjustments only if a row needs them.
+func Table(rows []Row) [][]string {
+	const afterScore = 3
+	students := slices.ContainsFunc(rows, func(r Row) bool { return r.Student.ID != "" || r.Late })
+	adjusted := slices.ContainsFunc(rows, func(r Row) bool { return len(r.Adjustments) > 0 })
+	var table [][]string
+	add := func(cells []string, student, late, adjustedScore string) {
+		if adjusted {
+			cells = slices.Insert(cells, afterScore, adjustedScore)
+		}
+		if students {
+			cells = slices.Insert(cells, 1, student, late)
+		}
+		table = append(table, cells)
+	}
+	add([]string{"SUBMISSION", "VERDICT", "SCORE", "CPU", "MEMORY", "NOTE"}, "STUDENT", "LATE", "ADJUSTED")
+	for _, r := range rows {
+		late, score := "-", "-"
+		if r.Late {
+			late = "late"
+		}
+		if r.AdjustedScore != nil {
+			score = fmt.Sprintf("%.6g/%s", *r.AdjustedScore, formatScore(r.MaxScore))
+		} else if r.AdjustedPercent != nil {
+			score = fmt.Sprintf("%.4g%%", *r.AdjustedPercent)
+		}
+		add(r.cells(), cmp.Or(r.Student.String(), "-"), late, score)
+	}
+	return table
+}
 
-// Cells formats the row for a table on a terminal.
-func (r Row) Cells() []string {
+func (r Row) cells() []string {
 	const maxNoteLength = 140
 	note, _, more := strings.Cut(r.note(), "\n")
 	if cut := fmt.Sprintf("%.*s", maxNoteLength, note); more || cut != note {
@@ -129,7 +184,10 @@ func (r Row) Cells() []string {
 	if r.IdenticalTo != "" {
 		note = strings.TrimSuffix("identical to "+r.IdenticalTo+"; "+note, "; ")
 	}
-	cells := []string{r.Submission, cmp.Or(string(r.Verdict), "skipped"), "-", "-", "-", note}
+	if len(r.Adjustments) > 0 {
+		note = strings.TrimSuffix(r.Adjustments.String()+"; "+note, "; ")
+	}
+	cells := []string{cmp.Or(r.Submission, "-"), r.Outcome(), "-", "-", "-", note}
 	if r.Score != nil {
 		cells[2] = strings.TrimSuffix(fmt.Sprintf("%.6g/%s", *r.Score, formatScore(r.MaxScore)), "/")
 	}

@@ -25,6 +25,7 @@ type Harness struct {
 func OpenHarness(name string, l Languages, j job.Job) (*Harness, error) {
 	t, _, err := openTree(name, true)
 	if err == nil {
+		t.withhold(name, l.Withheld)
 		j.Files, err = l.read(t)
 	}
 	if err != nil {

@@ -24,6 +24,8 @@ type Languages struct {
 	Runtimes map[string]executor.Runtime
 	// Preferred is the runtime to use for its language's files, when several runtimes could run them.
 	Preferred string
+	// Withheld has the paths of the teacher's own files, such as the roster, which are no part of a harness.
+	Withheld []string
 	// only, if set, is the runtime of a program whose language is known.
 	only string
 }

@@ -16,7 +16,7 @@ import (
 // Run tracks an assignment from submission to results.
 type Run struct {
 	Assignment
-	// Batch has the jobs to wait for. Reused is how many of them an earlier run submitted, and FromTiming how many
+	// Batch has the id of the run's batch, and the jobs to wait for. Reused is how many of them an earlier run submitted, and FromTiming how many
 	// are those of Timed.
 	Batch              client.Batch
 	Reused, FromTiming int
@@ -53,7 +53,7 @@ func (a Assignment) Prepare() (*Run, error) {
 			return nil, err
 		}
 		row := Row{Submission: e.Name, Task: e.task, Expected: e.expectation.label, expectation: e.expectation, program: e.program}
-		row.Entry, row.Flags, row.scoreLimit = e.entry, e.flags, e.scoreLimit
+		row.Entry, row.Flags, row.scoreLimit, row.work = e.entry, e.flags, e.scoreLimit, e.work
 		j, fingerprint := r.job(e)
 		if e.skipErr == nil {
 			e.skipErr = j.Validate()
@@ -62,6 +62,8 @@ func (a Assignment) Prepare() (*Run, error) {
 			row.Skipped = e.skipErr.Error()
 		} else if first, seen := firstWith[e.codeHash]; !seen {
 			row.CodeSHA256, firstWith[e.codeHash] = e.codeHash, len(r.rows)
+		} else if e.work.Group != "" && e.work.Group == r.rows[first].work.Group {
+			row.CodeSHA256 = e.codeHash
 		} else if row.CodeSHA256, row.IdenticalTo = e.codeHash, r.rows[first].Submission; r.rows[first].IdenticalTo == "" {
 			r.rows[first].IdenticalTo = e.Name
 		}
@@ -70,6 +72,9 @@ func (a Assignment) Prepare() (*Run, error) {
 			r.useTimingJob(&row)
 		}
 		r.rows, r.fingerprints = append(r.rows, row), append(r.fingerprints, fingerprint)
+	}
+	if a.Class != nil && len(r.rows) > 0 {
+		return r, r.enrol(a.Class)
 	}
 	return r, nil
 }
@@ -87,96 +92,128 @@ func (r *Run) useTimingJob(row *Row) {
 	}
 }
 
-// Len is the number of submissions.
-func (r *Run) Len() int { return len(r.rows) }
+// Len is the number of rows that Rows yields.
+func (r *Run) Len() (n int) {
+	for _, row := range r.rows {
+		if !row.unwanted {
+			n++
+		}
+	}
+	return n
+}
 
 func (r *Run) job(e Entry) (j job.Job, fingerprint string) {
 	j = e.Job
 	j.Limits, j.SameTests, j.Labels = cmp.Or(r.Shared.Limits, j.Limits), len(r.Shared.Tests) > 0, map[string]string{"submission": e.Name}
 	j.Image, j.Packages = r.Shared.Image, r.Shared.Packages
 	maps.Copy(j.Labels, r.labels)
+	if e.work.Student.ID != "" {
+		labelStudent(j.Labels, e.work.Student)
+		j.Labels["late"] = fmt.Sprint(e.work.Late)
+	}
 	fingerprint = digest(j)
 	j.Priority = r.Shared.Priority
 	return j, fingerprint
 }
 
-// Submit enqueues the entries that have no reusable job from an earlier run. With regrade it looks for none.
+// Submit makes one batch of all current results: it enqueues the entries that have no reusable job from an earlier run,
+// and lists the others under their earlier keys. With regrade it reuses none of the rows that are wanted.
 func (r *Run) Submit(ctx context.Context, c *client.Client, regrade bool) error {
-	if !regrade {
-		if err := r.reuseEarlierJobs(ctx, c); err != nil {
+	if !regrade || r.Len() < len(r.rows) {
+		if err := r.reuseEarlierJobs(ctx, c, regrade); err != nil {
 			return fmt.Errorf("look for earlier results: %w", err)
 		}
 	}
-	var pending []int
-	for i, row := range r.rows {
-		if row.Skipped == "" && row.ID.IsZero() {
-			pending = append(pending, i)
+	var records []job.Job
+	if r.Class != nil {
+		records = r.records()
+	}
+	var members []int
+	run, places := job.NewID(), map[string]int{}
+	for i := range r.rows {
+		row := &r.rows[i]
+		if row.Skipped != "" || !row.ID.IsZero() || row.unwanted && row.key == "" {
+			continue
+		} else if row.key == "" {
+			row.key = fmt.Sprintf("grade/%s/%s/%d", r.fingerprints[i], run, i)
+		} else if !row.unwanted {
+			r.Reused++
+		}
+		// A submission that is named twice has one earlier job.
+		if _, listed := places[row.key]; !listed {
+			places[row.key], members = len(records)+len(members), append(members, i)
 		}
 	}
-	if len(pending) > 0 {
-		batch, err := c.SubmitSeq(ctx, r.jobs(pending, job.NewID()))
-		if err != nil {
+	var batch client.Batch
+	if len(records)+len(members) > 0 {
+		var err error
+		if batch, err = c.SubmitSeq(ctx, r.jobs(records, members)); err != nil {
 			return err
 		}
-		r.Batch.ID = batch.ID
-		for n, i := range pending {
-			r.rows[i].ID = batch.Jobs[n]
-		}
 	}
-	for _, row := range r.rows {
-		if row.Skipped == "" {
+	r.Batch.ID = batch.ID
+	for i := range r.rows {
+		if row := &r.rows[i]; row.Skipped == "" && !row.unwanted {
+			if row.key != "" {
+				row.ID = batch.Jobs[places[row.key]]
+			}
 			r.Batch.Jobs = append(r.Batch.Jobs, row.ID)
 		}
 	}
-	r.Reused = len(r.Batch.Jobs) - len(pending) - r.FromTiming
 	return nil
 }
 
-// jobs yields the jobs of the pending rows. The first job carries the test data, and the others refer to it with
-// SameTests.
-func (r *Run) jobs(pending []int, run job.ID) iter.Seq2[job.Job, error] {
+// jobs yields the records, and then the jobs of the rows that are members of the batch. The first of those carries the
+// test data, and the others refer to it with SameTests.
+func (r *Run) jobs(records []job.Job, members []int) iter.Seq2[job.Job, error] {
 	return func(yield func(job.Job, error) bool) {
+		for _, j := range records {
+			if !yield(j, nil) {
+				return
+			}
+		}
+		if len(members) == 0 {
+			return
+		}
 		i, n := -1, 0
 		for e, err := range r.entries {
-			if i++; err == nil && i != pending[n] {
+			if i++; err == nil && i != members[n] {
 				continue
 			}
 			j, fingerprint := r.job(e)
 			if err == nil && fingerprint != r.fingerprints[i] {
 				break
-			} else if j.Key = fmt.Sprintf("grade/%s/%s/%d", fingerprint, run, i); n == 0 && j.SameTests {
+			} else if j.Key = r.rows[members[n]].key; n == 0 && j.SameTests {
 				j.SameTests, j.Tests, j.Groups, j.Checker = false, r.Shared.Tests, r.Shared.Groups, r.Shared.Checker
 			}
-			if n++; !yield(j, err) || err != nil || n == len(pending) {
+			if n++; !yield(j, err) || err != nil || n == len(members) {
 				return
 			}
 		}
-		yield(job.Job{}, fmt.Errorf("%s changed while it was read; nothing was enqueued", r.rows[pending[n]].Submission))
+		yield(job.Job{}, fmt.Errorf("%s changed while it was read; nothing was enqueued", r.rows[members[n]].Submission))
 	}
 }
 
-// reuseEarlierJobs gives each row the newest job with the same fingerprint, if that job has a valid verdict or has not
-// ended yet.
-func (r *Run) reuseEarlierJobs(ctx context.Context, c *client.Client) error {
+// reuseEarlierJobs gives each row the key of the newest job with the same fingerprint, if that job has a valid verdict
+// or has not ended yet.
+func (r *Run) reuseEarlierJobs(ctx context.Context, c *client.Client, regrade bool) error {
 	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{"grading": r.labels["grading"]}})
 	if err != nil {
 		return err
 	}
-	newest := map[string]job.ID{}
+	newest := map[string]string{}
 	for result, err := range c.Results(ctx, ids) {
 		if err != nil {
 			return err
 		}
 		fingerprint, _, _ := strings.Cut(strings.TrimPrefix(result.Key, "grade/"), "/")
-		if newest[fingerprint] = result.ID; result.Status.Ended() && !hasValidVerdict(result.Grade) {
+		if newest[fingerprint] = result.Key; result.Status.Ended() && !hasValidVerdict(result.Grade) {
 			delete(newest, fingerprint)
-		} else if !result.Batch.IsZero() {
-			r.Batch.ID = result.Batch
 		}
 	}
 	for i, fingerprint := range r.fingerprints {
-		if r.rows[i].Skipped == "" && r.rows[i].ID.IsZero() {
-			r.rows[i].ID = newest[fingerprint]
+		if row := &r.rows[i]; row.Skipped == "" && row.ID.IsZero() && (!regrade || row.unwanted) {
+			row.key = newest[fingerprint]
 		}
 	}
 	return nil
@@ -196,14 +233,16 @@ func (r *Run) Rows(ctx context.Context, c *client.Client) iter.Seq2[Row, error] 
 		defer stop()
 		for _, row := range r.rows {
 			var err error
-			if row.Skipped == "" {
+			if row.unwanted {
+				continue
+			} else if row.Skipped == "" {
 				var result job.Result
 				result, err, _ = next()
 				if row.fill(result); row.finish != nil {
 					row.finish(&row, result)
 				}
 			}
-			if !yield(row, err) || err != nil {
+			if row.adjust(); !yield(row, err) || err != nil {
 				return
 			}
 		}

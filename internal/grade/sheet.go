@@ -1,7 +1,6 @@
 package grade
 
 import (
-	"cmp"
 	"encoding/csv"
 	"fmt"
 	"io"
@@ -19,7 +18,10 @@ type Sheet struct{ *csv.Writer }
 func NewSheet(out io.Writer) Sheet {
 	s := Sheet{csv.NewWriter(out)}
 	s.UseCRLF = true
-	_ = s.Write([]string{"\uFEFFsubmission", "verdict", "score", "max_score", "passed", "cpu_ms", "memory_bytes", "identical_to", "note", "id"})
+	_ = s.Write([]string{
+		"\uFEFFsubmission", "verdict", "score", "max_score", "passed", "cpu_ms", "memory_bytes", "identical_to", "note", "id",
+		"student_id", "student_name", "student_email", "late", "missing", "adjusted_score", "adjusted_percent", "adjustments",
+	})
 	return s
 }
 
@@ -35,11 +37,12 @@ func spreadsheetText(name string) string {
 
 // Add writes a row. Flush reports any failure.
 func (s Sheet) Add(r Row) {
-	cells := []string{spreadsheetText(r.Submission), cmp.Or(string(r.Verdict), "skipped"), formatScore(r.Score), formatScore(r.MaxScore), "", "", "", spreadsheetText(r.IdenticalTo), spreadsheetText(r.note()), ""}
+	cells := []string{spreadsheetText(r.Submission), r.Outcome(), formatScore(r.Score), formatScore(r.MaxScore), "", "", "", spreadsheetText(r.IdenticalTo), spreadsheetText(r.note()), ""}
 	if r.Skipped == "" {
 		cells[4], cells[5], cells[6], cells[9] = strconv.Itoa(r.passed()), fmt.Sprint(r.Slowest()), fmt.Sprint(r.usage.MemoryBytes), r.ID.String()
 	}
-	_ = s.Write(cells)
+	_ = s.Write(append(cells, spreadsheetText(r.Student.ID), spreadsheetText(r.Student.Name), spreadsheetText(r.Student.Email),
+		strconv.FormatBool(r.Late), strconv.FormatBool(r.Missing), formatScore(r.AdjustedScore), formatScore(r.AdjustedPercent), spreadsheetText(r.Adjustments.String())))
 }
 
 // Flush writes what is buffered.

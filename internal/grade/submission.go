@@ -2,6 +2,7 @@ package grade
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandtrail/sandtrail/internal/grade/course"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -21,6 +23,8 @@ type Submission struct {
 	skipErr error
 	// flags become those of its Row.
 	flags []string
+	// work is what a course system's download says of it.
+	work course.Work
 	// The rest is for a package's own submissions. language is one of the format's codes.
 	expectation          expectation
 	language, entryPoint string
@@ -34,7 +38,10 @@ func (l Languages) Collect(paths []string, importers map[string]string) ([]Submi
 }
 
 func collect(paths []string, isOneSubmission func(fileTree) bool) ([]Submission, error) {
-	var all []Submission
+	all, err := splitLooseDownload(paths)
+	if err != nil || all != nil {
+		return all, err
+	}
 	for _, name := range paths {
 		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
 			return nil, errors.New(name + ": there is no such file or folder")
@@ -44,7 +51,15 @@ func collect(paths []string, isOneSubmission func(fileTree) bool) ([]Submission,
 		t, single, err := openTree(name, false)
 		if name = filepath.Clean(name); err != nil && len(paths) == 1 {
 			return nil, err
-		} else if err != nil || single || !isArchive(name) && len(paths) > 1 || isOneSubmission(t) {
+		} else if err == nil && !single {
+			students, err := splitDownload(name, t)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			} else if all = append(all, students...); students != nil {
+				continue
+			}
+		}
+		if err != nil || single || !isArchive(name) && len(paths) > 1 || isOneSubmission(t) {
 			all = append(all, Submission{Name: name, files: t, skipErr: err})
 		} else {
 			all = append(all, splitSubmissions(name, t)...)

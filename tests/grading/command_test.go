@@ -63,7 +63,9 @@ func TestARunStartedAgainGradesOnlyWhatIsLeft(t *testing.T) {
 	problem := folder(t, "problem.yaml", "validation: custom", ".timelimit", "20", "data/secret/1.in", "", "data/secret/1.ans", "",
 		"output_validators/v/v.sh", `exit $(cat)`)
 	class := folder(t, "=a.sh", "echo 42", "b.sh", "echo 43", "c.sh", "echo 1", "d.rs", "")
-	jobs := func() int { return testenv.Query[int](t, f.Store, "SELECT count(*) FROM audit.jobs") }
+	jobs := func() int {
+		return testenv.Query[int](t, f.Store, "SELECT count(*) FROM audit.jobs WHERE labels->>'record' IS NULL")
+	}
 
 	interrupted := f.Start("enqueue", "grade", problem, class)
 	testenv.Await(t, "the jobs", func() bool { return jobs() == 3 })

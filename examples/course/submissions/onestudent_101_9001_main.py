@@ -1,0 +1,3 @@
+from calc import add
+
+print(add(*map(int, input().split())))
