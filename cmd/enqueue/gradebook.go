@@ -110,7 +110,7 @@ func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade b
 			_ = bar.Clear()
 		}
 		if err != nil {
-			cli.Notify("the jobs go on: the same command collects them, and `enqueue cancel --batch %s` stops them", run.Batch.ID)
+			cli.Notify("the jobs go on: the same command collects them, and `enqueue cancel --label %s` stops them", run.Label())
 			return batch, fleetFailure(ctx, err)
 		}
 		each(row)

@@ -41,11 +41,13 @@ func (g *gradeRun) addCourseFlags(command *cobra.Command) {
 		typedColumn := g.flags.Changed("column")
 		if rest, err = g.readAssignmentFile(command, args); err != nil {
 			return err
-		} else if g.harness == "" && grade.IsTaskFile(rest[0]) {
+		}
+		switch {
+		case g.harness == "" && grade.IsTaskFile(rest[0]):
 			return g.rejectFlags("samples", "roster", "upload", "column", "adjustments", "only")
-		} else if typedColumn && c.upload == "" {
+		case typedColumn && c.upload == "":
 			return errors.New("--column needs --upload, the file to write")
-		} else if g.flags.Changed("only") && c.only == "" {
+		case g.flags.Changed("only") && c.only == "":
 			return errors.New("--only needs a student's id, name or submission")
 		}
 		return c.open()

@@ -102,6 +102,9 @@ func (r *Run) Len() (n int) {
 	return n
 }
 
+// Label returns the NAME=VALUE that all of the run's jobs carry, also those that an earlier batch submitted.
+func (r *Run) Label() string { return "grading=" + r.labels["grading"] }
+
 func (r *Run) job(e Entry) (j job.Job, fingerprint string) {
 	j = e.Job
 	j.Limits, j.SameTests, j.Labels = cmp.Or(r.Shared.Limits, j.Limits), len(r.Shared.Tests) > 0, map[string]string{"submission": e.Name}
@@ -134,7 +137,8 @@ func (r *Run) Submit(ctx context.Context, c *client.Client, regrade bool) error 
 		row := &r.rows[i]
 		if row.Skipped != "" || !row.ID.IsZero() || row.unwanted && row.key == "" {
 			continue
-		} else if row.key == "" {
+		}
+		if row.key == "" {
 			row.key = fmt.Sprintf("grade/%s/%s/%d", r.fingerprints[i], run, i)
 		} else if !row.unwanted {
 			r.Reused++

@@ -56,12 +56,12 @@ func ReadPolicy(name string, data []byte) (Policy, error) {
 	return p, nil
 }
 
-// parseYAML returns nil for a file that is empty.
+// parseYAML refuses an empty file, which would lift every penalty without a word.
 func parseYAML(data []byte) (*yaml.Node, error) {
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return nil, nil
+		return nil, errors.New("it is empty; it needs due, penalty or students")
 	} else if err != nil {
 		return nil, err
 	}

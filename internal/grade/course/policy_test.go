@@ -63,6 +63,7 @@ func TestAPenaltyMakesNoScoreOfAJudgeError(t *testing.T) {
 func TestBadAdjustmentsAreRefused(t *testing.T) {
 	const students = latePolicy + "students:\n  "
 	for text, want := range map[string]string{
+		"# nothing":               "it is empty",
 		"dew: 1":                  `line 1: there is no key "dew"`,
 		"due: 2026-10-01":         "line 1: due: \"2026-10-01\" is not a date and a time",
 		"due: 2026-10-01 23:59":   "needs an offset",

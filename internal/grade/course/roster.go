@@ -146,7 +146,7 @@ func (r *Roster) readRow(rec record) (*rosterRow, error) {
 	}
 	switch column := r.format.id[0]; {
 	case s.ID == "":
-		return nil, fmt.Errorf("its %s is empty", column)
+		return nil, fmt.Errorf("its %s is empty, so the row that begins %.60q is no student's; correct or remove it", column, rec.cell(0))
 	case scientific.MatchString(s.ID):
 		return nil, fmt.Errorf("a spreadsheet has rounded its %s to %s; export the roster again", column, id)
 	case (r.format.system == canvas || r.format.system == moodle) && !digits.MatchString(s.ID):
