@@ -94,8 +94,11 @@ type Checker struct {
 	// OutputFile is a path under /sandbox. The file that the program leaves there is judged in place of its standard output.
 	OutputFile string `json:"output_file,omitempty"`
 	// JUnit is a glob for the reports that the job writes, whose test cases stand in place of Tests.
-	JUnit         string `json:"junit,omitempty"`
-	StopOnFailure bool   `json:"stop_on_failure,omitempty"`
+	JUnit string `json:"junit,omitempty"`
+	// StdoutReport is like JUnit, but the report is the job's standard output, with a line of JSON for each test. A test
+	// runner can keep that stream from the code under test, which it cannot do with a file.
+	StdoutReport  bool `json:"stdout_report,omitempty"`
+	StopOnFailure bool `json:"stop_on_failure,omitempty"`
 }
 
 // Validator is a program that is called with an input file, an answer file, a folder for feedback and Args.
@@ -146,7 +149,7 @@ type TestResult struct {
 }
 
 // Graded reports whether the job ends with a verdict.
-func (j Job) Graded() bool { return len(j.Tests) > 0 || j.SameTests || j.Checker.JUnit != "" }
+func (j Job) Graded() bool { return len(j.Tests) > 0 || j.SameTests || j.Checker.HasReport() }
 
 // With adds flags of the default validator, spelled as in problem packages: "float_tolerance", "1e-6".
 func (c Checker) With(flags []string) (Checker, error) {

@@ -12,6 +12,9 @@ import (
 func (j Job) validateGrading() error {
 	c, tested := j.Checker, len(j.Tests) > 0 || j.SameTests
 	flagged := c.CaseSensitive || c.SpaceChangeSensitive || cmp.Or(c.FloatTolerance, c.FloatAbsoluteTolerance, c.FloatRelativeTolerance) != nil
+	if err := j.validateTestCases(); err != nil {
+		return err
+	}
 	switch {
 	case j.SameTests && (j.Tests != nil || j.Groups != nil || c != Checker{}):
 		return invalid("same_tests", "stands for tests, groups and checker; leave those out")
@@ -19,6 +22,10 @@ func (j Job) validateGrading() error {
 		return invalid("tests", "is empty; leave it out to run the code without tests")
 	case c.JUnit != "" && (tested || c != Checker{JUnit: c.JUnit}):
 		return invalid("checker.junit", "stands in place of tests and of the checker's other fields")
+	case c.StdoutReport && (tested || c != Checker{StdoutReport: true}):
+		return invalid("checker.stdout_report", "stands in place of tests and of the checker's other fields")
+	case c.StdoutReport && j.MergeStderr:
+		return invalid("checker.stdout_report", "needs standard output to itself, so it does not go with merge_stderr")
 	case !j.Graded() && c != Checker{}:
 		return invalid("checker", "goes with tests")
 	case !tested && len(j.Groups) > 0:

@@ -70,6 +70,9 @@ type Job struct {
 	Tests   []Test           `json:"tests,omitempty"`
 	Groups  map[string]Group `json:"groups,omitempty"`
 	Checker Checker          `json:"checker,omitzero"`
+	// TestCases fixes the tests of a job that writes its own report. One that the report lacks has failed, and the report's
+	// other tests are ignored.
+	TestCases []TestCase `json:"test_cases,omitempty"`
 	// SameTests reuses the Tests, Groups and Checker of the previous job in the batch, so that test data is sent only
 	// once.
 	SameTests bool `json:"same_tests,omitempty"`

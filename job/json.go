@@ -135,6 +135,8 @@ func decodeValue(decoder *json.Decoder, path string, field reflect.Value) (given
 	switch into := field.Addr().Interface().(type) {
 	case *[]Test:
 		return decodeTests(decoder, path, into)
+	case *[]TestCase:
+		return decodeTestCases(decoder, path, into)
 	case *map[string]Group:
 		return decodeGroups(decoder, path, into)
 	case **Validator:
@@ -198,6 +200,7 @@ var fieldsOf = func() map[reflect.Type]map[string][]int {
 	for _, t := range []reflect.Type{
 		reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network](), reflect.TypeFor[Terminal](),
 		reflect.TypeFor[testJSON](), reflect.TypeFor[Group](), reflect.TypeFor[Checker](), reflect.TypeFor[validatorJSON](),
+		reflect.TypeFor[TestCase](),
 	} {
 		all[t] = map[string][]int{}
 		for _, field := range reflect.VisibleFields(t) {

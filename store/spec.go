@@ -83,7 +83,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 // hasNewFields reports whether a job has a field that released workers do not know.
 func hasNewFields(j job.Job) bool {
 	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs) > 0 ||
-		j.Checker.Passes != 0 || j.Checker.OutputFile != "" ||
+		j.Checker.Passes != 0 || j.Checker.OutputFile != "" || j.Checker.StdoutReport || len(j.TestCases) > 0 ||
 		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
 }
 

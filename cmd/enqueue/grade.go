@@ -26,6 +26,7 @@ type gradeRun struct {
 	ks                                []int
 	regrade, csv, json, summary, stop bool
 
+	units     unitFlags
 	languages grade.Languages
 	connect   func() (*client.Client, error)
 }
@@ -45,7 +46,7 @@ samples. With none, a package's own are graded against their labels.
 Run again, it grades only what changed or was JE. The exit code is 1 if a JE remains or a label was
 not borne out, and 2 for bad input.`,
 		Example: `  enqueue grade tests/ submissions.zip --csv > gradebook.csv
-  enqueue grade --harness tests/ --cmd 'pytest --junitxml report.xml' submissions/*
+  enqueue grade --harness tests/ --framework pytest --reference solution/ submissions/*
   enqueue grade HumanEvalPlus.jsonl.gz samples.jsonl --summary`,
 		Args: cobra.MinimumNArgs(1), Annotations: cli.FailsWith(exitBadInput),
 	}
@@ -72,7 +73,7 @@ not borne out, and 2 for bad input.`,
 	flags.BoolVar(&g.summary, "summary", false, "with samples: print only pass@k")
 	command.MarkFlagsMutuallyExclusive("csv", "json")
 	command.MarkFlagsMutuallyExclusive("csv", "summary")
-	command.MarkFlagsRequiredTogether("harness", "cmd")
+	g.units.register(command)
 	command.RunE = cli.Run(g.run)
 	return command
 }
@@ -96,7 +97,7 @@ func (g *gradeRun) run(ctx context.Context, s *settings.Settings, args []string)
 		}
 	}()
 	switch {
-	case g.harness != "":
+	case g.harness != "" || g.units.given(g.flags):
 		return g.gradeUnitTests(ctx, args)
 	case grade.IsTaskFile(args[0]):
 		return g.gradeSamples(ctx, args[0], args[1:])

@@ -46,6 +46,8 @@ type Row struct {
 	usage       job.Usage
 	program     string
 	finish      func(*Row, job.Result)
+	// hidden has the names of the unit tests whose messages a student must not see.
+	hidden map[string]bool
 }
 
 var compilerError = regexp.MustCompile(`(?m)^.*(error|undefined reference|multiple definition).*$`)
@@ -75,6 +77,9 @@ func (r *Row) fill(result job.Result) {
 
 // Slowest is the most CPU time that one test took, in milliseconds.
 func (r Row) Slowest() (limit int64) {
+	if len(r.Tests) == 0 {
+		return r.usage.CPUMS
+	}
 	for _, t := range r.Tests {
 		limit = max(limit, cmp.Or(t.Usage, &r.usage).CPUMS)
 	}

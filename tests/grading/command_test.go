@@ -24,8 +24,8 @@ func TestExamples(t *testing.T) {
 	}
 	contains(t, f.OK("enqueue", "grade", example("sum"), example("class"), "--label", "course=cs1"), "40/100", `expected "4000000000"`, "identical to "+rows[3].Submission)
 
-	gradebook(t, f.Shell, 0, "s01 AC 2, s02 WA 1", "--harness", example("pytest/harness"), "--cmd", "pytest --junitxml report.xml", example("pytest/class"))
-	gradebook(t, f.Shell, 0, "s02 WA 1", "--harness", example("junit/harness"), "--cmd", "bash test.sh", example("junit/class/s02"))
+	gradebook(t, f.Shell, 0, "s01 AC 3, s02 WA 1", "--harness", example("pytest/harness"), "--cmd", "pytest --junitxml report.xml", example("pytest/class"))
+	gradebook(t, f.Shell, 0, "s01 AC 4, s02 WA 1", "--harness", example("pytest/harness"), "--framework", "pytest", "--reference", example("pytest/reference"), example("pytest/class"))
 	samples := []string{example("samples/problems.jsonl"), example("samples/samples.jsonl"), "--runtime", "python-warm"}
 	gradebook(t, f.Shell, 0, "samples.jsonl:1 AC 1, samples.jsonl:2 WA 0, samples.jsonl:3 AC 1, samples.jsonl:4 WA 0", samples...)
 	if got := f.OK("enqueue", append([]string{"grade", "--summary", "--json", "--k", "1,2,3"}, samples...)...); got != `{"pass@1":0.5,"pass@2":1}`+"\n" {

@@ -46,15 +46,17 @@ type Task struct {
 func (g *Grader) Grade(ctx context.Context, task Task) (outcome job.Outcome, err error) {
 	j := task.Program.Job
 	sheet := verdict.NewSheet(j)
-	if j.Checker.JUnit != "" {
+	if j.Checker.HasReport() {
 		outcome, err = attempt.Settle(g.runWithReports(ctx, task))
 	} else {
 		outcome, err = attempt.Settle(g.runTests(ctx, task, sheet))
 	}
 	switch outcome.Status {
 	case job.CompileFailed:
-		if outcome.Verdict, outcome.Score = job.CompileError, new(0.0); j.Checker.JUnit == "" && !sheet.Unbounded() {
+		if outcome.Verdict, outcome.Score = job.CompileError, new(0.0); !j.Checker.HasReport() && !sheet.Unbounded() {
 			outcome.MaxScore = new(sheet.MaxScore())
+		} else if j.TestCases != nil {
+			outcome.MaxScore = new(verdict.TotalWorth(j.TestCases))
 		}
 	case job.Error:
 		outcome.Verdict = job.JudgeError

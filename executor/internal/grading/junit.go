@@ -20,11 +20,16 @@ import (
 // maxReport bounds one report, which is read in memory.
 const maxReport = int64(job.MaxInput)
 
-// reportReader is a sink that takes the JUnit reports out of the files that a job leaves. What it is given
-// has been masked already.
+// reportReader is a sink that takes the JUnit reports out of the files that a job leaves, or its report out of its
+// standard output. What it is given has been masked already.
 type reportReader struct {
 	mask.Sink
-	pattern string
+	// pattern is empty if the report is on standard output.
+	pattern      string
+	stdout       strings.Builder
+	listed       []job.TestCase
+	notices      []string
+	compileError string
 	// outputs are the job's own patterns, whose files are passed on.
 	outputs []string
 	run     *testRun
@@ -35,12 +40,14 @@ type reportReader struct {
 func (r *reportReader) Output(phase job.Phase, stream job.Stream, data []byte) {
 	if r.Sink.Output(phase, stream, data); phase == job.PhaseRun && stream == job.Stderr {
 		r.run.output.add(stream, data)
+	} else if phase == job.PhaseRun && r.pattern == "" && int64(r.stdout.Len()) <= maxReport {
+		r.stdout.Write(data)
 	}
 }
 
 func (r *reportReader) WriteFile(path string, content io.Reader) error {
 	wanted := slices.ContainsFunc(r.outputs, func(pattern string) bool { return glob.MatchFile(pattern, path) })
-	if glob.MatchFile(r.pattern, path) && r.fault == nil {
+	if r.pattern != "" && glob.MatchFile(r.pattern, path) && r.fault == nil {
 		var start strings.Builder
 		if _, err := io.Copy(&start, io.LimitReader(content, maxReport+1)); err != nil {
 			return err
@@ -70,6 +77,18 @@ func (r *reportReader) addReport(path, text string) {
 	}
 }
 
+func (r *reportReader) readStdout() {
+	report, err := verdict.ReadStdoutReport(r.stdout.String())
+	if int64(r.stdout.Len()) > maxReport {
+		err = fmt.Errorf("it is larger than %v", job.Size(maxReport))
+	}
+	if r.tests, r.notices, r.compileError = report.Tests, report.Notices, report.CompileError; err != nil {
+		r.fault = fmt.Errorf("the report on standard output cannot be read: %w", err)
+	} else if r.compileError != "" {
+		r.Sink.Output(job.PhaseCompile, job.Stderr, []byte(r.compileError))
+	}
+}
+
 // dropGivenReports removes the reports that come with a job, since they say nothing of this run.
 func dropGivenReports(ctx context.Context, config *attempt.Config, pattern string) (err error) {
 	isReport := func(name string, content guestconn.Content) bool {
@@ -90,16 +109,18 @@ func dropGivenReports(ctx context.Context, config *attempt.Config, pattern strin
 // runWithReports runs the job once, and takes its tests from the reports that it writes.
 func (g *Grader) runWithReports(ctx context.Context, task Task) (job.Outcome, error) {
 	j := &task.Program.Job
-	r := &reportReader{Sink: task.Sink, run: newTestRun(job.Test{}, newCapture(g.runner.NewSpool))}
+	r := &reportReader{Sink: task.Sink, listed: j.TestCases, run: newTestRun(job.Test{}, newCapture(g.runner.NewSpool))}
 	defer r.run.output.close()
-	r.pattern, _ = job.CleanPath(j.Checker.JUnit)
 	for _, pattern := range j.Outputs {
 		clean, _ := job.CleanPath(pattern)
 		r.outputs = append(r.outputs, clean)
 	}
-	j.Outputs = append(slices.Clone(j.Outputs), r.pattern)
-	if err := dropGivenReports(ctx, &task.Program, r.pattern); err != nil {
-		return job.Outcome{}, err
+	if !j.Checker.StdoutReport {
+		r.pattern, _ = job.CleanPath(j.Checker.JUnit)
+		j.Outputs = append(slices.Clone(j.Outputs), r.pattern)
+		if err := dropGivenReports(ctx, &task.Program, r.pattern); err != nil {
+			return job.Outcome{}, err
+		}
 	}
 
 	a := g.runner.New(task.Program, task.Secrets, r)
@@ -111,32 +132,61 @@ func (g *Grader) runWithReports(ctx context.Context, task Task) (job.Outcome, er
 	if err := r.run.recordExit(ctx, *result.Exit, task.Program.Limits, task.Secrets); err != nil {
 		return result.Outcome, err
 	}
+	if j.Checker.StdoutReport {
+		r.readStdout()
+	}
 	outcome := r.summarize(task.Secrets)
 	outcome.SkippedFiles = slices.DeleteFunc(result.Outcome.SkippedFiles, func(f job.SkippedFile) bool { return f.Path == r.pattern })
 	return outcome, nil
 }
 
-func (r *reportReader) summarize(secrets *mask.Secrets) job.Outcome {
-	o, passed := r.run.outcome, 0.0
-	for i, test := range r.tests {
-		r.tests[i].Name, r.tests[i].Message, passed = shorten(secrets, test.Name), shorten(secrets, test.Message), passed+test.Score
+// overall returns the verdict and message of the run as a whole, and whether they come before any test's.
+func (r *reportReader) overall() (v job.Verdict, message string, decisive bool) {
+	switch v, message = r.run.verdict, r.run.outcome.Message; {
+	case v != job.Accepted && v != job.RunTimeError:
+		return v, message, true
+	case r.fault != nil:
+		return job.RunTimeError, r.fault.Error(), true
+	case r.compileError != "":
+		return job.CompileError, "the code does not compile", true
+	case len(r.tests) == 0 && r.pattern == "":
+		return job.RunTimeError, strings.TrimSuffix("no test was reported; "+message, "; "), true
+	case len(r.tests) == 0:
+		return job.RunTimeError, strings.TrimSuffix("no JUnit report with a test case matches "+r.pattern+"; "+message, "; "), true
 	}
-	o.Grade = job.Grade{Verdict: r.run.verdict, Score: &passed, Tests: r.tests}
-	if len(r.tests) > 0 {
+	return v, message, false
+}
+
+func (r *reportReader) summarize(secrets *mask.Secrets) job.Outcome {
+	o, score := r.run.outcome, 0.0
+	var decisive bool
+	o.Verdict, o.Message, decisive = r.overall()
+	for i, test := range r.tests {
+		r.tests[i].Name = shorten(secrets, test.Name)
+	}
+	if r.listed != nil {
+		r.applyTestCases(o.Verdict, o.Message)
+		o.MaxScore = new(verdict.TotalWorth(r.listed))
+	} else if len(r.tests) > 0 {
 		o.MaxScore = new(float64(len(r.tests)))
 	}
-	switch failure := firstFailure(r.tests); {
-	case o.Verdict != job.Accepted && o.Verdict != job.RunTimeError:
-	case r.fault != nil:
-		o.Verdict, o.Message = job.RunTimeError, r.fault.Error()
-	case len(r.tests) == 0:
-		o.Verdict, o.Message = job.RunTimeError, strings.TrimSuffix("no JUnit report with a test case matches "+r.pattern+"; "+o.Message, "; ")
-	case failure.Verdict != job.Accepted:
+	for i, test := range r.tests {
+		r.tests[i].Message, score = shorten(secrets, test.Message), score+test.Score
+	}
+	for _, notice := range r.notices {
+		o.Notices = append(o.Notices, shorten(secrets, notice))
+	}
+	o.Score, o.Tests = &score, r.tests
+	if failure := firstFailure(r.tests); !decisive && failure.Verdict != job.Accepted {
 		o.Verdict, o.Message = failure.Verdict, fmt.Sprintf("test %s: %s", failure.Name, failure.Message)
 	}
-	if o.Message = shorten(secrets, o.Message); o.Verdict == job.JudgeError {
+	switch o.Message = shorten(secrets, o.Message); o.Verdict {
+	case job.Accepted:
+	case job.JudgeError:
 		o.Status = job.Error
-	} else if o.Verdict != job.Accepted {
+	case job.CompileError:
+		o.Status = job.CompileFailed
+	default:
 		o.Status = job.Failed
 	}
 	return o
