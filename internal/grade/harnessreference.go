@@ -20,7 +20,7 @@ func (h *Harness) ReferenceJob(name string) (j job.Job, err error) {
 	}
 	files, err := Submission{files: t}.read(h.languages)
 	if err == nil && h.suite != nil {
-		h.suite.SetReference(files, h.FileName)
+		err = h.suite.SetReference(files, h.FileName)
 	}
 	if err == nil {
 		j, _, err = h.job(files)

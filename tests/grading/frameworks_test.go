@@ -133,13 +133,14 @@ func TestBadFrameworkFlags(t *testing.T) {
 	shell := testenv.NewShell(t)
 	harness, reference := "--harness="+example("pytest/harness"), "--reference="+example("pytest/reference")
 	for want, args := range map[string][]string{
-		"--framework needs --reference":      {harness, "--framework=pytest"},
-		"need --harness":                     {"--framework=pytest"},
-		"--harness needs --framework":        {harness},
-		`there is no framework "nose"`:       {harness, reference, "--framework=nose"},
-		"it has no .java file":               {harness, reference, "--framework=junit"},
-		"--cmd does not go with --framework": {harness, reference, "--framework=pytest", "--cmd=true"},
-		"--reference: gone":                  {harness, "--reference=gone", "--framework=pytest"},
+		"--framework needs --reference":       {harness, "--framework=pytest"},
+		"need --harness":                      {"--framework=pytest"},
+		"--harness needs --framework":         {harness},
+		`there is no framework "nose"`:        {harness, reference, "--framework=nose"},
+		"it has no .java file":                {harness, reference, "--framework=junit"},
+		"--cmd does not go with --framework":  {harness, reference, "--framework=pytest", "--cmd=true"},
+		"calc.py (the harness has that name)": {"--framework=pytest", "--harness", folder(t, "calc.py", "a = 1"), "--reference", folder(t, "calc.py", "a = 1")},
+		"--reference: gone":                   {harness, "--reference=gone", "--framework=pytest"},
 	} {
 		_, said := gradebook(t, shell, 2, "", append(args, example("pytest/class"))...)
 		contains(t, said, want)

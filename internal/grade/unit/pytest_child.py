@@ -87,7 +87,7 @@ class Reporter:
         sys.path.insert(0, self.root.rstrip("/"))
         try:
             yield
-        except Exception as error:
+        except BaseException as error:
             self.send("abort", *self.describe(error))
             raise
 

@@ -18,6 +18,7 @@ package unit
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -85,12 +86,17 @@ func (s *Suite) Runtime() string { return s.runtime }
 
 // SetReference gives the suite the solution by which it finds the code in a submission. fileName, if set, is the name of a
 // solution of one file.
-func (s *Suite) SetReference(files map[string]string, fileName string) {
+func (s *Suite) SetReference(files map[string]string, fileName string) error {
 	if fileName != "" && len(files) == 1 {
 		files = map[string]string{fileName: slices.Collect(maps.Values(files))[0]}
 	}
 	s.reference = files // Its own files must not be taken for look-alikes.
-	s.reference, _ = s.arrange(s, files)
+	kept, flags := s.arrange(s, files)
+	if s.reference = kept; len(withExtension(kept, s.extension)) == 0 {
+		// A solution inside the harness would replace every student's.
+		return errors.New(strings.Join(append([]string{"it has no " + s.extension + " file to test"}, flags...), "; "))
+	}
+	return nil
 }
 
 // FixTests takes the list of tests from the standard output of the reference solution's job.
