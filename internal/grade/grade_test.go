@@ -226,7 +226,7 @@ ié.js: node main.js`)
 }
 
 func TestHarnessLiesOverTheSubmission(t *testing.T) {
-	h, err := OpenHarness(folder(t, "test_a.py", "import stack"), languages, job.Job{Cmd: "pytest"})
+	h, err := OpenHarness(folder(t, "test_a.py", "import stack"), languages, job.Job{Cmd: "pytest"}, Framework{})
 	testenv.Must(t, err)
 	all, _ := languages.Collect([]string{folder(t, "stack.py", "x", "queue.py", "y", "test_a.py", "mine"), saved(t, "b_123.py", "x")}, h.Job.Files)
 	h.FileName = "stack.py"
