@@ -62,7 +62,7 @@ clean: ## Remove what was built in this folder
 
 $(PYTHON_TOOLS)/bin/mypy:
 	python3 -m venv $(PYTHON_TOOLS)
-	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+	$(PYTHON_TOOLS)/bin/pip install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 pytest==9.2.0
 
 # Building the linter takes minutes, so conda-forge's build is preferred.
 $(LINTER):
