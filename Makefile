@@ -9,7 +9,7 @@ COVERAGE := $(CURDIR)/.tools/coverage
 # The linter's cache holds file paths, so one shared with another checkout defeats the rules that go by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
-.PHONY: help build dist setup demo test test-setup cover lint lint-python bench clean
+.PHONY: help build dist setup demo test test-setup cover lint lint-python lint-java bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -43,7 +43,8 @@ test-setup: setup
 	docker build --quiet --network host --tag example/tcl examples/tcl
 
 # Without cgo the linters share compiled packages with `make build`.
-lint: $(LINTER) lint-python ## Run go vet, golangci-lint, ruff and mypy
+lint: $(LINTER) lint-python ## Run go vet, golangci-lint, ruff, mypy and shellcheck
+	shellcheck --shell bash --severity warning .ci/run scripts/*.sh executor/runtimes/*.sh images/*/*.sh images/bash/apt-install tests/vm/run.sh
 	CGO_ENABLED=0 go vet -tags upgrade ./...
 	CGO_ENABLED=0 $(LINTER) run
 	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
@@ -53,6 +54,10 @@ lint-python: $(PYTHON_TOOLS)/bin/mypy
 	$(PYTHON_TOOLS)/bin/ruff check --quiet --cache-dir $(PYTHON_TOOLS)/ruff-cache
 	$(PYTHON_TOOLS)/bin/mypy executor/runtimes/resident.py examples/pipeline.py
 	$(PYTHON_TOOLS)/bin/mypy --strict $$(find images internal -name '*.py')
+
+lint-java: setup ## Compile the JUnit runner with all warnings as errors
+	tar -cC internal/grade/unit Child.java Supervisor.java | docker run --rm --interactive --network none --workdir /tmp sandtrail/java bash -c \
+		'tar -x && javac -Xlint:all,-preview,-path,-classfile -Werror --enable-preview --release 21 -cp "/usr/share/java/*" *.java'
 
 bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already running
 	CGO_ENABLED=0 go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
+	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/cli"
@@ -99,11 +99,11 @@ func (c *courseRun) checkUpload() (err error) {
 			}
 		}
 	}
-	trial, err := renameio.NewPendingFile(c.upload, renameio.WithTempDir(filepath.Dir(c.upload)))
+	trial, err := os.CreateTemp(filepath.Dir(c.upload), ".upload-")
 	if err != nil {
 		return fmt.Errorf("--upload: %s cannot be written: %w", c.upload, errors.Unwrap(err))
 	}
-	return trial.Cleanup()
+	return errors.Join(trial.Close(), os.Remove(trial.Name()))
 }
 
 // withUpload returns a printer that also writes the upload file, once it has every row.
@@ -122,7 +122,7 @@ func (c *courseRun) withUpload(rows rowPrinter) rowPrinter {
 func (c *courseRun) writeUpload(grades []course.Grade) error {
 	file, notes, err := c.column.Fill(grades)
 	if err == nil {
-		err = renameio.WriteFile(c.upload, file, 0o600)
+		err = maybe.WriteFile(c.upload, file, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", c.upload, err)

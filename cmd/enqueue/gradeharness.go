@@ -26,7 +26,7 @@ func (u *unitFlags) register(command *cobra.Command) {
 	flags.StringVar(&u.framework, "framework", "", "with --harness, in place of --cmd: the `name` pytest or junit")
 	flags.StringVar(&u.reference, "reference", "", "with --harness: the `path` of a solution, whose run fixes the list of tests")
 	flags.Var(cli.Text{Into: (*grade.Seconds)(&u.timeout), Kind: "time"}, "test-timeout", "with --framework: CPU time for each test (default 5s)")
-	_ = flags.SetAnnotation("reference", "path", []string{"true"})
+	_ = flags.SetAnnotation("reference", pathAnnotation, []string{"true"})
 }
 
 // given reports whether a flag that needs --harness was given.

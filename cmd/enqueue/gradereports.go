@@ -22,7 +22,7 @@ func (g *gradeRun) addReportFlags() {
 	g.flags.StringVar(&g.reports.similarity, "similarity", "", "write a report of the submissions that are alike into this `folder`")
 	g.flags.StringVar(&g.reports.starter, "starter", "", "with --similarity: the `path` of the code that was handed out, which flags nobody")
 	for _, name := range []string{"feedback", "similarity", "starter"} {
-		_ = g.flags.SetAnnotation(name, "path", []string{"true"}) // The flag exists.
+		_ = g.flags.SetAnnotation(name, pathAnnotation, []string{"true"}) // The flag exists.
 	}
 }
 

@@ -7,7 +7,7 @@ mkdir -p "$PI_CODING_AGENT_DIR"
 
 # Each credential becomes the provider of the same name. pi wants a key, and the guard replaces it.
 # A provider that pi does not know is taken to speak OpenAI's chat API, for the model in --model.
-model= provider= last=
+model='' provider='' last=
 for word in "$@"; do
   case $last in --model) model=$word ;; --provider) provider=$word ;; esac
   last=$word

@@ -1,6 +1,7 @@
 package grade
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -51,7 +52,7 @@ func (l Languages) FindCopies(ctx context.Context, c *client.Client, shared job.
 		files, _, _ := s.read(l) // Its row says why it cannot be read.
 		if source, hasCode := l.joinSources(files); hasCode {
 			source.Name = strings.ToValidUTF8(s.Name, "\uFFFD")
-			source.Title, source.Origin = source.Name, s.files[s.files.paths()[0]].name
+			source.Title, source.Origin = cmp.Or(s.work.Student.String(), source.Name), cmp.Or(s.work.Group, source.Name)
 			sources = append(sources, source)
 		}
 	}

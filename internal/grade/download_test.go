@@ -78,7 +78,7 @@ func TestTheTeachersFilesAreNoPartOfAHarness(t *testing.T) {
 	dir := folder(t, "test_a.py", "", SettingsFile, "", "roster.csv", "", "class/a.py", "", "classes.txt", "")
 	l := languages
 	l.Withheld = []string{dir, filepath.Dir(dir), filepath.Join(dir, "roster.csv"), filepath.Join(dir, "class")}
-	h, err := OpenHarness(dir, l, job.Job{Cmd: "pytest"})
+	h, err := OpenHarness(dir, l, job.Job{Cmd: "pytest"}, Framework{})
 	testenv.Must(t, err)
 	if _, kept := h.Job.Files["classes.txt"]; !kept || len(h.Job.Files) != 2 {
 		t.Errorf("got %q", h.Job.Files)

@@ -49,11 +49,13 @@ func NewFeedback(dir string, a Assignment) (*Feedback, error) {
 // Write saves a row's file, in place of any from an earlier run.
 func (f *Feedback) Write(ctx context.Context, r Row) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Feedback for %s\n", escape.Text(path.Base(r.Submission)))
+	fmt.Fprintf(&text, "Feedback for %s\n", escape.Text(r.title()))
 	if r.Entry != "" {
 		fmt.Fprintf(&text, "What was run: %s\n", escape.Text(r.Entry))
 	}
 	switch {
+	case r.Missing:
+		text.WriteString("\nNothing was handed in.\n")
 	case r.Skipped != "":
 		fmt.Fprintf(&text, "\nThis could not be graded: %s\n", escape.Text(r.Skipped))
 	case r.Verdict == job.JudgeError:
@@ -62,8 +64,16 @@ func (f *Feedback) Write(ctx context.Context, r Row) error {
 	default:
 		fmt.Fprintf(&text, "Score: %s\n", strings.TrimSuffix(formatScore(r.Score)+" of "+formatScore(r.MaxScore), " of "))
 	}
+	if r.Late {
+		text.WriteString("This was handed in late.\n")
+	}
+	// The reasons for adjustments are the teacher's own notes.
+	if r.AdjustedPercent != nil {
+		fmt.Fprintf(&text, "Grade after adjustments: %.4g%%\n", *r.AdjustedPercent)
+	}
 	if r.Verdict == job.CompileError {
-		text.WriteString("\nThe code does not compile.\n" + section("The compiler said", cmp.Or(r.CompileOutput, r.Message)))
+		text.WriteString("\nThe code does not compile.\n" + section("The compiler said", r.CompileOutput))
+		r.Tests = nil
 	}
 	for _, t := range r.Tests {
 		if err := f.describe(ctx, &text, r, t); err != nil {
@@ -73,9 +83,14 @@ func (f *Feedback) Write(ctx context.Context, r Row) error {
 	return os.WriteFile(filepath.Join(f.dir, f.fileName(r)), []byte(text.String()), 0o600)
 }
 
+// title names the row's student, or else its submission.
+func (r Row) title() string { return cmp.Or(r.Student.String(), path.Base(r.Submission)) }
+
 func (f *Feedback) fileName(r Row) string {
-	base := fmt.Sprintf("%.60s", cmp.Or(strings.Trim(unsafeInName.ReplaceAllString(path.Base(r.Submission), "_"), "_.-"), "submission"))
-	name := base
+	// The id comes first, so that shortening a long name cannot make two alike.
+	name := cmp.Or(strings.TrimSpace(r.Student.ID+" "+r.Student.Name), path.Base(r.Submission))
+	base := fmt.Sprintf("%.60s", cmp.Or(strings.Trim(unsafeInName.ReplaceAllString(name, "_"), "_.-"), "submission"))
+	name = base
 	for n := 2; f.taken[strings.ToLower(name)]; n++ {
 		name = fmt.Sprintf("%s-%d", base, n)
 	}
@@ -85,7 +100,7 @@ func (f *Feedback) fileName(r Row) string {
 
 func (f *Feedback) describe(ctx context.Context, text *strings.Builder, r Row, t job.TestResult) error {
 	fmt.Fprintf(text, "\nTest %s: %s, score %.6g\n", escape.Text(t.Name), verdictWords[t.Verdict], t.Score)
-	if t.Hidden || hiddenFolder.MatchString(t.Name) || t.Verdict == job.Accepted {
+	if t.Hidden || r.hidden[t.Name] || hiddenFolder.MatchString(t.Name) || t.Verdict == job.Accepted {
 		return nil
 	}
 	text.WriteString(section("What went wrong", t.Message))

@@ -264,6 +264,6 @@ func TestNamesStayTextInASpreadsheet(t *testing.T) {
 		sheet := NewSheet(&out)
 		sheet.Add(Row{Submission: name, Skipped: "why"})
 		testenv.Must(t, sheet.Flush())
-		same(t, strings.Split(out.String(), "\r\n")[1], want+",skipped,,,,,,,why,,,,,false,false,,,")
+		same(t, strings.Split(out.String(), "\r\n")[1], want+",skipped,,,,,,,why,,,,,false,false,,,,,")
 	}
 }

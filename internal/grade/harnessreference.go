@@ -18,7 +18,7 @@ func (h *Harness) ReferenceJob(name string) (j job.Job, err error) {
 	if err != nil {
 		return j, fmt.Errorf("--reference: %w", err)
 	}
-	files, err := Submission{files: t}.read(h.languages)
+	files, _, err := Submission{files: t}.read(h.languages)
 	if err == nil && h.suite != nil {
 		err = h.suite.SetReference(files, h.FileName)
 	}

@@ -20,7 +20,7 @@ func NewSheet(out io.Writer) Sheet {
 	s.UseCRLF = true
 	_ = s.Write([]string{
 		"\uFEFFsubmission", "verdict", "score", "max_score", "passed", "cpu_ms", "memory_bytes", "identical_to", "note", "id",
-		"student_id", "student_name", "student_email", "late", "missing", "adjusted_score", "adjusted_percent", "adjustments",
+		"student_id", "student_name", "student_email", "late", "missing", "adjusted_score", "adjusted_percent", "adjustments", "entry", "similar",
 	})
 	return s
 }
@@ -42,7 +42,8 @@ func (s Sheet) Add(r Row) {
 		cells[4], cells[5], cells[6], cells[9] = strconv.Itoa(r.passed()), fmt.Sprint(r.Slowest()), fmt.Sprint(r.usage.MemoryBytes), r.ID.String()
 	}
 	_ = s.Write(append(cells, spreadsheetText(r.Student.ID), spreadsheetText(r.Student.Name), spreadsheetText(r.Student.Email),
-		strconv.FormatBool(r.Late), strconv.FormatBool(r.Missing), formatScore(r.AdjustedScore), formatScore(r.AdjustedPercent), spreadsheetText(r.Adjustments.String())))
+		strconv.FormatBool(r.Late), strconv.FormatBool(r.Missing), formatScore(r.AdjustedScore), formatScore(r.AdjustedPercent), spreadsheetText(r.Adjustments.String()),
+		spreadsheetText(r.Entry), spreadsheetText(strings.Join(r.Similar, ", "))))
 }
 
 // Flush writes what is buffered.

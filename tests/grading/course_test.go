@@ -55,7 +55,12 @@ func TestACourseFromDownloadToUpload(t *testing.T) {
 		t.Errorf("got %s", upload)
 	}
 
-	first, said := gradebook(t, f.Shell, 0, class, args...)
+	first, said := gradebook(t, f.Shell, 0, class, append(args, "--feedback", in("feedback"))...)
+	contains(t, readText(t, in("feedback/102_Two_Student.txt"))+readText(t, in("feedback/105_Five_Student.txt")),
+		"Score: 4 of 4", "late", "after adjustments: 80%", "Nothing was handed in")
+	if text := readText(t, in("feedback/103_Three_Student.txt")); !strings.Contains(text, "secret/2: wrong answer") || strings.Contains(text, "-4") {
+		t.Errorf("got %s", text)
+	}
 	contains(t, said, "read the flags in "+in("tests/assignment.yaml"))
 	expectBatch(t, f, said, batch)
 	filled := strings.NewReplacer("s1,A,", "s1,A,10.00", "s2,A,", "s2,A,8.00", "s3,A,", "s3,A,7.50", "s4,B,", "s4,B,EX", "s5,B,", "s5,B,0.00")

@@ -2,20 +2,12 @@ package grading_test
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
-
-func read(t *testing.T, parts ...string) string {
-	text, err := os.ReadFile(filepath.Join(parts...))
-	testenv.Must(t, err)
-	return string(text)
-}
 
 func TestLayoutsAndPrompts(t *testing.T) {
 	f := working(t)
@@ -50,12 +42,12 @@ func TestFeedbackLeaksNoHiddenTest(t *testing.T) {
 	class := folder(t, "leak.sh", `read n; echo -e "$n\e[2J"; echo "oops $n" >&2; exit $((n % 100))`, "empty.py", "")
 	dir := filepath.Join(t.TempDir(), "feedback")
 	gradebook(t, f.Shell, 0, "empty.py, leak.sh RTE 0", tests, class, "--feedback", dir, "--time-limit", "20")
-	text := read(t, dir, "leak.sh.txt")
+	text := readText(t, filepath.Join(dir, "leak.sh.txt"))
 	contains(t, text, "Score: 0 of 2", "Test hidden/1: crashed, score 0\n\n", "Input:\n    111\n", "Expected output:\n    333\n", "Your output:\n    111\\x1b[2J\n", "oops 111")
 	if strings.Contains(text, "735") || strings.Contains(text, "19") {
 		t.Errorf("it tells of the hidden test:\n%s", text)
 	}
-	contains(t, read(t, dir, "empty.py.txt"), "could not be graded: empty.py is empty")
+	contains(t, readText(t, filepath.Join(dir, "empty.py.txt")), "could not be graded: empty.py is empty")
 
 	got := f.Do(job.Job{Cmd: `read n; echo canary$n; echo canary$n >&2; exit $n`, Limits: roomy, Tests: []job.Test{{Stdin: "97\n", Hidden: true}, {Stdin: "1\n"}}})
 	encoded, err := json.Marshal(got.Outcome)
@@ -91,6 +83,6 @@ print(max([total(row) for row in read_all(sys.stdin)] + [0]))  # </pre><script>
 	if len(rows[0].Similar) != 1 || rows[0].Similar[0] != rows[1].Submission || rows[2].Similar != nil || rows[3].Similar != nil {
 		t.Errorf("got %+v", rows)
 	}
-	contains(t, read(t, dir, "index.html"), "<mark>", "add_up", "&lt;/pre&gt;&lt;script&gt;")
-	contains(t, read(t, dir, "pairs.csv"), "a.py,", "b.py,")
+	contains(t, readText(t, filepath.Join(dir, "index.html")), "<mark>", "add_up", "&lt;/pre&gt;&lt;script&gt;")
+	contains(t, readText(t, filepath.Join(dir, "pairs.csv")), "a.py,", "b.py,")
 }
