@@ -28,6 +28,7 @@ have mmdebstrap || missing+=(mmdebstrap)
 [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)
 [ "$(id -u)" = 0 ] || have newuidmap || missing+=(uidmap)
 [ "$(id -u)" = 0 ] || engine_answers || have setfacl || missing+=(acl)
+basic || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv) # The linters of Python go in one.
 # Each line names a program that some tests need, and its package.
 while read -r program package; do
   basic || have "$program" || missing+=("$package")

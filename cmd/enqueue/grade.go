@@ -43,12 +43,13 @@ func gradeCommand() *cobra.Command {
 PROBLEM is a folder of NAME.in files with NAME.ans or NAME.out, a Kattis/ICPC package (a folder or a
 zip), or a file of HumanEval, EvalPlus, MBPP, APPS or LiveCodeBench. With --harness there is no PROBLEM.
 
-A SUBMISSION is a file, a folder of several, a folder or zip of a whole class, or JSON Lines of
-samples. With none, a package's own are graded against their labels.
+A SUBMISSION is a file, a folder of several, a folder or zip of a whole class (such as a course
+system's download), or JSON Lines of samples. With none, a package's own are graded against their labels.
 
 Run again, it grades only what changed or was JE. The exit code is 1 if a JE remains or a label was
 not borne out, and 2 for bad input.`,
 		Example: `  enqueue grade tests/ submissions.zip --csv > gradebook.csv
+  enqueue grade tests/ submissions.zip --roster roster.csv --upload upload.csv --column HW1 --feedback feedback/
   enqueue grade --harness tests/ --framework pytest --reference solution/ submissions/*
   enqueue grade HumanEvalPlus.jsonl.gz samples.jsonl --summary`,
 		Args: cobra.MinimumNArgs(1), Annotations: cli.FailsWith(exitBadInput),

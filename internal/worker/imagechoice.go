@@ -33,11 +33,12 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 			return pass("%v", err)
 		}
 	}
-	if missing && name == rt.Image && rt.Optional {
+	switch {
+	case missing && name == rt.Image && rt.Optional:
 		return pass("it lacks the image %s; `worker images build %s` makes it", name, needs.Runtime)
-	} else if missing {
+	case missing:
 		return pass("it lacks the image %s; `worker images build` makes the standard ones", name)
-	} else if err != nil {
+	case err != nil:
 		return pass("%v", err)
 	}
 	w.mu.Lock()

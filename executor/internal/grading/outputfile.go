@@ -20,7 +20,7 @@ func (s *submission) collectOutputFile(box *attempt.Session, t *testRun) error {
 	limit, found := s.task.Program.Limits.Output, false
 	t.output[outputFile] = s.runner.NewSpool()
 	skipped, err := box.Get(wire.Get{Globs: []string{glob.Quote(name)}, Bytes: int64(limit)}, func(f wire.File, content io.Reader) (err error) {
-		var into io.Writer = io.Discard // The name may be a folder's.
+		into := io.Discard // The name may be a folder's.
 		if f.Path == name {
 			found, into = true, t.output[outputFile]
 		}

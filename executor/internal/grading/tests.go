@@ -75,8 +75,8 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 			excerptRoom -= len(result.Stdout) + len(result.Stderr)
 		}
 		if t.verdict == job.Accepted {
-			counts := sheet.Groups[t.test.Group].Rule != job.RuleAll || sheet.Groups[t.test.Group].Score == nil
-			result.Score, maxScoreKnown = t.score, maxScoreKnown && !(t.unbounded && counts)
+			groupFixesScore := sheet.Groups[t.test.Group].Score != nil
+			result.Score, maxScoreKnown = t.score, maxScoreKnown && (!t.unbounded || groupFixesScore)
 		} else if outcome.Status == job.Succeeded {
 			outcome = t.outcome
 			outcome.Status, outcome.Message = job.Failed, fmt.Sprintf("test %s: %s", result.Name, cmp.Or(result.Message, string(result.Verdict)))
