@@ -84,8 +84,8 @@ func (c *courseRun) open() error {
 }
 
 func (c *courseRun) checkUpload() (err error) {
-	if c.roster == "" || c.columnName == "" {
-		return errors.New("--upload needs --roster and --column")
+	if c.roster == "" {
+		return errors.New("--upload needs --roster, the gradebook that it fills in")
 	} else if c.column, err = c.class.Roster.Column(c.columnName); err != nil {
 		return fmt.Errorf("--column: %w", err)
 	}

@@ -21,14 +21,16 @@ const calibrationLimit = job.Duration(time.Minute)
 // problemFlags say how to run a submission on inputs and answers.
 type problemFlags struct {
 	main, build, run string
+	mainFor          map[string]string
 	compileArgs      []string
 	ignorePrompts    bool
 }
 
-var problemFlagNames = []string{"main", "build", "run", "compile-arg", "ignore-prompts"}
+var problemFlagNames = []string{"main", "main-for", "build", "run", "compile-arg", "ignore-prompts"}
 
 func (g *gradeRun) addProblemFlags() {
 	g.flags.StringVar(&g.problem.main, "main", "", "the `file` to run, in a submission of several")
+	g.flags.Var(cli.Pairs{Into: &g.problem.mainFor}, "main-for", "the file to run for one student, as `STUDENT=FILE`; can be repeated")
 	g.flags.StringVar(&g.problem.build, "build", "", "a bash `command` that builds each submission, such as make; needs --run")
 	g.flags.StringVar(&g.problem.run, "run", "", "a bash `command` that starts each submission, such as ./calc")
 	g.flags.StringArrayVar(&g.problem.compileArgs, "compile-arg", nil, "an `argument` for the compiler of each compiled submission; can be repeated")
@@ -56,6 +58,9 @@ func (g *gradeRun) gradeProblem(ctx context.Context, name string, paths []string
 	}
 	if err != nil {
 		return err
+	}
+	if err := grade.SetEntryPoints(submissions, g.problem.mainFor); err != nil {
+		return fmt.Errorf("--main-for: %w", err)
 	}
 	limits := &p.Job.Limits
 	limits.CPU, limits.Memory = cmp.Or(g.job.Limits.CPU, limits.CPU), cmp.Or(g.job.Limits.Memory, limits.Memory)

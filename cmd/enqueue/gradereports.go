@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -32,6 +33,7 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 	var (
 		feedback    *grade.Feedback
 		feedbackErr error
+		doubtful    []string
 	)
 	if g.reports.feedback != "" {
 		if feedback, feedbackErr = grade.NewFeedback(g.reports.feedback, a); feedbackErr != nil {
@@ -48,7 +50,19 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 		if rows.add(r); feedback != nil {
 			feedbackErr = cmp.Or(feedbackErr, feedback.Write(ctx, r))
 		}
-	}, func() error { return errors.Join(rows.close(), feedbackErr) }})
+		if len(r.Flags) > 0 && r.Verdict != job.Accepted && r.Verdict != "" {
+			doubtful = append(doubtful, cmp.Or(r.Student.String(), r.Submission))
+		}
+	}, func() error {
+		err := errors.Join(rows.close(), feedbackErr)
+		if feedback != nil && err == nil {
+			cli.Notify("wrote feedback to %s; tests that it shows: %d; tests that it hides: %d", g.reports.feedback, len(feedback.Open), len(feedback.Hidden))
+		}
+		if len(doubtful) > 0 {
+			cli.Notify("read the notes of these, which failed after something was guessed or ignored: %s", escape.Text(strings.Join(doubtful, "; ")))
+		}
+		return err
+	}})
 }
 
 // findCopies writes the report of --similarity, and returns the submissions that are like each one.

@@ -31,7 +31,11 @@ func (s Submission) read(l Languages) (files map[string]string, flags []string, 
 	if files, err = l.read(withoutBuildOutput(t)); err != nil {
 		return nil, flags, err
 	}
-	return files, flags, l.convertNotebooks(files)
+	err = l.convertNotebooks(files)
+	if unread := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return !isNotebook(name) }); err == nil && len(unread) > 0 {
+		flags = append(flags, listSome(unread)+" was not run, since there is code beside it")
+	}
+	return files, flags, err
 }
 
 func (l Languages) isCode(name string) bool { return l.runtimeOf(name) != "" || isNotebook(name) }

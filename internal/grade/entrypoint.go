@@ -63,7 +63,7 @@ func entryPoint(sources []string, files map[string]string) (string, error) {
 		}
 	}
 	if len(sources) > 1 {
-		return "", fmt.Errorf("any of %s could be the program; --main names the one to run", listSome(sources))
+		return "", fmt.Errorf("any of %s could be the program; name one of them main", listSome(sources))
 	}
 	return sources[0], nil
 }

@@ -19,7 +19,8 @@ import (
 const maxShownData = 2 << 10
 
 var (
-	hiddenFolder = regexp.MustCompile(`(?i)(^|/)(secret|hidden)/`)
+	// hiddenName matches the path of a test that is to stay secret. In doubt it hides one.
+	hiddenName   = regexp.MustCompile(`(?i)(^|[/_. -])(secret|hidden|private)([^\pL]|tests?|$)`)
 	unsafeInName = regexp.MustCompile(`[^\pL\pN._-]+`)
 
 	verdictWords = map[job.Verdict]string{
@@ -33,6 +34,10 @@ var (
 type Feedback struct {
 	dir   string
 	tests map[string]job.Test
+	// problem is the name of the tests' own folder, which can hide them all.
+	problem string
+	// Open and Hidden have the names of the tests so far, by whether their details may be shown.
+	Open, Hidden map[string]bool
 	// taken has the names of the files so far, in lower case.
 	taken map[string]bool
 }
@@ -40,6 +45,7 @@ type Feedback struct {
 // NewFeedback makes the folder if it is missing.
 func NewFeedback(dir string, a Assignment) (*Feedback, error) {
 	f := &Feedback{dir: dir, tests: map[string]job.Test{}, taken: map[string]bool{}}
+	f.problem, f.Open, f.Hidden = a.Problem, map[string]bool{}, map[string]bool{}
 	for _, t := range a.Shared.Tests {
 		f.tests[t.Name] = t
 	}
@@ -100,14 +106,19 @@ func (f *Feedback) fileName(r Row) string {
 
 func (f *Feedback) describe(ctx context.Context, text *strings.Builder, r Row, t job.TestResult) error {
 	fmt.Fprintf(text, "\nTest %s: %s, score %.6g\n", escape.Text(t.Name), verdictWords[t.Verdict], t.Score)
-	if t.Hidden || r.hidden[t.Name] || hiddenFolder.MatchString(t.Name) || t.Verdict == job.Accepted {
+	// The name of a unit test says what it tests, which may well be something private.
+	_, isData := f.tests[t.Name]
+	if t.Hidden || r.hidden[t.Name] || isData && hiddenName.MatchString(t.Name) || hiddenName.MatchString(f.problem) {
+		f.Hidden[t.Name] = true
+		return nil
+	} else if f.Open[t.Name] = true; t.Verdict == job.Accepted {
 		return nil
 	}
 	text.WriteString(section("What went wrong", t.Message))
-	test, hasData := f.tests[t.Name]
-	if !hasData {
+	if !isData {
 		return nil
 	}
+	test := f.tests[t.Name]
 	input, inputErr := dataHead(ctx, test.Stdin, test.StdinBlob)
 	answer, answerErr := dataHead(ctx, test.Expected, test.ExpectedBlob)
 	text.WriteString(section("Input", input) + section("Expected output", answer) + section("Your output", t.Stdout) + section("Your error output", t.Stderr))

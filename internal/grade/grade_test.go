@@ -201,7 +201,7 @@ b.py: b.py is empty
 c.pdf: ntime is known for c.pdf
 d_file: python solve.py util.py
 e: java App.java Util.java
-f: ain names the one to run
+f: m; name one of them main
 g.py: ed only within a problem
 h.zip:  leads out of its folder
 ié.js: node main.js`)

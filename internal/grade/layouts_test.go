@@ -55,9 +55,10 @@ func TestWhatStudentsHandIn(t *testing.T) {
 		{"leads out of its folder", []string{"x.tgz", tarball(t, "../a.py", "1")}},
 		{"only zip and tar archives can be opened", []string{"x.rar", ""}},
 		{"hw.ipynb []", []string{"hw.ipynb", `{"cells": [{"cell_type": "code", "source": "import util"}]}`, "util.py", "x = 1"}},
-		{"hw.py []", []string{"hw.ipynb", "{", "hw.py", "1"}},
+		{"main.py [main.py was run, and not other.py]", []string{"main.py", "1", "other.py", "2"}},
+		{"hw.py [hw.ipynb was not run", []string{"hw.ipynb", "{", "hw.py", "1"}},
 		{`hw.ipynb is a notebook in "R"`, []string{"hw.ipynb", `{"metadata": {"kernelspec": {"language": "R"}}}`}},
-		{"hw.py []", []string{"hw.py", "print(1)", "test_hw.py", "import hw\n" + guarded, "tests/main.py", guarded, "setup.py", "setup()"}},
+		{"hw.py [hw.py was run, and not setup.py]", []string{"hw.py", "print(1)", "test_hw.py", "import hw\n" + guarded, "tests/main.py", guarded, "setup.py", "setup()"}},
 		{"CalcTester.java []", []string{"Calc.java", "class Calc {}", "CalcTester.java", "class CalcTester { void main() {} }"}},
 		{"hw/a.py [other/b.py was left out", []string{"hw/a.py", guarded, "other/b.py", "1"}},
 		{"a.c [Makefile was not used", []string{"a.c", cMain, "Makefile", ""}},
@@ -104,12 +105,14 @@ var prompted = [][2]string{
 	{"a.c", `«printf("Number %d? ", i);» int n; if (scanf("%d", &n) != 1) {}`},
 	{"a.c", `«puts("Please give a name");» fgets(s, 9, stdin);`},
 	{"a.c", `printf("Sum: %d\n", s); scanf("%d", &a); printf("Result: "); printf("%d", a); // printf("a: "); scanf("");`},
+	{"a.c", `puts("Results:"); scanf("%d", &a);`},
 	{"a.cpp", `«std::cout << "x = " << std::flush;» std::cin >> x; cout << "Sum: " << s << endl; cin >> x;`},
 	{"A.java", `«System.out.print("Enter number " + i + ": ");» Scanner in = new Scanner(System.in); int a = in.nextInt();`},
 	{"A.java", `System.out.println("Total: " + t); a = in.nextInt(); System.out.println("Results:"); for (;;) { in.next(); }`},
 }
 
 func TestPrompts(t *testing.T) {
+	withoutPrompts := newPromptRemover([]job.Test{{Expected: "Results:\n2"}}).withoutPrompts
 	for _, c := range prompted {
 		want := c[1]
 		if before, rest, found := strings.Cut(want, "«"); found {
@@ -126,11 +129,22 @@ func TestTakingOutPromptsKeepsEveryLine(t *testing.T) {
 	pieces := []string{"\n", ";", `"`, "'", "(", ")", "printf(", `"a: "`, "scanf(", "input(", "print(", "cout <<", "//", "#", "/*", "*/", " "}
 	rapid.Check(t, func(t *rapid.T) {
 		source := strings.Join(rapid.SliceOf(rapid.SampledFrom(pieces)).Draw(t, "source"), "")
-		got, count := withoutPrompts(rapid.SampledFrom([]string{"a.c", "a.py"}).Draw(t, "name"), source)
+		got, count := promptRemover{}.withoutPrompts(rapid.SampledFrom([]string{"a.c", "a.py"}).Draw(t, "name"), source)
 		if strings.Count(got, "\n") != strings.Count(source, "\n") || count == 0 && got != source {
 			t.Fatalf("got %q", got)
 		}
 	})
+}
+
+func TestWhichTestsAreHidden(t *testing.T) {
+	for name, want := range map[string]bool{
+		"secret/1": true, "a/Hidden/1": true, "hidden-tests/1": true, "HiddenTests/1": true, "private/1": true, "hidden1": true, "2_hidden": true,
+		"sample/1": false, "secretary/1": false,
+	} {
+		if hiddenName.MatchString(name) != want {
+			t.Errorf("%s: want %v", name, want)
+		}
+	}
 }
 
 func TestPlainFolders(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -120,6 +121,7 @@ func (p *Problem) Collect(paths []string) ([]Submission, error) {
 
 // Assign makes a job for each submission, with the problem's tests and included files.
 func (p *Problem) Assign(submissions []Submission) Assignment {
+	prompts := sync.OnceValue(func() promptRemover { return newPromptRemover(p.Job.Tests) })
 	return assign(p.Name, p.Job, p.languages, submissions, func(s Submission, files map[string]string, e *Entry) (err error) {
 		var size job.Size
 		for _, content := range files {
@@ -132,7 +134,7 @@ func (p *Problem) Assign(submissions []Submission) Assignment {
 			return p.fillAnswers(files, e)
 		}
 		if p.IgnorePrompts {
-			e.flags = append(e.flags, removePrompts(files)...)
+			e.flags = append(e.flags, prompts().remove(files)...)
 		}
 		arranged, err := p.program(s, files)
 		e.Job, e.entry, e.flags = arranged.Job, arranged.entry, append(e.flags, arranged.flags...)

@@ -57,6 +57,12 @@ func (l Languages) program(files map[string]string, named string) (p program, er
 	case isC(entry):
 		p.arrangeC(files, entry, sources)
 	default:
+		unused := slices.DeleteFunc(slices.Clone(sources), func(name string) bool {
+			return name == entry || path.Dir(name) != path.Dir(entry) || testPath.MatchString(name) || isImported(name, files)
+		})
+		if len(unused) > 0 && l.Runtimes[p.Runtime].Compile == nil {
+			p.flags = append(p.flags, fmt.Sprintf("%s was run, and not %s", p.entry, listSome(unused)))
+		}
 		p.place(files, entry, path.Dir(entry), func(name string) bool { return slices.Contains(sources, name) })
 	}
 	return p, nil

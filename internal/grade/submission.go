@@ -67,6 +67,23 @@ func collect(paths []string, isOneSubmission func(fileTree) bool) ([]Submission,
 	return all, nil
 }
 
+// SetEntryPoints names the file to run for single students, who are named as for Class.Only.
+func SetEntryPoints(all []Submission, files map[string]string) error {
+	class := make([]course.Work, len(all))
+	for i, s := range all {
+		class[i] = s.work
+		class[i].Name = s.Name
+	}
+	for _, student := range slices.Sorted(maps.Keys(files)) {
+		at, err := course.Find(class, student)
+		if err != nil {
+			return err
+		}
+		all[at].entryPoint = files[student]
+	}
+	return nil
+}
+
 // splitSubmissions treats each top-level file or folder as one submission.
 func splitSubmissions(name string, t fileTree) (all []Submission) {
 	children := t.children()

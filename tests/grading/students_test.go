@@ -33,6 +33,8 @@ func TestLayoutsAndPrompts(t *testing.T) {
 
 	two := folder(t, "s/one.py", "print(1)", "s/two.py", "print(8)")
 	gradebook(t, f.Shell, 0, "s AC 1", tests, two, "--main", "two.py", "--time-limit", "20")
+	_, said := gradebook(t, f.Shell, 0, "s WA 0", tests, two, "--main", "two.py", "--main-for", "s=one.py", "--time-limit", "20")
+	contains(t, said, "failed after something was guessed or ignored")
 	gradebook(t, f.Shell, 0, "s WA 0", tests, two, "--run", "python3 one.py", "--time-limit", "20")
 }
 

@@ -13,6 +13,8 @@ var (
 	canvasFile = regexp.MustCompile(`^([\p{Ll}\p{Lo}\pM\d_-]*?)_(LATE_|late_)?([1-9]\d*)_(?:([1-9]\d{3,})_(.+)|(?:text|link)\.html)$`)
 	// canvasSuffix is what Canvas adds to a name that the student has used before.
 	canvasSuffix = regexp.MustCompile(`^(.+)-[1-9]\d?(\.[^.]+)?$`)
+	// copyNumber is what a browser adds to a name that is taken.
+	copyNumber = regexp.MustCompile(` ?\(\d+\)`)
 )
 
 func readCanvas(f folder) (class []Work, strays []string, _ error) {
@@ -44,8 +46,15 @@ func readCanvas(f folder) (class []Work, strays []string, _ error) {
 	for _, user := range slices.Sorted(maps.Keys(students)) {
 		w := students[user]
 		slices.SortFunc(uploads[user], func(a, b upload) int { return cmp.Or(len(b.id)-len(a.id), cmp.Compare(b.id, a.id)) })
+		versions := map[string]int{}
+		for _, u := range uploads[user] {
+			versions[copyNumber.ReplaceAllString(canvasSuffix.ReplaceAllString(u.name, "$1$2"), "")]++
+		}
 		for _, u := range uploads[user] {
 			own := canvasSuffix.ReplaceAllString(u.name, "$1$2")
+			if plain := copyNumber.ReplaceAllString(own, ""); versions[plain] > 1 {
+				own = plain
+			}
 			if w.Files[own] != "" {
 				w.flag("%s is ignored for a later %s", u.name, own)
 				continue

@@ -75,6 +75,7 @@ func TestCanvas(t *testing.T) {
 two-b (102) late []; two-b_LATE_102_text.html is a text or a link, and is not graded
 notes.txt [notes.txt]; it fits no student of the Canvas download`)
 	same(t, class[0].Files["main.py"], "one_101_10000_main-1.py")
+	same(t, classOf(t, "one_101_9001_main.py", "one_101_9002_main (1).py")[0].Files["main.py"], "one_101_9002_main (1).py")
 }
 
 func TestMoodle(t *testing.T) {

@@ -218,7 +218,12 @@ func (r *Roster) rowOf(w *Work) *rosterRow {
 	case "":
 		row = cmp.Or(withID(base), withAlias(base), withID(stem(base)), withAlias(stem(base)))
 	case blackboard, gradescope, classroom:
-		row = cmp.Or(withAlias(w.Student.Email), withAlias(w.Student.ID))
+		// A spreadsheet on either side may have dropped leading zeros.
+		row = cmp.Or(withAlias(w.Student.Email), withAlias(w.Student.ID), only(func(row *rosterRow) bool {
+			return digits.MatchString(w.Student.ID) && slices.ContainsFunc(row.aliases, func(alias string) bool {
+				return alias != "" && strings.TrimLeft(alias, "0") == strings.TrimLeft(w.Student.ID, "0")
+			})
+		}))
 	}
 	if row == nil && r.format.system == classroom {
 		// The roster settles where the assignment's name ends and the login begins. The longest login is tried first.

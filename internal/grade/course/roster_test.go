@@ -129,6 +129,17 @@ the cell of F (6) is left as it was: the gradebook excuses the student`)
 	}
 }
 
+func TestNobodyGetsAZeroWhileSomeWorkIsUnmatched(t *testing.T) {
+	roster := rosterOf(t, canvasTop+"A,1,001,,\nB,2,002,,\n")
+	class, err := roster.Complete([]Work{{Student: Student{ID: "1"}, system: gradescope}, {Name: "stray.py"}})
+	must(t, err)
+	column, err := roster.Column("hw1")
+	must(t, err)
+	file, _, err := column.Fill([]Grade{{Work: class[0], Percent: new(100.0)}, {Work: class[1]}, {Work: class[2]}})
+	must(t, err)
+	same(t, string(file), canvasTop+"A,1,001,10.00,\nB,2,002,,\n")
+}
+
 func TestAnUploadDiffersOnlyInItsColumn(t *testing.T) {
 	encodings := []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, charmap.Windows1252, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)}
 	rapid.Check(t, func(t *rapid.T) {

@@ -34,8 +34,11 @@ type Column struct {
 	decimalComma bool
 }
 
-// Column finds a column by its header or its title, and checks that it can be filled.
+// Column finds a column by its header or its title, and checks that it can be filled. Moodle's needs no name.
 func (r *Roster) Column(name string) (*Column, error) {
+	if name == "" && r.format.system == moodle {
+		name = "Grade"
+	}
 	c := &Column{roster: r, points: map[*rosterRow]float64{}}
 	err := c.find(name)
 	if err == nil {
@@ -66,6 +69,8 @@ func (c *Column) find(name string) error {
 	switch {
 	case len(all) == 0:
 		return fmt.Errorf("line %d has no column for an assignment's grades; export the gradebook with the assignment in it", r.header.line)
+	case name == "":
+		return fmt.Errorf("name one of its columns: %s", list(all))
 	case len(found) == 0:
 		return fmt.Errorf("line %d has no column %q for grades; there are %s", r.header.line, name, list(all))
 	case len(found) > 1:
@@ -137,6 +142,7 @@ func (c *Column) Fill(grades []Grade) (file []byte, notes []string, err error) {
 	r := c.roster
 	var edits []edit
 	graded := map[*rosterRow]bool{}
+	unmatched := slices.ContainsFunc(grades, func(g Grade) bool { return g.listed == nil })
 	for _, g := range grades {
 		if g.listed == nil {
 			notes = append(notes, fmt.Sprintf("%s is not on the roster, and so not in the upload", g.Work))
@@ -144,7 +150,7 @@ func (c *Column) Fill(grades []Grade) (file []byte, notes []string, err error) {
 		}
 		graded[g.listed] = true
 		old := g.listed.cell(c.at)
-		if value, why := c.value(g, old); value == "" {
+		if value, why := c.value(g, old, unmatched); value == "" {
 			notes = append(notes, fmt.Sprintf("the cell of %s is left as it was: %s", g.Work, why))
 		} else if edits = append(edits, r.table.set(g.listed.record, c.at, value)); old != "" && !strings.ContainsFunc(old, isNotNumeric) && !sameNumber(old, value) {
 			notes = append(notes, fmt.Sprintf("the cell of %s changes from %s to %s", g.Work, old, value))
@@ -175,8 +181,8 @@ func sameNumber(a, b string) bool {
 	return x == y
 }
 
-// value returns what to write in place of old, or else why to leave it.
-func (c *Column) value(g Grade, old string) (value, why string) {
+// value returns what to write in place of old, or else why to leave it. unmatched says that some work is nobody's on the roster.
+func (c *Column) value(g Grade, old string, unmatched bool) (value, why string) {
 	_, excused := g.Adjustments.of(excusedKind)
 	_, overridden := g.Adjustments.of(overrideKind)
 	percent := 0.0
@@ -193,6 +199,8 @@ func (c *Column) value(g Grade, old string) (value, why string) {
 		return "", g.Why
 	case old != "":
 		return "", "nothing was handed in, but it holds " + old
+	case unmatched:
+		return "", "nothing was found, but it may be some of the work that is not on the roster"
 	}
 	value = strconv.FormatFloat(math.Round(percent*c.points[g.listed])/100, 'f', 2, 64)
 	if c.decimalComma {

@@ -45,7 +45,11 @@ func (s *Suite) arrangePython(files map[string]string) (map[string]string, []str
 		}
 		return ""
 	})
-	if root := s.pythonRoot(files); root != "" {
+	root, rivals := s.pythonRoot(files)
+	if len(rivals) > 0 {
+		flags = append(flags, fmt.Sprintf("the folder %s fits the tests as well as %s, and was not tested", rivals[0], root))
+	}
+	if root != "" {
 		inside := map[string]string{}
 		for name, content := range files {
 			if rest, ok := strings.CutPrefix(name, root); ok {
@@ -68,6 +72,14 @@ func (s *Suite) arrangePython(files map[string]string) (map[string]string, []str
 		files[wanted[0]], flags = files[has[0]], append(flags, fmt.Sprintf("%s was tested as %s", has[0], wanted[0]))
 		delete(files, has[0])
 	}
+	// On Windows and macOS, Python may find a module whatever its letter case.
+	for _, name := range withExtension(files, ".py") {
+		for _, expected := range wanted {
+			if _, present := files[expected]; !present && strings.EqualFold(name, expected) {
+				files[expected], flags = files[name], append(flags, fmt.Sprintf("%s was tested as %s", name, expected))
+			}
+		}
+	}
 	return files, flags
 }
 
@@ -89,8 +101,8 @@ func (s *Suite) shadowsHarness(name string) bool {
 }
 
 // pythonRoot returns the folder, with its slash, from which the most of what the tests need can be imported. Of equal folders it
-// takes the one nearest the top.
-func (s *Suite) pythonRoot(files map[string]string) (root string) {
+// takes the one nearest the top. rivals are those that are as good and as near.
+func (s *Suite) pythonRoot(files map[string]string) (root string, rivals []string) {
 	imported := map[string]bool{}
 	for _, name := range withExtension(s.harness, ".py") {
 		for _, match := range pythonImport.FindAllStringSubmatch(s.harness[name], -1) {
@@ -120,5 +132,7 @@ func (s *Suite) pythonRoot(files map[string]string) (root string) {
 		m := matches[folder]
 		return []int{m.sameFiles, m.modules, m.folders, -strings.Count(folder, "/")}
 	}
-	return slices.MaxFunc(slices.Sorted(maps.Keys(matches)), func(a, b string) int { return slices.Compare(rank(a), rank(b)) })
+	folders := slices.Sorted(maps.Keys(matches))
+	root = slices.MaxFunc(folders, func(a, b string) int { return slices.Compare(rank(a), rank(b)) })
+	return root, slices.DeleteFunc(folders, func(folder string) bool { return folder == root || !slices.Equal(rank(folder), rank(root)) })
 }
