@@ -109,8 +109,12 @@ func TestJUnit(t *testing.T) {
 		<testcase name="crash"><error> trace </error></testcase><testcase name="left"><skipped/></testcase>
 	</testsuite></testsuites>`
 	tests, err := verdict.ReadJUnit(report)
-	if got := fmt.Sprint(tests, err); got != "[{a.ok AC 1 <nil> } {wrong WA 0 <nil> 1 != 2} {crash RTE 0 <nil> trace} {left WA 0 <nil> skipped}] <nil>" {
-		t.Error(got)
+	want := []job.TestResult{
+		{Name: "a.ok", Verdict: job.Accepted, Score: 1}, {Name: "wrong", Verdict: job.WrongAnswer, Message: "1 != 2"},
+		{Name: "crash", Verdict: job.RunTimeError, Message: "trace"}, {Name: "left", Verdict: job.WrongAnswer, Message: "skipped"},
+	}
+	if err != nil || !slices.Equal(tests, want) {
+		t.Error(tests, err)
 	}
 	for _, other := range []string{"", "text", "<project><testcase/></project>"} {
 		if _, err := verdict.ReadJUnit(other); !errors.Is(err, verdict.ErrNotReport) {
