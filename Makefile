@@ -43,9 +43,8 @@ test-setup: setup
 	docker build --quiet --network host --tag example/tcl examples/tcl
 
 # Without cgo the linters share compiled packages with `make build`.
-lint: $(LINTER) lint-python ## Run go vet, golangci-lint, ruff, mypy and shellcheck
+lint: $(LINTER) lint-python ## Run golangci-lint (with go vet), ruff, mypy and shellcheck
 	shellcheck --shell bash --severity warning .ci/run scripts/*.sh executor/runtimes/*.sh images/*/*.sh images/bash/apt-install tests/vm/run.sh
-	CGO_ENABLED=0 go vet -tags upgrade ./...
 	CGO_ENABLED=0 $(LINTER) run
 	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
 
