@@ -39,7 +39,7 @@ cover: test-setup ## Print how much of each package the tests cover; TESTS=PACKA
 	go tool covdata percent -i $(COVERAGE)
 
 test-setup: setup
-	bin/worker images build --quiet lua sqlite pascal similarity
+	bin/worker images build --quiet lua sqlite pascal similarity python-data
 	docker build --quiet --network host --tag example/tcl examples/tcl
 
 # Without cgo the linters share compiled packages with `make build`.
@@ -52,7 +52,7 @@ lint: $(LINTER) lint-python ## Run golangci-lint (with go vet), ruff, mypy and s
 lint-python: $(PYTHON_TOOLS)/bin/mypy
 	$(PYTHON_TOOLS)/bin/ruff check --quiet --cache-dir $(PYTHON_TOOLS)/ruff-cache
 	$(PYTHON_TOOLS)/bin/mypy executor/runtimes/resident.py examples/pipeline.py
-	$(PYTHON_TOOLS)/bin/mypy --strict $$(find images internal -name '*.py')
+	$(PYTHON_TOOLS)/bin/mypy --strict executor/runtimes/cell.py executor/runtimes/interpreter.py $$(find images internal -name '*.py')
 
 lint-java: setup ## Compile the JUnit runner with all warnings as errors
 	tar -cC internal/grade/unit Child.java Supervisor.java | docker run --rm --interactive --network none --workdir /tmp sandtrail/java bash -c \

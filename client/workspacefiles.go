@@ -35,12 +35,34 @@ type Content struct {
 }
 
 func (w Workspace) call(ctx context.Context, r wscall.Request, upload io.Reader) (answer fileAnswer, err error) {
-	if r.Path, err = cleanPath("path", r.Path); err != nil {
+	if err := cleanPaths(&r); err != nil {
 		return answer, err
-	} else if r.Path == "." && slices.Contains([]wscall.Op{wscall.Read, wscall.Write, wscall.Remove, wscall.Move}, r.Op) {
-		return answer, &job.FieldError{Field: "path", Reason: "must name something inside /sandbox"}
 	}
 	return w.client.transport.fileCall(ctx, w.name, r, upload)
+}
+
+// Call is for Sandtrail's own servers, whose Client is Confined. It makes any direct call, and returns the reply and
+// what follows that, which must be closed.
+func (w Workspace) Call(ctx context.Context, r wscall.Request, upload io.Reader) (wscall.Reply, io.ReadCloser, error) {
+	d, isDirect := w.client.transport.(*direct)
+	if !isDirect {
+		return wscall.Reply{}, nil, errors.ErrUnsupported
+	} else if err := cleanPaths(&r); err != nil {
+		return wscall.Reply{}, nil, err
+	}
+	call, reply, err := (&caller{direct: d, name: w.name, request: r}).open(ctx, upload)
+	return reply, call, err
+}
+
+func cleanPaths(r *wscall.Request) (err error) {
+	if r.Path, err = cleanPath("path", r.Path); err != nil {
+		return err
+	} else if r.Path == "." && slices.Contains([]wscall.Op{wscall.Read, wscall.Write, wscall.Remove, wscall.Move}, r.Op) {
+		return &job.FieldError{Field: "path", Reason: "must name something inside /sandbox"}
+	} else if r.Op == wscall.Move {
+		r.To, err = cleanPath("to", r.To)
+	}
+	return err
 }
 
 func cleanPath(field, name string) (string, error) {
@@ -104,10 +126,8 @@ func (w Workspace) MakeFolder(ctx context.Context, path string) error {
 }
 
 // Move renames a file, a folder or a link, and makes the folders above its new name. It replaces a file of that name.
-func (w Workspace) Move(ctx context.Context, from, to string) (err error) {
-	if to, err = cleanPath("to", to); err == nil {
-		_, err = w.call(ctx, wscall.Request{Op: wscall.Move, Path: from, To: to}, nil)
-	}
+func (w Workspace) Move(ctx context.Context, from, to string) error {
+	_, err := w.call(ctx, wscall.Request{Op: wscall.Move, Path: from, To: to}, nil)
 	return err
 }
 
@@ -167,8 +187,11 @@ func (w *Watch) Next() (job.FileEvent, error) {
 func fileInfo(e wscall.Entry) job.FileInfo {
 	types := map[fs.FileMode]job.FileType{0: job.RegularFile, fs.ModeDir: job.Folder, fs.ModeSymlink: job.SymbolicLink}
 	info := job.FileInfo{
-		Path: strings.ToValidUTF8(string(e.Path), "\uFFFD"), Type: cmp.Or(types[e.Mode.Type()], job.OtherFile), Size: e.Size,
+		Path: strings.ToValidUTF8(string(e.Path), "\uFFFD"), Type: cmp.Or(types[e.Mode.Type()], job.OtherFile),
 		Mode: job.FileMode(e.Mode.Perm()), ModifiedAt: e.Modified, Target: strings.ToValidUTF8(string(e.Link), "\uFFFD"),
+	}
+	if e.Mode.IsRegular() {
+		info.Size = e.Size
 	}
 	if !utf8.Valid(e.Path) {
 		info.PathBase64 = e.Path

@@ -76,6 +76,8 @@ type BoxSpec struct {
 	OnDisk bool
 	// Mounts are for this box only.
 	Mounts MountSet
+	// User, if set, names the box's user. The box must then show /sandbox at /home/USER and /workspace too.
+	User string
 }
 
 // Shape is the earlier name of BoxSpec.
@@ -87,7 +89,7 @@ func boxSpecOf(spec pool.Spec) BoxSpec {
 	return BoxSpec{
 		ImageDigest: spec.ImageDigest, Memory: spec.Memory, Disk: spec.Disk, Processes: spec.Processes, CPUs: spec.CPUs,
 		Tree: Tree{spec.TreeID, spec.TreeMount}, HostNetwork: spec.HostNetwork, Resident: spec.Resident,
-		OnDisk: spec.OnDisk, Mounts: MountSet{spec.Mounts},
+		OnDisk: spec.OnDisk, Mounts: MountSet{spec.Mounts}, User: spec.User,
 	}
 }
 

@@ -69,11 +69,29 @@ func maskReply(secrets *mask.Secrets, reply wscall.Reply, request wscall.Request
 	if reply.Error != nil {
 		reply.Error.Message = secrets.Text(reply.Error.Message)
 	}
-	for i, e := range reply.Entries {
-		reply.Entries[i].Path, reply.Entries[i].Link = []byte(secrets.Text(string(e.Path))), []byte(secrets.Text(string(e.Link)))
+	for i := range reply.Entries {
+		maskEntry(secrets, &reply.Entries[i])
+	}
+	for i := range reply.Events {
+		maskEvent(secrets, &reply.Events[i])
 	}
 	reply.Masked = !secrets.Empty() && request.Offset == 0 && request.Length == 0
 	return reply
+}
+
+func maskEntry(secrets *mask.Secrets, e *wscall.Entry) {
+	for ; e != nil && !secrets.Empty(); e = e.Resolved {
+		metadata := make(map[string]string, len(e.Metadata))
+		for name, value := range e.Metadata {
+			metadata[secrets.Text(name)] = secrets.Text(value)
+		}
+		e.Path, e.Link, e.Metadata = []byte(secrets.Text(string(e.Path))), []byte(secrets.Text(string(e.Link))), metadata
+	}
+}
+
+func maskEvent(secrets *mask.Secrets, event *wscall.Event) {
+	event.Path = secrets.Text(event.Path)
+	maskEntry(secrets, event.Entry)
 }
 
 func sendRange(to io.Writer, content io.Reader, skip, length int64) error {
@@ -91,7 +109,7 @@ func maskEvents(to io.Writer, from io.Reader, secrets *mask.Secrets) error {
 		event, err := wscall.Receive[wscall.Event](from)
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if event.Path = secrets.Text(event.Path); err == nil {
+		} else if maskEvent(secrets, &event); err == nil {
 			err = wscall.Send(to, event)
 		}
 		if err != nil {

@@ -24,7 +24,9 @@ type Control struct {
 // NewControl returns the Control for a job. It must be closed once the job's task has been run.
 func NewControl(j job.Job) *Control {
 	c := &Control{program: guestconn.NewControl(), terminal: j.Terminal != job.Terminal{}}
-	c.program.Input.Send([]byte(j.Stdin))
+	if c.program.Input.Send([]byte(j.Stdin)); j.CloseStdin {
+		c.program.Input.Close()
+	}
 	return c
 }
 

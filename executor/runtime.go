@@ -46,6 +46,9 @@ type Runtime struct {
 	// Resident, followed by Preload, starts an interpreter that stays in the box and forks for each job.
 	Resident []string `json:"resident"`
 	Preload  []string `json:"preload"`
+	// Cell runs a job that is a cell. It is followed by the code's path, the path of an empty file for the JSON Lines of
+	// the job.CellResult, the context's name, and the word keep or restart.
+	Cell []string `json:"cell"`
 	// Programs are what a host must have to run this runtime without an image. They default to the first words of
 	// Compile and Run.
 	Programs []string `json:"programs"`
@@ -89,7 +92,7 @@ func (r Runtime) Over(base Runtime) Runtime {
 	r.Compile, r.Install, r.DeepStack = list(r.Compile, base.Compile), list(r.Install, base.Install), r.DeepStack || base.DeepStack
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
 	r.Resident, r.Preload, r.JudgeArgs = list(r.Resident, base.Resident), list(r.Preload, base.Preload), list(r.JudgeArgs, base.JudgeArgs)
-	r.ImportPath, r.Programs = cmp.Or(r.ImportPath, base.ImportPath), list(r.Programs, base.Programs)
+	r.ImportPath, r.Programs, r.Cell = cmp.Or(r.ImportPath, base.ImportPath), list(r.Programs, base.Programs), list(r.Cell, base.Cell)
 	if r.OnDemand.Script == "" {
 		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
 		r.OnDemand = base.OnDemand

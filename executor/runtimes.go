@@ -91,7 +91,7 @@ func resolveRuntime(name string, definitions, merged map[string]Runtime) (Runtim
 		r.Optional = r.Optional || inherited.Optional && r.Extends == ""
 		r = r.Over(inherited)
 	}
-	for _, command := range []*[]string{&r.Compile, &r.Run, &r.Resident} {
+	for _, command := range []*[]string{&r.Compile, &r.Run, &r.Resident, &r.Cell} {
 		*command = slices.Clone(*command)
 		for i, word := range *command {
 			if named := scriptWord.FindStringSubmatch(word); named != nil {

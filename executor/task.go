@@ -115,7 +115,7 @@ type Credential struct{ Name, Variable string }
 func (p Plan) config() attempt.Config {
 	r := p.Runtime
 	runtime := attempt.Runtime{
-		Language:      layout.Language{FileName: r.FileName, Extensions: r.Extensions, Compile: r.Compile, Run: r.Run, JudgeArgs: r.JudgeArgs},
+		Language:      layout.Language{FileName: r.FileName, Extensions: r.Extensions, Compile: r.Compile, Run: r.Run, Cell: r.Cell, JudgeArgs: r.JudgeArgs},
 		CompileLimits: r.CompileLimits, Env: r.Env, DeepStack: r.DeepStack, ImportPath: r.ImportPath,
 	}
 	if len(r.Resident) > 0 {

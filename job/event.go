@@ -25,6 +25,8 @@ const (
 	// the JSON of an Input on a line.
 	Stdin   Stream = "stdin"
 	Control Stream = "control"
+	// PID has one event, before a process's output: its id in the box, in decimal.
+	PID Stream = "pid"
 )
 
 // Event is one stored piece of a job's output.

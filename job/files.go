@@ -83,7 +83,11 @@ func (j Job) validateFiles() error {
 			return invalid(fmt.Sprintf("sources[%d]", i), "%.200q is not one of the files of a job that has code", name)
 		}
 	}
-	if j.Workdir != "" {
+	if j.Process && path.IsAbs(j.Workdir) {
+		if err := validateText("workdir", j.Workdir, maxPath); err != nil {
+			return err
+		}
+	} else if j.Workdir != "" {
 		dir, err := CleanPath(j.Workdir)
 		if err != nil {
 			return invalid("workdir", "%.200q %v", j.Workdir, err)

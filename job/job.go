@@ -12,6 +12,8 @@ type Job struct {
 	CodeURL string `json:"code_url,omitempty"`
 	// Cmd is a bash command, run in the runtime's image.
 	Cmd string `json:"cmd,omitempty"`
+	// Login runs Cmd in a login shell, which reads /etc/profile and the user's own profile first.
+	Login bool `json:"login,omitempty"`
 	// CodeSHA256, if set, is the hex hash that the code or Cmd must have. A mismatch ends as Rejected.
 	CodeSHA256 string `json:"code_sha256,omitempty"`
 	// FileName is the name under which Code is saved. It defaults to the runtime's.
@@ -42,7 +44,8 @@ type Job struct {
 	Mounts []string `json:"mounts,omitempty"`
 	// Outputs are globs under /sandbox whose files come back in the result.
 	Outputs []string `json:"outputs,omitempty"`
-	// Workdir is the working directory, under /sandbox. It is made if missing.
+	// Workdir is the working directory, under /sandbox. It is made if missing. A process may also name any folder that
+	// exists, by its absolute path.
 	Workdir string `json:"workdir,omitempty"`
 	// Packages are for the runtime's installer. They come from an image that holds them all, or are installed.
 	Packages []string `json:"packages,omitempty"`
@@ -61,9 +64,16 @@ type Job struct {
 	Workspace string `json:"workspace,omitempty"`
 	// FromSnapshot has the job open a new workspace with that snapshot's files.
 	FromSnapshot ID `json:"from_snapshot,omitzero"`
+	// User names the user of the workspace that the job opens. /sandbox is then also at /workspace, and at /home/USER,
+	// which is that user's home.
+	User string `json:"user,omitempty"`
+	// Cell has the code run in an interpreter that stays in the workspace. The result then has a CellResult.
+	Cell *Cell `json:"cell,omitempty"`
 	// Process has the job start at once, beside all others in its workspace. Its standard input stays open, and it takes
 	// an Input while it runs. Its limits on time and output default to the operator's ceilings.
 	Process bool `json:"process,omitempty"`
+	// CloseStdin ends a process's standard input after Stdin.
+	CloseStdin bool `json:"close_stdin,omitempty"`
 	// Terminal gives a process a terminal of that size. All of its output is then on Stdout.
 	Terminal Terminal `json:"terminal,omitzero"`
 

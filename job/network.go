@@ -32,7 +32,7 @@ const (
 // Network says what a job may connect to. The zero value allows nothing.
 type Network struct {
 	Mode NetworkMode `json:"mode,omitempty"`
-	// Allow and Deny go with NetworkFiltered. An entry is a name or *.suffix, with an optional :port; without
+	// Allow and Deny go with NetworkFiltered. An entry is a name, *.suffix or *, with an optional :port; without
 	// one, Allow means 80 and 443 and Deny means all. Deny also takes CIDRs, and wins.
 	Allow []string `json:"allow,omitempty"`
 	Deny  []string `json:"deny,omitempty"`

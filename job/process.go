@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -13,6 +14,8 @@ const (
 	maxTerminalSide = 10000
 	maxMounts       = 16
 )
+
+var userName = regexp.MustCompile(`^[a-z_][a-z0-9_-]{0,31}$`)
 
 // signalNames lists the signals that a process can be sent.
 var signalNames = strings.Fields("SIGHUP SIGINT SIGQUIT SIGABRT SIGKILL SIGUSR1 SIGUSR2 SIGPIPE SIGALRM SIGTERM SIGCONT SIGSTOP SIGTSTP SIGWINCH")
@@ -65,6 +68,12 @@ func (j Job) validateWorkspace() error {
 		return invalid("attempts", "a process is never started again")
 	case j.Terminal != Terminal{} && !j.Process:
 		return invalid("terminal", "goes with process")
+	case j.CloseStdin && (!j.Process || j.Terminal != Terminal{}):
+		return invalid("close_stdin", "goes with a process that has no terminal")
+	case j.User != "" && j.Workspace == "":
+		return invalid("user", "needs a workspace")
+	case j.User != "" && (!userName.MatchString(j.User) || j.User == "root"):
+		return invalid("user", "%.70q must be at most 32 lower-case letters, digits, dashes and underscores, and not root", j.User)
 	case !j.FromSnapshot.IsZero() && j.Workspace == "":
 		return invalid("from_snapshot", "needs a workspace")
 	}

@@ -42,6 +42,8 @@ type Outcome struct {
 	SkippedFiles []SkippedFile `json:"skipped_files,omitempty"`
 	// Notices are sentences about things that did not stop the job, such as a workspace that came back from a snapshot.
 	Notices []string `json:"notices,omitempty"`
+	// Cell is set for a cell that has started.
+	Cell *CellResult `json:"cell,omitempty"`
 	// Grade is set for a graded job.
 	Grade
 }

@@ -65,6 +65,7 @@ func (j Job) Validate() error {
 		j.validateFiles(),
 		j.validatePreparation(),
 		j.validateWorkspace(),
+		j.validateCell(),
 		j.validateNetwork(),
 		j.validateGrading(),
 		j.Limits.validate(),
@@ -94,6 +95,8 @@ func (j Job) validateSource() error {
 		return invalid("", "code, input and files together are %d bytes; the limit is %v, so give large files as blobs", size, MaxInput)
 	case j.CodeSHA256 != "" && !hexSHA256.MatchString(j.CodeSHA256):
 		return invalid("code_sha256", "must be 64 hex digits")
+	case j.Login && j.Cmd == "":
+		return invalid("login", "goes with cmd, not code")
 	case j.FileName != "" && j.Cmd != "":
 		return invalid("file_name", "goes with code, not cmd")
 	case len(j.CompileArgs) > 0 && j.Cmd != "":

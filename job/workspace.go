@@ -119,6 +119,7 @@ type WorkspaceSpec struct {
 	Image    string            `json:"image,omitempty"`
 	Packages []string          `json:"packages,omitempty"`
 	Mounts   []string          `json:"mounts,omitempty"`
+	User     string            `json:"user,omitempty"`
 	Network  Network           `json:"network,omitzero"`
 	Limits   Limits            `json:"limits,omitzero"`
 	Labels   map[string]string `json:"labels,omitempty"`
@@ -135,4 +136,6 @@ type WorkspaceJob struct {
 	Process bool   `json:"process"`
 	// Source is the start of its command or code.
 	Source string `json:"source"`
+	// PID is a process's id in the box, once it has started.
+	PID int `json:"pid,omitempty"`
 }

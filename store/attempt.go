@@ -104,16 +104,17 @@ type detail struct {
 	SkippedFiles []job.SkippedFile `json:"skipped_files,omitempty"`
 	Files        int               `json:"files,omitempty"`
 	Notices      []string          `json:"notices,omitempty"`
+	Cell         *job.CellResult   `json:"cell,omitempty"`
 	job.Grade
 }
 
 func newOutcomeJSON(outcome job.Outcome, files []File) (*outcomeJSON, error) {
 	e := &outcomeJSON{Outcome: outcome, FilesSHA256: FilesDigest(files)}
 	e.Message, e.SkippedFiles, e.Notices, e.Grade = withoutNUL(outcome.Message), nil, nil, job.Grade{Verdict: outcome.Verdict}
-	if len(files)+len(outcome.SkippedFiles)+len(outcome.Notices) == 0 && outcome.Verdict == "" {
+	if e.Cell = nil; len(files)+len(outcome.SkippedFiles)+len(outcome.Notices) == 0 && outcome.Verdict == "" && outcome.Cell == nil {
 		return e, nil
 	}
-	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Notices, outcome.Grade})
+	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Notices, outcome.Cell, outcome.Grade})
 	e.Detail = string(encoded)
 	return e, err
 }

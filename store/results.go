@@ -186,7 +186,7 @@ func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte, i
 	if d.Verdict = r.Verdict; r.Verdict != "" { // A job that was cancelled at its very end has none.
 		r.Grade = d.Grade
 	}
-	if r.SkippedFiles, r.Notices = d.SkippedFiles, d.Notices; err != nil || d.Files == 0 {
+	if r.SkippedFiles, r.Notices, r.Cell = d.SkippedFiles, d.Notices, d.Cell; err != nil || d.Files == 0 {
 		return err
 	}
 	return s.readOutputs(ctx, r, inline)

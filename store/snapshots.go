@@ -56,6 +56,7 @@ func (s *Store) SnapshotSettings(ctx context.Context, tenant string, id job.ID) 
 	}
 	return job.Job{
 		Runtime: fixed.Runtime, Image: fixed.Image, Packages: fixed.Packages, Mounts: fixed.Mounts, Network: fixed.Network, Limits: fixed.Limits, Labels: fixed.Labels,
+		User: fixed.User,
 	}, err
 }
 

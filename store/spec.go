@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -42,6 +43,8 @@ type Requirements struct {
 	Snapshot    job.ID     `json:"snapshot,omitzero"`
 	Process     bool       `json:"process,omitempty"`
 	Mounts      []string   `json:"mounts,omitempty"`
+	User        string     `json:"user,omitempty"`
+	Cell        bool       `json:"cell,omitempty"`
 	// Cmd, Setup and CompileArgs say whether the job has them. The last also stands for Sources.
 	Cmd         bool `json:"cmd,omitempty"`
 	Setup       bool `json:"setup,omitempty"`
@@ -67,6 +70,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
 		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
 		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts, CompileArgs: len(j.CompileArgs)+len(j.Sources) > 0,
+		User: j.User, Cell: j.Cell != nil,
 	}
 	if j.FileData() > job.MaxInput {
 		needs.Version = streamedVersion
@@ -83,6 +87,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 // hasNewFields reports whether a job has a field that released workers do not know.
 func hasNewFields(j job.Job) bool {
 	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs)+len(j.Sources) > 0 ||
+		j.Login || j.User != "" || j.Cell != nil || slices.ContainsFunc(slices.Concat(j.Network.Allow, j.Network.Deny), hostrule.IsAnyName) ||
 		j.Checker.Passes != 0 || j.Checker.OutputFile != "" || j.Checker.StdoutReport || len(j.TestCases) > 0 ||
 		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Hidden || t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
 }

@@ -36,11 +36,13 @@ func (s *Store) WorkspaceJobs(ctx context.Context, tenant, name string) ([]job.W
 	rows, _ := s.pool.Query(ctx, `
 		SELECT l.job_id, CASE WHEN l.worker IS NULL THEN 'queued' ELSE 'running' END, l.needs::jsonb ? 'process', (
 			SELECT substring(c.data FOR 100) FROM sandtrail.jobs j JOIN sandtrail.contents c ON (c.tenant, c.sha256) = (j.tenant, j.code_sha256)
-			WHERE j.id = l.job_id)
+			WHERE j.id = l.job_id), coalesce((
+			SELECT convert_from(data, 'UTF8')::integer FROM sandtrail.chunks WHERE job_id = l.job_id AND stream = 'pid' AND l.extra_slots < 0
+			ORDER BY seq LIMIT 1), 0)
 		FROM sandtrail.live l WHERE l.tenant = $1 AND l.workspace = $2 ORDER BY l.job_id LIMIT 10000`, tenant, name)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (j job.WorkspaceJob, err error) {
 		var source []byte
-		err = row.Scan(&j.ID, &j.Status, &j.Process, &source)
+		err = row.Scan(&j.ID, &j.Status, &j.Process, &source, &j.PID)
 		j.Source = strings.ToValidUTF8(string(source), "\uFFFD")
 		return j, err
 	})

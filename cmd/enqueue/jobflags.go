@@ -26,6 +26,7 @@ type jobFlags struct {
 	job                  job.Job
 	stdinFile, setupFile string
 	dirs, files          []string
+	cell                 bool
 	// leadingArgs counts the arguments that come before FILE.
 	leadingArgs int
 }
@@ -58,9 +59,12 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	cli.SecretFlag(flags, &j.Secrets)
 	flags.StringSliceVar(&j.Credentials, "credential", nil, "`name` of one of the operator's credentials to use; can be repeated")
 	flags.StringVar((*string)(&j.Network.Mode), "network", "", "none, filtered or host (default filtered with --allow, else none)")
-	flags.StringSliceVar(&j.Network.Allow, "allow", nil, "a `host` to reach: NAME or *.SUFFIX, with perhaps :PORT; can be repeated")
+	flags.StringSliceVar(&j.Network.Allow, "allow", nil, "a `host` to reach: NAME, *.SUFFIX or *, with perhaps :PORT; can be repeated")
 	flags.StringSliceVar(&j.Network.Deny, "deny", nil, "a `host` or CIDR to refuse, though --allow covers it; can be repeated")
 	flags.StringVar(&j.Workspace, "workspace", "", "`name` of a box whose files and background processes last")
+	flags.StringVar(&j.User, "user", "", "`name` of the workspace's user, whose home /home/NAME is /sandbox too")
+	flags.BoolVar(&j.Login, "login", false, "run --cmd in a login shell")
+	flags.BoolVar(&f.cell, "cell", false, "run the code as a cell, in the workspace's interpreter, which keeps its variables")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		// The job's fields are plural, and their flags are given once for each item.
 		if slices.Contains([]string{"args", "compile-args", "outputs", "packages", "secrets", "credentials", "labels", "mounts"}, name) {
@@ -98,6 +102,9 @@ func addLimitFlags(flags *pflag.FlagSet, l *job.Limits) {
 // normalised returns the job as the flags have filled it in, with their letter case ignored.
 func (f *jobFlags) normalised() job.Job {
 	j := f.job
+	if f.cell {
+		j.Cell, j.Runtime = &job.Cell{}, cmp.Or(j.Runtime, "python-data")
+	}
 	j.Runtime = strings.ToLower(j.Runtime)
 	j.Isolation, j.Priority = job.Isolation(strings.ToLower(string(j.Isolation))), job.Priority(strings.ToLower(string(j.Priority)))
 	if j.Network.Mode = job.NetworkMode(strings.ToLower(string(j.Network.Mode))); j.Network.Mode == "" && len(j.Network.Allow) > 0 {

@@ -54,7 +54,7 @@ func printOutput(events iter.Seq2[job.Event, error], attempt int, allPhases bool
 	for event, err := range events {
 		switch {
 		case err != nil:
-		case event.Attempt < attempt || event.Stream == job.Stdin || event.Stream == job.Control:
+		case event.Attempt < attempt || event.Stream == job.Stdin || event.Stream == job.Control || event.Stream == job.PID:
 		case event.Stream == job.Restart:
 			if event.Attempt > attempt {
 				cli.Notify("enqueue: the job's worker was lost; attempt %d starts from the beginning", event.Attempt)

@@ -79,6 +79,7 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 				return err
 			}
 		} else {
+			printCell(result.Cell)
 			printNotices(result.Notices)
 		}
 		if *out != "" {
@@ -91,6 +92,19 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 		return exitFor(result)
 	})
 	return command
+}
+
+// printCell prints the text form of what a cell displayed, and its traceback.
+func printCell(cell *job.CellResult) {
+	if cell == nil {
+		return
+	}
+	for _, output := range cell.Outputs {
+		fmt.Println(output.Text)
+	}
+	if cell.Error != nil {
+		fmt.Fprintln(os.Stderr, cell.Error.Traceback)
+	}
 }
 
 func printNotices(notices []string) {

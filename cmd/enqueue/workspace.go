@@ -63,7 +63,7 @@ func workspaceListCommand() *cobra.Command {
 func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, error) {
 	f := addJobFlags(&cobra.Command{})
 	command.Flags().SortFlags = false
-	for name := range strings.FieldsSeq("runtime image package mount network allow deny memory disk processes cpus label setup setup-file setup-limit env secret") {
+	for name := range strings.FieldsSeq("runtime image package mount user network allow deny memory disk processes cpus label setup setup-file setup-limit env secret") {
 		command.Flags().AddFlag(f.flags.Lookup(name))
 	}
 	for name, usage := range map[string]string{
@@ -81,7 +81,7 @@ func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, 
 		}
 		return job.WorkspaceSpec{
 			Name: name, Runtime: j.Runtime, Image: j.Image, Packages: j.Packages, Mounts: j.Mounts, Network: j.Network, Limits: j.Limits,
-			Labels: j.Labels, Setup: j.Setup, Env: j.Env, Secrets: j.Secrets,
+			Labels: j.Labels, Setup: j.Setup, Env: j.Env, Secrets: j.Secrets, User: j.User,
 		}, err
 	}
 }

@@ -33,10 +33,7 @@ var hostPaths = []string{
 }
 
 var madeFiles = map[string]string{
-	"/etc/passwd": "root:x:0:0::/:/bin/false\nsandbox:x:1000:1000::" + wire.Sandbox + ":/bin/bash\n",
-	"/etc/group":  "root:x:0:\nsandbox:x:1000:\n",
-	"/etc/hosts":  "127.0.0.1 localhost sandbox\n::1 localhost\n",
-
+	"/etc/hosts":         "127.0.0.1 localhost sandbox\n::1 localhost\n",
 	"/etc/nsswitch.conf": "hosts: files dns\n",
 }
 
@@ -100,7 +97,17 @@ func (b *Backend) describe(v *invocation, spec executor.BoxSpec, sandbox *disk) 
 		}
 		v.add("--ro-bind", source, spec.Tree.Mount)
 	}
+	user, home := "sandbox", wire.Sandbox
+	if aliases := wire.Aliases(spec.User); aliases != nil {
+		user, home = spec.User, aliases[0]
+		v.add("--setenv", wire.UserVariable, user)
+		for _, alias := range aliases {
+			v.add("--symlink", wire.Sandbox, alias)
+		}
+	}
 	files := maps.Clone(madeFiles)
+	files["/etc/passwd"] = "root:x:0:0::/:/bin/false\n" + user + ":x:1000:1000::" + home + ":/bin/bash\n"
+	files["/etc/group"] = "root:x:0:\n" + user + ":x:1000:\n"
 	if spec.HostNetwork {
 		v.add("--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf")
 	} else {

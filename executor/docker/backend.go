@@ -184,10 +184,18 @@ func (b *Backend) remove(ctx context.Context, among filters.Args, spare func(con
 	}
 	for _, v := range volumes.Volumes {
 		if !slices.Contains(spared, v.Labels[ownerLabel]) {
-			err = errors.Join(err, ignoreGone(b.engine.VolumeRemove(ctx, v.Name, true)))
+			err = errors.Join(err, b.removeVolume(ctx, v.Name))
 		}
 	}
 	return err
+}
+
+// removeVolume does nothing for an empty name.
+func (b *Backend) removeVolume(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	return ignoreGone(b.engine.VolumeRemove(ctx, name, true))
 }
 
 func (b *Backend) removeContainer(ctx context.Context, id string) error {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,23 +42,40 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 	if err != nil {
 		return nil, err
 	}
+	var disk *mount.Mount
 	if spec.OnDisk {
-		disk, release, err := b.attachDisk(ctx, spec)
+		attached, release, err := b.attachDisk(ctx, spec)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", executor.ErrNoDisk, err)
 		}
 		defer release()
-		delete(host.Tmpfs, wire.Sandbox)
-		host.Mounts = append(host.Mounts, disk)
+		disk = &attached
 	}
+	var volume string
+	if spec.User != "" {
+		volume = b.mountAliases(host, disk, spec.User)
+	} else if disk != nil {
+		delete(host.Tmpfs, wire.Sandbox)
+		host.Mounts = append(host.Mounts, *disk)
+	}
+	c, err := b.startGuest(ctx, spec, host)
+	if err != nil {
+		return nil, errors.Join(err, b.removeVolume(context.WithoutCancel(ctx), volume))
+	}
+	c.volume = volume
+	return c, nil
+}
+
+// startGuest reaches the guest by a socket if that works with this engine, and otherwise by the engine's relay.
+func (b *Backend) startGuest(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig) (*box, error) {
 	trySocket := b.mayUseSocket()
 	if trySocket {
-		if c, err := b.startWithSocket(ctx, spec.ImageDigest, *host); err == nil {
+		if c, err := b.startWithSocket(ctx, spec, *host); err == nil {
 			b.socketWorked.Store(true)
 			return c, nil
 		}
 	}
-	c, err := b.startBox(ctx, spec.ImageDigest, host, nil)
+	c, err := b.startBox(ctx, spec, host, nil)
 	if err != nil {
 		b.forgetGuest()
 		return nil, err
@@ -69,22 +87,22 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 }
 
 // startWithSocket fails if the engine does not share this process's files, as when the worker is in a container.
-func (b *Backend) startWithSocket(ctx context.Context, image string, host container.HostConfig) (*box, error) {
+func (b *Backend) startWithSocket(ctx context.Context, spec executor.BoxSpec, host container.HostConfig) (*box, error) {
 	socket, err := listenForGuest()
 	if err != nil {
 		return nil, err
 	}
 	defer socket.close()
 	host.Mounts = append(slices.Clip(host.Mounts), mount.Mount{Type: mount.TypeBind, Source: socket.path(), Target: socketTarget, ReadOnly: true})
-	return b.startBox(ctx, image, &host, socket)
+	return b.startBox(ctx, spec, &host, socket)
 }
 
 // startBox has the guest connect to socket, or if that is nil, use the engine's relay.
-func (b *Backend) startBox(ctx context.Context, image string, host *container.HostConfig, socket *guestSocket) (*box, error) {
+func (b *Backend) startBox(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig, socket *guestSocket) (*box, error) {
 	if socket == nil {
-		return b.startContainer(ctx, image, host)
+		return b.startContainer(ctx, spec, host)
 	}
-	c, err := b.startContainer(ctx, image, host, socketTarget)
+	c, err := b.startContainer(ctx, spec, host, socketTarget)
 	if err != nil {
 		return nil, err
 	} else if err := c.connect(ctx, socket); err != nil {
@@ -94,13 +112,16 @@ func (b *Backend) startBox(ctx context.Context, image string, host *container.Ho
 }
 
 // startContainer runs the guest program with some arguments.
-func (b *Backend) startContainer(ctx context.Context, image string, host *container.HostConfig, args ...string) (*box, error) {
+func (b *Backend) startContainer(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig, args ...string) (*box, error) {
 	var env []string
 	if len(b.options.Certificates) > 0 {
 		env = wire.CertificateEnv(wire.CertificatesFile)
 	}
+	if spec.User != "" {
+		env = append(env, wire.UserVariable+"="+spec.User)
+	}
 	created, err := b.engine.ContainerCreate(ctx, &container.Config{
-		Image: image, Entrypoint: append([]string{wire.GuestDir + "/guest"}, args...), Env: env, User: "0:0", WorkingDir: "/",
+		Image: spec.ImageDigest, Entrypoint: append([]string{wire.GuestDir + "/guest"}, args...), Env: env, User: "0:0", WorkingDir: "/",
 		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
@@ -186,6 +207,8 @@ func (b *Backend) hostConfig(ctx context.Context, spec executor.BoxSpec) (*conta
 type box struct {
 	backend *Backend
 	id      string
+	// volume, if set, is removed after the container.
+	volume string
 
 	// in and out are the guest's socket, or else its standard output and input.
 	in  io.ReadCloser
@@ -271,5 +294,5 @@ func (c *box) Autopsy(ctx context.Context) (outOfMemory bool, cause string) {
 
 func (c *box) Remove(ctx context.Context) error {
 	defer c.backend.held.Delete(c.id)
-	return c.backend.removeContainer(ctx, c.id)
+	return cmp.Or(c.backend.removeContainer(ctx, c.id), c.backend.removeVolume(ctx, c.volume))
 }

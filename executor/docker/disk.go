@@ -27,7 +27,7 @@ func (b *Backend) attachDisk(ctx context.Context, spec executor.BoxSpec) (disk m
 	if err := loopdisk.Format(ctx, image, int64(spec.Disk), executor.MaxFilesOn(spec.Disk)); err != nil {
 		return disk, nil, err
 	}
-	helper, err := b.startContainer(ctx, spec.ImageDigest, &container.HostConfig{
+	helper, err := b.startContainer(ctx, spec, &container.HostConfig{
 		AutoRemove: true, NetworkMode: "none", ReadonlyRootfs: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
 		CapDrop: []string{"ALL"}, CapAdd: []string{"MKNOD"}, SecurityOpt: []string{"no-new-privileges"},
 		Resources: container.Resources{DeviceCgroupRules: []string{"b 7:* rwm", "c 10:237 rwm"}},

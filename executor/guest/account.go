@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +15,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
-const userName = "sandbox"
+const defaultUser = "sandbox"
 
 // account is the user, and the group of the same number, that jobs run as.
 type account struct {
@@ -23,6 +24,8 @@ type account struct {
 	shared bool
 	// env is the image's variables and the account's.
 	env []string
+	// aliases are the further paths of /sandbox.
+	aliases []string
 }
 
 // openAccount gives the box a user of its own, since the kernel counts some quotas, processes among
@@ -30,7 +33,13 @@ type account struct {
 func openAccount() (account, error) {
 	least, most := usableIDs()
 	a := account{id: least + rand.N(most-least), shared: os.Getuid() != 0}
-	a.env = append(os.Environ(), "HOME="+wire.Sandbox, "USER="+userName, "LOGNAME="+userName, "SHELL=/bin/bash")
+	userName, home := defaultUser, wire.Sandbox
+	if own := os.Getenv(wire.UserVariable); own != "" {
+		a.aliases = wire.Aliases(own)
+		userName, home = own, a.aliases[0]
+		_ = os.Unsetenv(wire.UserVariable)
+	}
+	a.env = append(os.Environ(), "HOME="+home, "USER="+userName, "LOGNAME="+userName, "SHELL=/bin/bash")
 	if os.Getenv("LANG") == "" {
 		a.env = append(a.env, "LANG=C.UTF-8")
 	}
@@ -41,8 +50,8 @@ func openAccount() (account, error) {
 		return a, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
 	err := errors.Join(
-		appendLine("/etc/passwd", fmt.Sprintf("%s:x:%d:%d::%s:/bin/bash", userName, a.id, a.id, wire.Sandbox)),
-		appendLine("/etc/group", fmt.Sprintf("%s:x:%d:", userName, a.id)),
+		setEntry("/etc/passwd", userName, fmt.Sprintf("x:%d:%d::%s:/bin/bash", a.id, a.id, home)),
+		setEntry("/etc/group", userName, fmt.Sprintf("x:%d:", a.id)),
 	)
 	if err != nil {
 		return a, fmt.Errorf("add the job's user: %w", err)
@@ -63,15 +72,14 @@ func usableIDs() (least, most int) {
 	return high, high + high/2
 }
 
-func appendLine(path, line string) error {
+// setEntry adds a user or a group, in place of any that the image has under that name.
+func setEntry(path, name, fields string) error {
 	content, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if len(content) > 0 && content[len(content)-1] != '\n' {
-		content = append(content, '\n')
-	}
-	return os.WriteFile(path, append(content, line+"\n"...), 0o644)
+	lines := slices.DeleteFunc(strings.Split(string(content), "\n"), func(line string) bool { return line == "" || strings.HasPrefix(line, name+":") })
+	return os.WriteFile(path, []byte(strings.Join(append(lines, name+":"+fields, ""), "\n")), 0o644)
 }
 
 // environment returns the account's variables, overridden by extra. If first is given, it leads PATH.

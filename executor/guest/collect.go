@@ -33,7 +33,13 @@ type collection struct {
 func (s *scratch) get(request wire.Get, out *tunnel.Writer) {
 	_ = os.Chmod(wire.Sandbox, 0o755)
 	c := &collection{Get: request, root: s.files.Sandbox, out: out, matched: map[string]bool{}}
-	c.walk(".")
+	if at := s.files.At(request.In); request.In == "" {
+		c.walk(".")
+	} else if root, err := at.OpenRoot(at.Path); err == nil {
+		defer root.Close()
+		c.root = root
+		c.walk(".")
+	}
 	for _, pattern := range c.Globs {
 		if !c.matched[pattern] {
 			c.skip(pattern, "nothing matches")

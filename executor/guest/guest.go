@@ -120,7 +120,7 @@ func (g *guest) prepare() (err error) {
 	if g.forker, err = newForker(); err != nil {
 		return err
 	}
-	if g.files, err = boxfs.Open(g.account.id); err != nil {
+	if g.files, err = boxfs.Open(g.account.id, g.account.aliases...); err != nil {
 		return err
 	}
 	g.scratch, err = openScratch(g.account, g.files)

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"path"
 	"runtime"
 	"strconv"
 	"sync/atomic"
@@ -93,8 +95,13 @@ func (g *guest) leaseLeft(p *program) time.Duration {
 
 // refusal returns the Exit of a program that must not start. fault is the failure to put its files, if there was one.
 func (g *guest) refusal(p *program, fault error) (exit wire.Exit, refused bool) {
-	if err := cmp.Or(fault, g.files.MakeFolder(g.files.At(cmp.Or(p.Dir, ".")))); err != nil {
-		return filesExit(err), true
+	if !path.IsAbs(p.Dir) {
+		fault = cmp.Or(fault, g.files.MakeFolder(g.files.At(cmp.Or(p.Dir, "."))))
+	} else if info, err := os.Stat(p.Dir); err != nil || !info.IsDir() {
+		return wire.Exit{Cause: wire.CauseWorkdir, Fault: p.Dir}, true
+	}
+	if fault != nil {
+		return filesExit(fault), true
 	} else if g.leaseLeft(p) <= 0 {
 		return wire.Exit{Cause: wire.CauseLease}, true
 	} else if err := g.egress.failure(); err != nil {

@@ -44,6 +44,8 @@ func (g *guest) serveCall(stream *tunnel.Stream) error {
 	request, err := wscall.Receive[wscall.Request](stream)
 	if err != nil {
 		return err
+	} else if request.Op == wscall.Measure {
+		return wscall.Send(stream, wscall.Reply{Usage: measureUsage()})
 	} else if request.Op != wscall.Dial {
 		return g.files.Serve(request, stream)
 	}

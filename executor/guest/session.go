@@ -102,6 +102,9 @@ func (s *session) run(p *program, fault error) wire.Exit {
 		return wire.Exit{Fault: err.Error()}
 	}
 	tree, err := s.trees.start(p.Exec, streams.stdio())
+	if err == nil {
+		_ = s.out.Send(wire.Encode(wire.KindStarted, wire.Started{PID: tree.main})) // A failure ends the session.
+	}
 	if streams.start(); err != nil {
 		streams.finish()
 		return wire.Exit{Fault: err.Error()}

@@ -3,7 +3,6 @@ package guest
 import (
 	"fmt"
 	"os/exec"
-	"path"
 	"strings"
 	"unsafe"
 
@@ -88,7 +87,7 @@ func (g *guest) forkConfined(request wire.Exec, stdio [3]int, mark uint64) (pid 
 		f.add("change group", unix.SYS_SETRESGID, id, id, id)
 		f.add("change user", unix.SYS_SETRESUID, id, id, id)
 	}
-	f.add("enter the working directory", unix.SYS_CHDIR, f.text(path.Join(wire.Sandbox, request.Dir)))
+	f.add("enter the working directory", unix.SYS_CHDIR, f.text(wire.Absolute(request.Dir)))
 	f.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, place(f, uint64(0)), 0, sigsetSize)
 	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(g.account.environment(request.Env, request.Path)))
 	return f.start()

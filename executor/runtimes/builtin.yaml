@@ -165,6 +165,7 @@ runtimes:
     run: [python3, "{file}"]
     env: *python-env
     import_path: PYTHONPATH
+    cell: [python3, -P, -c, "{script:cell.py}", "{script:interpreter.py}"]
     limits: {memory: 1GiB}
     install: *pip
     on_demand: *pip-on-demand

@@ -101,6 +101,8 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 		return reject("%v", refusal), nil
 	case needs.CompileArgs && len(rt.Compile) == 0:
 		return reject("the runtime %s has no compiler, so it takes no compile_args or sources", needs.Runtime), nil
+	case needs.Cell && len(rt.Cell) == 0:
+		return reject("the runtime %s runs no cells; use python-data", needs.Runtime), nil
 	case needs.Image != "" && !w.Policy.allowsImage(needs.Image):
 		return reject("the operator's images.allow does not cover the image %s", needs.Image), nil
 	case memory > w.Memory:

@@ -144,7 +144,7 @@ func (v *visit) openBox(ctx context.Context, task executor.Task, sink sink) (out
 	if !v.opens() || held.box.Alive() {
 		return job.Outcome{Status: job.Succeeded}, nil
 	}
-	task.Runtime = w.Policy.Runtimes[held.Needs.Runtime]
+	task.Runtime, task.Job.User = w.Policy.Runtimes[held.Needs.Runtime], held.Needs.User
 	if task.Mounts, err = w.Policy.mounts(v.attempt.Tenant, held.Needs.Mounts); err != nil {
 		return job.Outcome{Status: job.Rejected, Message: err.Error()}, nil //nolint:nilerr // It is the job's outcome.
 	}

@@ -152,6 +152,7 @@ BEGIN
     DELETE FROM sandtrail.workspaces WHERE id = s.id AND worker IS NULL;
     DELETE FROM sandtrail.routes WHERE holding = s.holding;
     DELETE FROM sandtrail.previews WHERE workspace = s.id;
+    DELETE FROM sandtrail.sandboxes WHERE id = s.name AND tenant = s.tenant;
     PERFORM sandtrail.collect_snapshot(s.snapshot);
 END $$;
 

@@ -58,6 +58,8 @@ BEGIN
             s.name, s.needs->>'runtime');
     ELSIF NOT coalesce(s.needs->'mounts', '[]') @> coalesce(p_needs->'mounts', '[]') THEN
         RETURN format('the workspace %s has the mounts of its first job, and this job asks for another', s.name);
+    ELSIF p_needs->>'user' <> coalesce(s.needs->>'user', '') THEN
+        RETURN format('the workspace %s has the user of its first job, and this job asks for another', s.name);
     ELSIF v_asked <> v_mode AND v_mode = 'host' THEN
         RETURN format('the workspace %s has the host''s network, which cannot be narrowed for one job', s.name);
     ELSIF v_asked NOT IN (v_mode, 'none') THEN
@@ -110,6 +112,10 @@ BEGIN
         SELECT * INTO v_from FROM sandtrail.snapshots WHERE id = (v_needs->>'snapshot')::uuid AND tenant = l.tenant AND kept FOR KEY SHARE;
         o_refusal := CASE WHEN NOT FOUND THEN format('there is no snapshot %s', v_needs->>'snapshot') END;
     END IF;
+    -- A command that was sent as its sandbox ended must not open a workspace which nothing would close.
+    IF l.workspace ~ '^e2b[a-z2-7]{26}$' AND NOT EXISTS (SELECT FROM sandtrail.sandboxes WHERE id = l.workspace AND tenant = l.tenant) THEN
+        o_refusal := format('there is no sandbox %s', l.workspace);
+    END IF;
     o_refusal := coalesce(o_refusal, sandtrail.quota_refusal(l.tenant));
     s.tenant := l.tenant;
     s.name := l.workspace;
@@ -119,7 +125,7 @@ BEGIN
     s.needs := jsonb_strip_nulls(jsonb_build_object(
         'v', 3, 'workspace', l.workspace, 'tenant', l.tenant, 'cmd', true, 'limits', o.limits - '{wall,cpu,setup,output}'::text[],
         'runtime', v_needs->'runtime', 'image', v_needs->'image', 'packages', v_needs->'packages', 'network', v_needs->'network',
-        'mounts', v_needs->'mounts')) || coalesce(v_from.needs, '{}');
+        'mounts', v_needs->'mounts', 'user', v_needs->'user')) || coalesce(v_from.needs, '{}');
     o_workspace := s;
 END $$;
 

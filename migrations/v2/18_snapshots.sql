@@ -110,10 +110,12 @@ BEGIN
 END $$;
 
 CREATE FUNCTION sandtrail.unkeep_snapshot(p_snapshot uuid)
-RETURNS void LANGUAGE sql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM sandtrail.sandbox_snapshots WHERE id = p_snapshot;
     UPDATE sandtrail.snapshots SET kept = false, name = NULL, settings = NULL WHERE id = p_snapshot;
-    SELECT sandtrail.collect_snapshot(p_snapshot);
-$$;
+    PERFORM sandtrail.collect_snapshot(p_snapshot);
+END $$;
 
 -- delete_snapshot returns false if the tenant keeps no such snapshot. Workspaces that started from it lose nothing.
 CREATE FUNCTION sandtrail.delete_snapshot(p_tenant text, p_id uuid, p_actor text)

@@ -13,7 +13,9 @@ BEGIN
     PERFORM sandtrail.grant_v1_roles();
     FOR r IN SELECT * FROM (VALUES
         ('sandtrail_producer', reading, workspaces || quotas),
-        ('sandtrail_api', reading || ', sandtrail.worker_runtimes', workspaces || quotas || '{publish_preview_url, find_preview}'),
+        ('sandtrail_api', reading || ', sandtrail.worker_runtimes, sandtrail.sandbox_states, sandtrail.sandbox_snapshots', workspaces || quotas ||
+            '{publish_preview_url, find_preview, add_sandbox, remove_sandbox, change_sandbox, take_expired_sandboxes, set_sandbox_context,
+              sandbox_tokens_of, sandbox_key, sandbox_of_signature, name_sandbox_snapshot}'),
         ('sandtrail_reader', reading, quotas),
         ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas', quotas ||
             '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable, waiting_processes, start_process,

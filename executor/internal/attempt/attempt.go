@@ -63,6 +63,8 @@ type Attempt struct {
 	config Config
 	layout layout.Layout
 	sink   *mask.Filter
+	// unmasked takes what is not the job's own text.
+	unmasked mask.Sink
 	// setupUsed is how much of the setup limit has been used.
 	setupUsed time.Duration
 	// opened is set once the job has had a box.
@@ -75,7 +77,7 @@ type Attempt struct {
 // New returns an attempt that sends what the job produces to sink, with the secrets masked.
 func (r *Runner) New(config Config, secrets *mask.Secrets, sink mask.Sink) *Attempt {
 	a := &Attempt{
-		runner: r, config: config, sink: secrets.Filter(sink), setupUsed: config.SetupUsed, copies: r.NewSpool(),
+		runner: r, config: config, sink: secrets.Filter(sink), unmasked: sink, setupUsed: config.SetupUsed, copies: r.NewSpool(),
 		layout: layout.New(config.Job, config.Inputs, config.Runtime.Language, config.ImageSetup, config.Limits),
 	}
 	a.opened.Store(config.Secondary)
@@ -130,7 +132,10 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 		}
 	}
 	result.Outcome, err = Settle(result.Outcome, err)
-	if result.Outcome.Notices = a.notices; err != nil || a.layout.Outputs == nil {
+	if result.Outcome.Notices = a.notices; result.Exit != nil && a.config.Job.Cell != nil && s.box.Alive() {
+		err = a.collectCell(s, &result.Outcome)
+	}
+	if err != nil || a.layout.Outputs == nil {
 		return result, err
 	}
 	outputs := wire.Get{Globs: a.layout.Outputs, Except: layout.Reserved, Bytes: int64(a.config.OutputBytes)}

@@ -3,7 +3,6 @@ package attempt
 import (
 	"maps"
 	"math"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +37,7 @@ func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Comm
 	if control := a.config.Control; control != nil {
 		size := a.config.Job.Terminal
 		c.Control, c.Pipe, c.Exec.Terminal = control, control.Input, wire.Window{Rows: uint16(size.Rows), Columns: uint16(size.Columns)}
+		c.Started = func(pid int) { a.unmasked.Output(job.PhaseRun, job.PID, []byte(strconv.Itoa(pid))) }
 	}
 	if c.Exec.Terminal.IsSet() {
 		c.Exec.Env = append([]string{"TERM=xterm-256color"}, c.Exec.Env...)
@@ -110,7 +110,7 @@ func credentialEnv(credentials []Credential, served []string) (env []string) {
 // importsFromWorkdir reports whether the job is code without a file name, whose working folder is not where it is saved.
 func (a *Attempt) importsFromWorkdir() bool {
 	j := a.config.Job
-	return a.config.Runtime.ImportPath != "" && j.Cmd+j.FileName == "" && a.layout.Workdir != "" && a.layout.Workdir != "."
+	return a.config.Runtime.ImportPath != "" && j.Cmd+j.FileName == "" && j.Cell == nil && a.layout.Workdir != "" && a.layout.Workdir != "."
 }
 
 // searchPaths returns the search paths, such as PYTHONPATH, that have several parts: the working folder, the job's own
@@ -132,7 +132,7 @@ func (a *Attempt) searchPaths() map[string]string {
 				rest = ":" + value
 			}
 		}
-		joined[name] = path.Join(wire.Sandbox, a.layout.Workdir) + rest
+		joined[name] = wire.Absolute(a.layout.Workdir) + rest
 	}
 	return joined
 }

@@ -46,7 +46,7 @@ func (c Config) credentialNames() (names []string) {
 func (c Config) BoxSpec(limits job.Limits, forProgram bool) pool.Spec {
 	spec := pool.SpecFor(c.ImageDigest, limits)
 	spec.HostNetwork, spec.Mounts = forProgram && c.Job.Network.Mode == job.NetworkHost, c.Mounts
-	if c.Packages != nil {
+	if spec.User = c.Job.User; c.Packages != nil {
 		spec.TreeID, spec.TreeMount = c.Packages.TreeID, c.Packages.Mount
 	}
 	return spec

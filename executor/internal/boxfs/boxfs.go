@@ -26,11 +26,14 @@ type FS struct {
 	Sandbox, Temporary *os.Root
 	// owner is the job's user and group, who get all that is made.
 	owner int
+	// aliases are further paths of Sandbox.
+	aliases  []string
+	watchers polledWatchers
 }
 
 // Open opens the box's folders.
-func Open(owner int) (f *FS, err error) {
-	f = &FS{owner: owner}
+func Open(owner int, aliases ...string) (f *FS, err error) {
+	f = &FS{owner: owner, aliases: aliases}
 	if f.Sandbox, err = os.OpenRoot(wire.Sandbox); err == nil {
 		f.Temporary, err = os.OpenRoot(wire.Temporary)
 	}
@@ -48,6 +51,11 @@ func (f *FS) At(name string) Place {
 	for _, root := range []*os.Root{f.Temporary, f.Sandbox} {
 		if rest, inside := strings.CutPrefix(name+"/", root.Name()+"/"); inside {
 			return Place{root, path.Clean(rest)}
+		}
+	}
+	for _, alias := range f.aliases {
+		if rest, inside := strings.CutPrefix(name+"/", alias+"/"); inside {
+			return Place{f.Sandbox, path.Clean(rest)}
 		}
 	}
 	return Place{f.Sandbox, name}

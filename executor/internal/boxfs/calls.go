@@ -23,6 +23,9 @@ func (f *FS) Serve(r wscall.Request, stream io.ReadWriter) error {
 		// content writes what follows the reply.
 		content func() error
 	)
+	if r.Op == wscall.PollWatcher || r.Op == wscall.CloseWatcher {
+		return wscall.Send(stream, f.watchers.serve(r))
+	}
 	at, err := f.resolve(r.Path, r.Op != wscall.Stat && r.Op != wscall.Move && r.Op != wscall.Remove)
 	if err != nil {
 		return wscall.Send(stream, wscall.Reply{Error: Explain(r.Path, err)})
@@ -30,9 +33,9 @@ func (f *FS) Serve(r wscall.Request, stream io.ReadWriter) error {
 	switch r.Op {
 	case wscall.Stat:
 		reply.Entries = make([]wscall.Entry, 1)
-		reply.Entries[0], err = describe(at, r.Path)
+		reply.Entries[0], err = f.describe(at, r.Path)
 	case wscall.List:
-		reply, err = list(at, r)
+		reply, err = f.list(at, r)
 	case wscall.Find:
 		reply, err = f.find(r.Limit)
 	case wscall.Read:
@@ -43,12 +46,14 @@ func (f *FS) Serve(r wscall.Request, stream io.ReadWriter) error {
 			reply.Size, content = info.Size(), func() error { return sendRange(stream, file, info.Size(), r) }
 		}
 	case wscall.Write:
-		err = f.write(at, fs.FileMode(r.Mode), stream)
-	case wscall.MakeFolder, wscall.Unpack, wscall.Pack, wscall.Watch:
+		if err = f.write(at, fs.FileMode(r.Mode), stream); err == nil && r.Metadata != nil {
+			err = replaceMetadata(at, r.Metadata)
+		}
+	case wscall.MakeFolder, wscall.Unpack, wscall.Pack, wscall.Watch, wscall.OpenWatcher:
 		var dir *os.Root
 		if dir, err = f.openFolder(at, r.Op == wscall.MakeFolder || r.Op == wscall.Unpack); err == nil {
 			defer dir.Close()
-			content, err = f.serveFolder(r, dir, stream)
+			content, err = f.serveFolder(r, dir, stream, &reply)
 		}
 	case wscall.Move:
 		err = f.move(at, r.To)
@@ -77,7 +82,7 @@ func (f *FS) openFolder(at Place, create bool) (*os.Root, error) {
 	return at.OpenRoot(at.Path)
 }
 
-func (f *FS) serveFolder(r wscall.Request, dir *os.Root, stream io.ReadWriter) (content func() error, err error) {
+func (f *FS) serveFolder(r wscall.Request, dir *os.Root, stream io.ReadWriter, reply *wscall.Reply) (content func() error, err error) {
 	switch r.Op {
 	case wscall.Unpack:
 		return nil, f.unpacker(dir).Unpack(stream)
@@ -85,6 +90,9 @@ func (f *FS) serveFolder(r wscall.Request, dir *os.Root, stream io.ReadWriter) (
 		return func() error { return tartree.Pack(stream, dir, matching(r.Globs)) }, nil
 	case wscall.Watch:
 		return f.watch(dir, r, stream)
+	case wscall.OpenWatcher:
+		reply.Watcher, err = f.openWatcher(dir, r)
+		return nil, err
 	default:
 		return nil, nil
 	}

@@ -19,22 +19,37 @@ import (
 // maxListingBytes bounds the paths of one reply.
 const maxListingBytes = 4 << 20
 
-func describe(at Place, shown string) (wscall.Entry, error) {
+func (f *FS) describe(at Place, shown string) (wscall.Entry, error) {
 	info, err := at.Lstat(at.Path)
 	if err != nil {
 		return wscall.Entry{}, err
 	}
-	entry := wscall.Entry{Path: []byte(shown), Mode: info.Mode(), Modified: info.ModTime().UTC()}
-	if info.Mode().IsRegular() {
-		entry.Size = info.Size()
-	} else if target, err := at.Readlink(at.Path); err == nil {
-		entry.Link = []byte(target)
+	entry := wscall.Entry{Path: []byte(shown), Mode: info.Mode(), Size: info.Size(), Modified: info.ModTime().UTC()}
+	if info.Mode().Type() != fs.ModeSymlink {
+		entry.Metadata = readMetadata(at)
+		return entry, nil
 	}
-	return entry, nil
+	target, err := at.Readlink(at.Path)
+	entry.Link = []byte(target)
+	if end, err := f.resolve(at.callPath(), true); err == nil {
+		// It may have become a link since, which is not followed again.
+		if info, err := end.Lstat(end.Path); err == nil {
+			entry.Resolved = &wscall.Entry{Path: []byte(end.callPath()), Mode: info.Mode(), Size: info.Size(), Modified: info.ModTime().UTC()}
+		}
+	}
+	return entry, err
+}
+
+// callPath returns the place as a request names it.
+func (at Place) callPath() string {
+	if at.Name() == wire.Sandbox {
+		return at.Path
+	}
+	return path.Join(at.Name(), at.Path)
 }
 
 // list returns a page of a folder in order of name. Next is the last name, in hex, since a name may hold any bytes.
-func list(at Place, r wscall.Request) (reply wscall.Reply, err error) {
+func (f *FS) list(at Place, r wscall.Request) (reply wscall.Reply, err error) {
 	after, err := hex.DecodeString(r.After)
 	if err != nil {
 		return reply, errors.New("after is not the next of an earlier page")
@@ -62,9 +77,9 @@ func list(at Place, r wscall.Request) (reply wscall.Reply, err error) {
 			reply.Next = hex.EncodeToString([]byte(names[i-1]))
 			break
 		}
-		entry, err := describe(Place{at.Root, path.Join(at.Path, name)}, path.Join(r.Path, name))
+		entry, err := f.describe(Place{at.Root, path.Join(at.Path, name)}, path.Join(r.Path, name))
 		if err == nil {
-			reply.Entries, size = append(reply.Entries, entry), size+len(entry.Path)+len(entry.Link)
+			reply.Entries, size = append(reply.Entries, entry), size+entrySize(entry)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return reply, err
 		}
@@ -75,7 +90,7 @@ func list(at Place, r wscall.Request) (reply wscall.Reply, err error) {
 // find returns the first regular files of the sandbox, in order of path.
 func (f *FS) find(limit int) (reply wscall.Reply, err error) {
 	size := 0
-	err = f.walk(func(e wire.Entry, skipped error) error {
+	err = f.walk(false, func(e wire.Entry, skipped error) error {
 		if skipped != nil || e.Mode&wire.TypeMask != wire.TypeFile {
 			return nil //nolint:nilerr // What cannot be read is no file to list.
 		} else if size += len(e.Path); len(reply.Entries) == limit || size > maxListingBytes {
@@ -90,4 +105,16 @@ func (f *FS) find(limit int) (reply wscall.Reply, err error) {
 	}
 	slices.SortFunc(reply.Entries, func(a, b wscall.Entry) int { return bytes.Compare(a.Path, b.Path) })
 	return reply, err
+}
+
+// entrySize is the number of an entry's bytes that a job can choose.
+func entrySize(e wscall.Entry) int {
+	size := len(e.Path) + len(e.Link)
+	for name, value := range e.Metadata {
+		size += 6 * (len(name) + len(value)) // JSON may escape each byte.
+	}
+	if e.Resolved != nil {
+		size += len(e.Resolved.Path)
+	}
+	return size
 }

@@ -143,7 +143,7 @@ func (r *restorer) leave(upTo string) error {
 
 // describe sets the owner first, since that clears the setuid bit.
 func (r *restorer) describe(dir int, name string, e wire.Entry) error {
-	err := unix.Fchownat(dir, name, r.owner, r.owner, unix.AT_SYMLINK_NOFOLLOW)
+	err := cmp.Or(restoreAttributes(pathAt(dir, name), e.Attributes), unix.Fchownat(dir, name, r.owner, r.owner, unix.AT_SYMLINK_NOFOLLOW))
 	if err == nil && e.Mode&wire.TypeMask != wire.TypeLink {
 		err = unix.Fchmodat(dir, name, e.Mode&^wire.TypeMask, 0)
 	}

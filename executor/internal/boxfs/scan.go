@@ -29,21 +29,29 @@ func entryOf(name string, stat *unix.Stat_t, now time.Time) wire.Entry {
 	}
 }
 
-// walker visits a tree by descriptors, so that no link is followed, and each entry costs one system call.
+// walker visits a tree by descriptors, so that no link is followed.
 type walker struct {
-	visit  func(e wire.Entry, skipped error) error
-	buffer [32 << 10]byte
+	visit func(e wire.Entry, skipped error) error
+	// attributes has the entries' extended attributes read.
+	attributes bool
+	buffer     [32 << 10]byte
 }
 
 // walk visits the sandbox and all in it, in order of name. What cannot be read comes with the reason.
-func (f *FS) walk(visit func(e wire.Entry, skipped error) error) error {
-	return (&walker{visit: visit}).entry(unix.AT_FDCWD, wire.Sandbox, ".")
+func (f *FS) walk(attributes bool, visit func(e wire.Entry, skipped error) error) error {
+	return (&walker{visit: visit, attributes: attributes}).entry(unix.AT_FDCWD, wire.Sandbox, ".")
 }
 
 func (w *walker) entry(parent int, name, full string) error {
 	var stat unix.Stat_t
 	err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 	e := entryOf(full, &stat, time.Time{})
+	if err == nil && w.attributes {
+		var unreadable error
+		if e.Attributes, unreadable = readAttributes(pathAt(parent, name), "user."); unreadable != nil {
+			_ = w.visit(e, unreadable) // The entry itself follows.
+		}
+	}
 	switch {
 	case err != nil:
 	case len(full) > maxPath:
@@ -95,7 +103,7 @@ func (f *FS) Scan(out *tunnel.Writer) error {
 	if dir, err := f.Sandbox.Open("."); err == nil {
 		_, _ = unix.Syncfs(int(dir.Fd())), dir.Close()
 	}
-	return f.walk(func(e wire.Entry, skipped error) error {
+	return f.walk(true, func(e wire.Entry, skipped error) error {
 		if skipped != nil {
 			out.Queue(wire.Encode(wire.KindSkipped, wire.Skipped{Path: e.Path, Reason: skipped.Error()}))
 		} else {

@@ -24,19 +24,33 @@ type watcher struct {
 	*fsnotify.Watcher
 	request wscall.Request
 	// dir is the absolute path of the request's.
-	dir string
-	out io.Writer
+	dir   string
+	files *FS
+	emit  func(wscall.Event) error
 }
 
-// watch begins to watch a folder. follow sends the events until the stream's input ends, and must be called.
-func (f *FS) watch(dir *os.Root, r wscall.Request, stream io.ReadWriter) (follow func() error, err error) {
-	w := &watcher{request: r, dir: path.Clean(dir.Name()), out: stream}
+// newWatcher begins to watch a folder. The caller must call follow and Close.
+func (f *FS) newWatcher(dir *os.Root, r wscall.Request, emit func(wscall.Event) error) (w *watcher, err error) {
+	w = &watcher{request: r, dir: path.Clean(dir.Name()), files: f, emit: emit}
 	// The kernel counts watches for each user, and the guest's own is the same in every box.
 	AsUser(f.owner, func() { w.Watcher, err = fsnotify.NewWatcher() })
 	if err != nil {
 		return nil, err
 	} else if err := w.add(w.dir, nil); err != nil {
 		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+func missedChanges(cause error) *wscall.Error {
+	return wscall.Errorf(wscall.Failed, "the watch has missed changes: %v", cause)
+}
+
+// watch begins to watch a folder. follow sends the events until the stream's input ends, and must be called.
+func (f *FS) watch(dir *os.Root, r wscall.Request, stream io.ReadWriter) (follow func() error, err error) {
+	w, err := f.newWatcher(dir, r, func(event wscall.Event) error { return wscall.Send(stream, event) })
+	if err != nil {
+		return nil, err
 	}
 	return func() error {
 		defer w.Close()
@@ -45,7 +59,7 @@ func (f *FS) watch(dir *os.Root, r wscall.Request, stream io.ReadWriter) (follow
 			_ = w.Close()
 		}()
 		if err := w.follow(); err != nil {
-			return wscall.Send(stream, wscall.Event{Error: wscall.Errorf(wscall.Failed, "the watch has missed changes: %v", err)})
+			return wscall.Send(stream, wscall.Event{Error: missedChanges(err)})
 		}
 		return nil
 	}, nil
@@ -106,7 +120,13 @@ func (w *watcher) handle(event fsnotify.Event) error {
 }
 
 func (w *watcher) send(name, change string) error {
-	return wscall.Send(w.out, wscall.Event{Path: path.Join(w.request.Path, strings.TrimPrefix(name, w.dir)), Change: change})
+	event := wscall.Event{Path: path.Join(w.request.Path, strings.TrimPrefix(name, w.dir)), Change: change}
+	if w.request.Describe && change != changeNames[fsnotify.Remove] && change != changeNames[fsnotify.Rename] {
+		if entry, err := w.files.describe(w.files.At(name), event.Path); err == nil {
+			event.Entry = &entry
+		}
+	}
+	return w.emit(event)
 }
 
 // AsUser calls work on a thread whose effective user is another for the while, if the process may change it.

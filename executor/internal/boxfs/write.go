@@ -32,7 +32,11 @@ func (f *FS) write(at Place, mode fs.FileMode, content io.Reader) error {
 	}
 	defer file.Close()
 	if _, err = receive(file, content); err == nil {
-		err = cmp.Or(file.Chown(f.owner, f.owner), file.Chmod(cmp.Or(mode, defaultMode(file))))
+		err = file.Chown(f.owner, f.owner)
+	}
+	// A watcher would see a change of mode even if it changed nothing.
+	if info, statErr := file.Stat(); err == nil && (statErr != nil || info.Mode() != cmp.Or(mode, defaultMode(file))) {
+		err = file.Chmod(cmp.Or(mode, defaultMode(file)))
 	}
 	if err != nil {
 		_ = at.Remove(at.Path)

@@ -161,7 +161,7 @@ func (c *Conn) route(frame wire.Frame) error {
 		return c.tunnel.Receive(frame)
 	}
 	switch frame.Kind {
-	case wire.KindStdout, wire.KindStderr, wire.KindStdinAck:
+	case wire.KindStdout, wire.KindStderr, wire.KindStdinAck, wire.KindStarted:
 		c.mu.Lock()
 		running := c.running
 		c.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -29,6 +30,8 @@ type Command struct {
 	Control *Control
 	// Output must not keep data. It may block, which holds the program back.
 	Output func(stream job.Stream, data []byte)
+	// Started, if set, is told the id of a session's process. It is called at most once, before Output.
+	Started func(pid int)
 	// Lease returns the time by which the program must be dead. It is asked again every leaseInterval.
 	Lease func() time.Time
 	// Tick is called every leaseInterval while the program runs.
@@ -162,6 +165,14 @@ func (e *execution) receive(frame wire.Frame) error {
 		default:
 			return errors.New("the guest acknowledged input that was never sent")
 		}
+	}
+	if frame.Kind == wire.KindStarted {
+		started, err := wire.Decode[wire.Started](frame)
+		if tell := e.Started; tell != nil && started.PID > 0 && started.PID <= math.MaxInt32 {
+			e.Started = nil
+			tell(started.PID)
+		}
+		return err
 	}
 	if e.received += int64(len(frame.Payload)); e.received > e.Exec.Output {
 		return errors.New("the guest sent output past the limit")

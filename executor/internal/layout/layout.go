@@ -18,16 +18,18 @@ import (
 const (
 	// Reserved starts the names in /sandbox that jobs may not use, and that outputs never match.
 	Reserved = ".sandtrail"
+	// CellFile is where a cell's result is written, in the private folder.
+	CellFile = Reserved + "-cell.jsonl"
 	// A script longer than maxInline is saved as a file, since the kernel bounds each argument.
 	maxInline = 100 << 10
 )
 
 // Language is the part of an executor.Runtime that says how to save, compile and start code.
 type Language struct {
-	FileName     string
-	Extensions   []string
-	Compile, Run []string
-	JudgeArgs    []string
+	FileName           string
+	Extensions         []string
+	Compile, Run, Cell []string
+	JudgeArgs          []string
 }
 
 // IsSource reports whether a file's extension is one of the language's.
@@ -65,18 +67,24 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 		clean, _ := job.CleanPath(name)
 		l.Files = append(l.Files, guestconn.File{Path: clean, Content: guestconn.Text(""), Link: j.Links[name]})
 	}
-	l.Workdir, _ = job.CleanPath(j.Workdir)
+	if l.Workdir, _ = job.CleanPath(j.Workdir); l.Workdir == "" {
+		l.Workdir = j.Workdir // It is empty, or a process's and outside /sandbox.
+	}
 	for _, glob := range j.Outputs {
 		clean, _ := job.CleanPath(glob)
 		l.Outputs = append(l.Outputs, clean)
 	}
 	for i, script := range []string{imageSetup, j.Setup} {
 		if script != "" {
-			l.Setups = append(l.Setups, l.bash(j, "setup"+strconv.Itoa(i), script))
+			l.Setups = append(l.Setups, l.bash(j, "setup"+strconv.Itoa(i), script, "bash"))
 		}
 	}
 	if j.Cmd != "" {
-		l.Run = append(l.bash(j, "cmd", j.Cmd), j.Args...)
+		shell := []string{"bash"}
+		if j.Login {
+			shell = append(shell, "-l")
+		}
+		l.Run = append(l.bash(j, "cmd", j.Cmd, shell...), j.Args...)
 		return l
 	}
 
@@ -85,6 +93,15 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	// The default name must not overwrite a file of the job's, or one that a workspace may hold.
 	if j.FileName == "" && (j.Workspace != "" || slices.ContainsFunc(l.Files, inTheWay)) {
 		name = l.own(j, Reserved+"-"+name)
+	}
+	if j.Cell != nil {
+		result, mode := l.own(j, CellFile), "keep"
+		if j.Cell.Restart {
+			mode = "restart"
+		}
+		l.Files = append(l.Files, guestconn.File{Path: name, Content: guestconn.Text(j.Code)}, guestconn.File{Path: result, Content: guestconn.Text("")})
+		l.Run = append(slices.Clip(language.Cell), name, result, cmp.Or(j.Cell.Context, "default"), mode)
+		return l
 	}
 	if language.Compile != nil {
 		l.BuildDir = l.own(j, Reserved+"/build")
@@ -121,7 +138,7 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	}
 	// Half of the memory is left for what a deep recursion works on.
 	stackKiB := strconv.FormatInt(int64(limits.Memory/2/job.KiB), 10)
-	paths := strings.NewReplacer("{file}", absolute(name), "{out}", absolute(l.BuildDir), "{stack_kib}", stackKiB)
+	paths := strings.NewReplacer("{file}", wire.Absolute(name), "{out}", wire.Absolute(l.BuildDir), "{stack_kib}", stackKiB)
 	expand := func(words []string) (expanded []string) {
 		for _, word := range words {
 			if list, isList := lists[word]; isList {
@@ -137,13 +154,13 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 }
 
 // bash returns the command that runs a script.
-func (l *Layout) bash(j job.Job, name, script string) []string {
+func (l *Layout) bash(j job.Job, name, script string, shell ...string) []string {
 	if len(script) <= maxInline {
-		return []string{"bash", "-c", "--", script, "bash"}
+		return append(shell, "-c", "--", script, "bash")
 	}
 	saved := l.own(j, Reserved+"/"+name+".sh")
 	l.Files = append(l.Files, guestconn.File{Path: saved, Content: guestconn.Text(script)})
-	return []string{"bash", absolute(saved)}
+	return append(shell, wire.Absolute(saved))
 }
 
 // own returns the path of a file of ours, which must not appear among a workspace's.
@@ -154,11 +171,4 @@ func (l *Layout) own(j job.Job, name string) string {
 		l.Private = path.Join(wire.Temporary, Reserved+"-"+strings.ToLower(rand.Text()[:10]))
 	}
 	return path.Join(l.Private, name)
-}
-
-func absolute(name string) string {
-	if path.IsAbs(name) {
-		return name
-	}
-	return path.Join(wire.Sandbox, name)
 }

@@ -93,6 +93,9 @@ func (s *Secrets) Outcome(outcome job.Outcome) job.Outcome {
 	for i := range outcome.SkippedFiles {
 		outcome.SkippedFiles[i].Path = s.Text(outcome.SkippedFiles[i].Path)
 	}
+	if outcome.Cell != nil && !s.Empty() {
+		s.cell(outcome.Cell)
+	}
 	return outcome
 }
 

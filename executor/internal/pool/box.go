@@ -25,6 +25,8 @@ type Spec struct {
 	OnDisk bool
 	// Mounts encodes the read-only folders that the job has asked for.
 	Mounts string
+	// User, if set, names the box's user.
+	User string
 }
 
 // SpecFor returns the spec of a box with no packages and no network.

@@ -103,7 +103,7 @@ func (r *restorer) fill(ctx context.Context, box Box, groups []byte) error {
 
 func (r *restorer) send(ctx context.Context, out *tunnel.Writer, e entry, buffer []byte) error {
 	out.Queue(wire.Encode(wire.KindEntry, wire.Entry{
-		Path: e.Path, Link: e.Link, Mode: e.Mode, Size: e.Size, Modified: e.Modified, Inode: e.Inode, Shared: e.Inode != 0,
+		Path: e.Path, Link: e.Link, Mode: e.Mode, Size: e.Size, Modified: e.Modified, Inode: e.Inode, Shared: e.Inode != 0, Attributes: e.Attributes,
 	}))
 	r.extents[e.Path] = e.Extents
 	for _, part := range e.Extents {

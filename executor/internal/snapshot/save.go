@@ -160,7 +160,7 @@ func (s *saver) list(entries []wire.Entry, into *Snapshot) (used map[hash]bool, 
 		into.Root, used[name], group = append(into.Root, name[:]...), true, group[:0]
 	}
 	for _, e := range entries {
-		stored := entry{Path: e.Path, Link: e.Link, Mode: e.Mode, Modified: e.Modified}
+		stored := entry{Path: e.Path, Link: e.Link, Mode: e.Mode, Modified: e.Modified, Attributes: e.Attributes}
 		if file, read := s.fetched[versionOf(e)]; read && file.Mode == 0 {
 			continue
 		} else if read {

@@ -59,6 +59,8 @@ type entry struct {
 	// Inode is the same for the names of one file, and 0 for a file that has only one.
 	Inode   int64
 	Extents []extent
+	// Attributes are as those of a wire.Entry.
+	Attributes []string
 }
 
 type extent struct {

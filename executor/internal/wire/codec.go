@@ -147,6 +147,7 @@ func (m *Exit) fields(c *codec) {
 }
 
 func (m *Get) fields(c *codec) {
+	text(c, &m.In)
 	list(c, &m.Globs, text)
 	text(c, &m.Except)
 	number(c, &m.Bytes)
@@ -189,6 +190,9 @@ func (m *Entry) fields(c *codec) {
 	number(c, &m.Inode)
 	flag(c, &m.Shared)
 	flag(c, &m.Recent)
+	list(c, &m.Attributes, exact)
 }
 
 func (m *Seek) fields(c *codec) { number(c, &m.Offset) }
+
+func (m *Started) fields(c *codec) { number(c, &m.PID) }

@@ -58,6 +58,7 @@ const (
 	KindFile                      // File, followed by its content in KindData frames and an empty one
 	KindSkipped                   // Skipped
 	KindDone                      // Done
+	KindStarted                   // Started
 )
 
 // KindData carries a file's content, in either direction.

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"path"
 	"strings"
 	"time"
 )
@@ -11,6 +12,25 @@ const Sandbox = "/sandbox"
 
 // Temporary is the other folder that jobs keep files in.
 const Temporary = "/tmp"
+
+// UserVariable tells the guest the name of the box's user, if the box has Aliases.
+const UserVariable = "SANDTRAIL_USER"
+
+// Aliases returns the further paths of Sandbox in a box whose user has a name of its own. The first is that user's home.
+func Aliases(user string) []string {
+	if user == "" {
+		return nil
+	}
+	return []string{"/home/" + user, "/workspace"}
+}
+
+// Absolute returns a path that is either absolute or relative to Sandbox as an absolute one.
+func Absolute(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return path.Join(Sandbox, name)
+}
 
 // GuestDir holds the guest program.
 const GuestDir = "/.sandtrail"
@@ -65,7 +85,7 @@ type Exec struct {
 	Path string
 	// Resident, if set, is an interpreter to fork in place of starting Argv, which it must behave as.
 	Resident *Resident
-	// Dir is relative to Sandbox, and is made if missing.
+	// Dir is made if it is relative to Sandbox, and must exist if it is absolute.
 	Dir       string
 	Wall, CPU time.Duration
 	Output    int64
@@ -103,11 +123,15 @@ const (
 	CauseMemory    Cause = "memory"
 	CauseProcesses Cause = "processes"
 	CauseOutput    Cause = "output"
-	CauseDisk      Cause = "disk"  // the files that were put did not fit, so nothing ran
-	CauseFiles     Cause = "files" // something in the box was in their way, so nothing ran
+	CauseDisk      Cause = "disk"    // the files that were put did not fit, so nothing ran
+	CauseFiles     Cause = "files"   // something in the box was in their way, so nothing ran
+	CauseWorkdir   Cause = "workdir" // the folder that Fault names does not exist, so nothing ran
 	CauseKill      Cause = "kill"
 	CauseLease     Cause = "lease"
 )
+
+// Started reports the process of a program of a session, before its output.
+type Started struct{ PID int }
 
 // Exit reports a program's end. By then all its output has been sent.
 type Exit struct {
@@ -122,6 +146,8 @@ type Exit struct {
 
 // Get asks for the regular files under Sandbox that match any glob.
 type Get struct {
+	// In, if set, is a folder under Temporary that takes the place of Sandbox.
+	In    string
 	Globs []string
 	// Except is a prefix of the paths to pass over.
 	Except string

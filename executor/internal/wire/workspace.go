@@ -40,6 +40,8 @@ type Entry struct {
 	Shared bool
 	// Recent says that Changed is so near the present that a further change might not move it.
 	Recent bool
+	// Attributes has the extended attributes of the namespace user, each as its name, a NUL and its value.
+	Attributes []string
 }
 
 // The types in Entry.Mode.

@@ -20,7 +20,7 @@ func Output(ctx context.Context, db *store.Store, id job.ID, attempt int) iter.S
 				return
 			}
 			for _, e := range page.Events {
-				if after = e.Seq; e.Attempt == attempt && e.Stream != job.Restart && !yield(e, nil) {
+				if after = e.Seq; e.Attempt == attempt && e.Stream != job.Restart && e.Stream != job.PID && !yield(e, nil) {
 					return
 				}
 			}

@@ -14,6 +14,15 @@ import (
 	"golang.org/x/net/idna"
 )
 
+// anyName is the entry that covers every name.
+const anyName = "*"
+
+// IsAnyName reports whether an entry covers every name, on some ports or all.
+func IsAnyName(entry string) bool {
+	name, _, _ := strings.Cut(strings.TrimSpace(entry), ":")
+	return name == anyName
+}
+
 // webPorts are what an entry of an allow list means if it names none.
 var webPorts = []uint16{80, 443}
 
@@ -40,7 +49,7 @@ func Normalise(name string) (string, error) {
 	return ascii, nil
 }
 
-// rule is one entry of a list: a name, a suffix with its leading dot, or a range of addresses. If ports is nil, it
+// rule is one entry of a list: a name, anyName, a suffix with its leading dot, or a range of addresses. If ports is nil, it
 // covers every port.
 type rule struct {
 	text, name string
@@ -59,7 +68,7 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Reason }
 
-// ParseAllow reads names and *.suffixes. One without a port means 80 and 443.
+// ParseAllow reads names, *.suffixes and *. One without a port means 80 and 443.
 func ParseAllow(entries []string) (List, error) { return parse(entries, webPorts) }
 
 // ParseDeny reads names, *.suffixes, addresses and CIDRs. One without a port means all.
@@ -76,7 +85,7 @@ func parse(entries []string, defaultPorts []uint16) (List, error) {
 			err = r.parseName()
 		}
 		if err != nil {
-			return List{}, &Error{i, fmt.Sprintf("%.80q %v; write NAME or *.SUFFIX, with perhaps :PORT", entry, err)}
+			return List{}, &Error{i, fmt.Sprintf("%.80q %v; write NAME, *.SUFFIX or *, with perhaps :PORT", entry, err)}
 		}
 		list.rules = append(list.rules, r)
 	}
@@ -94,6 +103,10 @@ func (r *rule) parseName() error {
 			return errors.New("has no port from 1 to 65535 after its colon")
 		}
 		r.ports = []uint16{uint16(number)}
+	}
+	if name == anyName {
+		r.name = anyName
+		return nil
 	}
 	name, wildcard := strings.CutPrefix(name, "*.")
 	normal, err := Normalise(name)
@@ -120,7 +133,7 @@ func ParseRange(text string) (netip.Prefix, error) {
 }
 
 func (r rule) covers(name string) bool {
-	return r.name != "" && (name == r.name || (r.name[0] == '.' && strings.HasSuffix(name, r.name)))
+	return r.name == anyName || r.name != "" && (name == r.name || (r.name[0] == '.' && strings.HasSuffix(name, r.name)))
 }
 
 // Empty reports whether the list has no entry.

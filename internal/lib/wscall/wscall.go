@@ -32,6 +32,12 @@ const (
 	Unpack Op = "unpack"
 	// Watch is followed by an Event for each change.
 	Watch Op = "watch"
+	// OpenWatcher is a Watch whose events the guest keeps, until PollWatcher takes them or CloseWatcher ends it.
+	OpenWatcher  Op = "open_watcher"
+	PollWatcher  Op = "poll_watcher"
+	CloseWatcher Op = "close_watcher"
+	// Measure gives the workspace's Usage.
+	Measure Op = "measure"
 	// Dial is followed by the bytes of a connection, both ways.
 	Dial Op = "dial"
 )
@@ -62,7 +68,15 @@ type Request struct {
 	Recursive bool   `json:"recursive,omitempty"`
 	Port      uint16 `json:"port,omitempty"`
 	Process   string `json:"process,omitempty"`
+	Watcher   string `json:"watcher,omitempty"`
+	// Metadata, unless it is nil, replaces that of the file of a Write.
+	Metadata map[string]string `json:"metadata,omitzero"`
+	// Describe asks for the Entry of each Event.
+	Describe bool `json:"describe,omitempty"`
 }
+
+// MetadataPrefix starts the names of the extended attributes that are a file's metadata. It is E2B's.
+const MetadataPrefix = "user.e2b."
 
 // Uploads reports whether content follows the request.
 func (r Request) Uploads() bool { return r.Op == Write || r.Op == Unpack }
@@ -76,21 +90,38 @@ type Reply struct {
 	// Size is that of the whole file, for a Read. Masked says that secrets may have changed the content's length.
 	Size   int64 `json:"size,omitempty"`
 	Masked bool  `json:"masked,omitempty"`
+	// Watcher is the id of one that was opened.
+	Watcher string  `json:"watcher,omitempty"`
+	Events  []Event `json:"events,omitempty"`
+	Usage   *Usage  `json:"usage,omitempty"`
+}
+
+// Usage is what a workspace takes just now, as its guest sees it.
+type Usage struct {
+	Processes int `json:"processes"`
+	// CPUs is how many processors they keep busy, and Memory the sum of their resident sizes.
+	CPUs     float64 `json:"cpus"`
+	Memory   int64   `json:"memory"`
+	DiskUsed int64   `json:"disk_used"`
 }
 
 // Entry describes a file, a folder or a link. Path and Link may hold any bytes.
 type Entry struct {
-	Path     []byte      `json:"path"`
-	Link     []byte      `json:"link,omitempty"`
-	Mode     fs.FileMode `json:"mode"`
-	Size     int64       `json:"size"`
-	Modified time.Time   `json:"modified"`
+	Path     []byte            `json:"path"`
+	Link     []byte            `json:"link,omitempty"`
+	Mode     fs.FileMode       `json:"mode"`
+	Size     int64             `json:"size"`
+	Modified time.Time         `json:"modified"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	// Resolved describes where a link leads in the end, if the calls reach that place. Its path is as a Request's.
+	Resolved *Entry `json:"resolved,omitempty"`
 }
 
 // Event is a change that a Watch has seen, or the Error that ends it.
 type Event struct {
 	Path   string `json:"path"`
 	Change string `json:"change"`
+	Entry  *Entry `json:"entry,omitempty"`
 	Error  *Error `json:"error,omitempty"`
 }
 

@@ -27,7 +27,7 @@ export function outputPanel(session, id) {
   }
 
   function take(event) {
-    if (event.stream === "stdin" || event.stream === "control") return;
+    if (["stdin", "control", "pid"].includes(event.stream)) return;
     const data = Uint8Array.from(atob(event.data_base64 ?? ""), (c) => c.charCodeAt(0));
     // A character can be split between two events of one stream.
     const decoder = (decoders[[event.attempt, event.phase, event.stream]] ??= new TextDecoder());
