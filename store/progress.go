@@ -32,3 +32,9 @@ func (s *Store) LatestAttempt(ctx context.Context, id job.ID) (attempt int, err 
 	err = s.pool.QueryRow(ctx, "SELECT coalesce(max(attempt), 1) FROM sandtrail.executions WHERE job_id = $1", id).Scan(&attempt)
 	return attempt, err
 }
+
+// LastSeq returns the sequence number of a job's latest stored event, or 0.
+func (s *Store) LastSeq(ctx context.Context, id job.ID) (seq int64, err error) {
+	err = s.pool.QueryRow(ctx, "SELECT coalesce(max(seq), 0) FROM sandtrail.chunks WHERE job_id = $1", id).Scan(&seq)
+	return seq, err
+}

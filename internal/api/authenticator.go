@@ -53,34 +53,14 @@ func newAuthenticator(config Config) *authenticator {
 	return &authenticator{Config: config, unknownKeyLimiters: limiters, usage: map[apikey.Digest]*keyUsage{}}
 }
 
-func requestToken(r *http.Request) string {
+func bearerToken(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(token)
-	} else if strings.HasPrefix(r.URL.Path, judge0Prefix) {
-		return strings.TrimSpace(r.Header.Get(judge0Header))
 	}
 	return ""
 }
 
-// authenticate returns the request's key, or an error if the key is missing, not active or over its rate limit.
-func (auth *authenticator) authenticate(r *http.Request) (store.APIKey, apikey.Digest, error) {
-	token := requestToken(r)
-	digest := apikey.DigestOf(token)
-	if token == "" {
-		return store.APIKey{}, digest, newProblem(http.StatusUnauthorized, "no_key", "send a key in the header `Authorization: Bearer KEY`")
-	}
-	a, _ := auth.usageOf(digest)
-	if a == nil && auth.unknownKeyLimiter(r).Tokens() < 1 {
-		return store.APIKey{}, digest, newProblem(http.StatusTooManyRequests, "rate_limited", "too many unknown keys have come from this address")
-	}
-	key, err := auth.activeKey(r.Context(), digest)
-	if a, _ = auth.usageOf(digest); a == nil && errors.Is(err, errUnknownKey) {
-		auth.unknownKeyLimiter(r).Allow()
-	} else if err == nil && !a.limiter.Allow() {
-		err = newProblem(http.StatusTooManyRequests, "rate_limited", "a key may make %d requests a second", auth.Settings.Rate)
-	}
-	return key, digest, err
-}
+var errManyUnknownKeys = newProblem(http.StatusTooManyRequests, "rate_limited", "too many unknown keys have come from this address")
 
 func (auth *authenticator) unknownKeyLimiter(r *http.Request) *rate.Limiter {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
@@ -135,7 +115,7 @@ func (auth *authenticator) loadKey(ctx context.Context, digest apikey.Digest) (s
 }
 
 // openStream counts a long-running request as weight streams against the limits, until closeStream is called. The key
-// must have passed authenticate.
+// must have been admitted.
 func (auth *authenticator) openStream(digest apikey.Digest, weight int) (closeStream func(), err error) {
 	auth.mu.Lock()
 	defer auth.mu.Unlock()

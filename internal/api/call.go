@@ -32,6 +32,8 @@ type call struct {
 	operation     string
 	status        int
 	inLongRunning bool
+	// sendProblem, if set, answers a refusal in the form of another protocol.
+	sendProblem func(*problem)
 	// pendingStatus, if set, is the status that the first Write sends.
 	pendingStatus int
 	// receiving is true between the first read of the request's body and its end, and answering once status is set.

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
@@ -11,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -19,6 +22,23 @@ var routeMethods = []string{http.MethodGet, http.MethodPost, http.MethodPut, htt
 
 // serveAuthenticated checks a request's key and URL, then passes it to its route. It is the only way to reach a route.
 func (s *Server) serveAuthenticated(w http.ResponseWriter, r *http.Request) {
+	s.serveCall(w, r, func(c *call) error {
+		token := bearerToken(r)
+		if strings.HasPrefix(r.URL.Path, judge0Prefix) {
+			token, c.sendProblem = cmp.Or(token, strings.TrimSpace(r.Header.Get(judge0Header))), c.failAsJudge0
+		}
+		if err := c.authenticate(token); err != nil {
+			return err
+		} else if err := cmp.Or(checkURL(r), s.checkRoute(r)); err != nil {
+			return err
+		}
+		s.routes.ServeHTTP(c, c.request)
+		return nil
+	})
+}
+
+// serveCall does what every request with a key needs. serve must authenticate the call before anything else.
+func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, serve func(*call) error) {
 	c := &call{ResponseWriter: w, server: s, operation: "none"}
 	ctx, remove := s.active.add(r.Context(), c)
 	defer remove()
@@ -34,24 +54,44 @@ func (s *Server) serveAuthenticated(w http.ResponseWriter, r *http.Request) {
 		// Without a deadline, net/http would wait indefinitely to discard a body that the route does not read.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(idleTimeout))
 	}
-	var err error
-	if c.key, c.digest, err = s.auth.authenticate(c.request); err == nil {
-		err = s.checkTarget(r)
-	}
-	if err != nil {
+	if err := serve(c); err != nil {
 		c.fail(err)
-		return
 	}
-	if c.key.Tenant != store.AnyTenant {
+}
+
+// authenticate admits the key that a request shows.
+func (c *call) authenticate(token string) error {
+	auth, digest := c.server.auth, apikey.DigestOf(token)
+	if token == "" {
+		return newProblem(http.StatusUnauthorized, "no_key", "send a key in the header `Authorization: Bearer KEY`")
+	} else if known, _ := auth.usageOf(digest); known == nil && auth.unknownKeyLimiter(c.request).Tokens() < 1 {
+		return errManyUnknownKeys
+	}
+	err := c.admit(digest)
+	if known, _ := auth.usageOf(digest); known == nil && errors.Is(err, errUnknownKey) {
+		auth.unknownKeyLimiter(c.request).Allow()
+	}
+	return err
+}
+
+// admit makes a key the call's, unless it is not active or is over its rate limit.
+func (c *call) admit(digest apikey.Digest) (err error) {
+	s := c.server
+	if c.key, err = s.auth.activeKey(c.request.Context(), digest); err != nil {
+		return err
+	} else if usage, _ := s.auth.usageOf(digest); !usage.limiter.Allow() {
+		return newProblem(http.StatusTooManyRequests, "rate_limited", "a key may make %d requests a second", s.Settings.Rate)
+	}
+	if c.digest = digest; c.key.Tenant != store.AnyTenant {
 		c.tenant = c.key.Tenant
 	}
 	c.client = client.Confined(s.Store, s.Queue, c.tenant, c.key.Actor).WithBlobs()
-	s.routes.ServeHTTP(c, c.request)
+	return nil
 }
 
-// checkTarget rejects a URL that matches no route, or holds text that Postgres cannot store. It also rejects a
-// malformed query, because net/http would drop the bad parameter and so widen a filter.
-func (s *Server) checkTarget(r *http.Request) error {
+// checkURL rejects a URL that holds text which Postgres cannot store. It also rejects a malformed query, because
+// net/http would drop the bad parameter and so widen a filter.
+func checkURL(r *http.Request) error {
 	unstorable := func(text string) bool { return !utf8.ValidString(text) || strings.ContainsRune(text, 0) }
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
@@ -64,6 +104,11 @@ func (s *Server) checkTarget(r *http.Request) error {
 			return invalid(name, "must be UTF-8 with no NUL")
 		}
 	}
+	return nil
+}
+
+// checkRoute rejects a request that matches no route.
+func (s *Server) checkRoute(r *http.Request) error {
 	if _, pattern := s.routes.Handler(r); pattern != "" {
 		return nil
 	}

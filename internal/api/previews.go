@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/api/e2b"
 	"github.com/sandtrail/sandtrail/internal/lib/relay"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -61,24 +62,30 @@ func (s *Server) PublishPreviewURL(ctx context.Context, listening net.Addr) erro
 	pattern := cmp.Or(s.Settings.PreviewURL, scheme+"://*.localhost:"+port)
 	_, host, _ := strings.Cut(pattern, "*.")
 	s.previewDomain, _, _ = strings.Cut(host, ":")
+	s.e2b.Domain = host
 	return s.Store.PublishPreviewURL(ctx, pattern)
 }
 
-// withPreviews serves the hosts of previews, and leaves all others to next. No path of such a host reaches the API or
-// the console, so a preview shares an origin with neither.
+// withPreviews serves the hosts of previews and of sandboxes' ports, and leaves all others to next. No path of such a
+// host reaches the API or the console, so a preview shares an origin with neither.
 func (s *Server) withPreviews(next http.Handler) http.Handler {
 	open := semaphore.NewWeighted(int64(s.Settings.Streams))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host, _, _ := strings.Cut(strings.ToLower(r.Host), ":")
 		token, domain, _ := strings.Cut(strings.TrimSuffix(host, "."), ".")
-		switch {
-		case domain != s.previewDomain || !previewToken.MatchString(token):
+		target, isSandbox := e2b.ParseHost(token)
+		if domain != s.previewDomain || !isSandbox && !previewToken.MatchString(token) {
 			next.ServeHTTP(w, r)
-		case open.TryAcquire(1):
-			defer open.Release(1)
-			s.servePreview(w, r, token)
-		default:
+			return
+		} else if !open.TryAcquire(1) {
 			http.Error(w, "This server has as many previews open as it may.", http.StatusServiceUnavailable)
+			return
+		}
+		defer open.Release(1)
+		if isSandbox {
+			s.serveSandboxPort(w, r, target)
+		} else {
+			s.servePreview(w, r, token)
 		}
 	})
 }
@@ -96,15 +103,25 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, token stri
 		http.Error(w, "The workspace is paused.", http.StatusServiceUnavailable)
 		return
 	}
+	ctx, cancel := context.WithTimeout(r.Context(), target.Left)
+	defer cancel()
+	workspace := client.Confined(s.Store, s.Queue, target.Tenant, "a preview of "+target.Actor).Workspace(target.Workspace)
+	s.proxyToPort(w, r.WithContext(ctx), workspace, target.Port, func(ctx context.Context) bool {
+		_, err := s.Store.FindPreview(ctx, token)
+		return errors.Is(err, store.ErrNoPreview)
+	})
+}
+
+// proxyToPort passes a request on to a workspace's port. It asks isRevoked at each heartbeat, and ends the request if so.
+func (s *Server) proxyToPort(w http.ResponseWriter, r *http.Request, workspace client.Workspace, port uint16, isRevoked func(context.Context) bool) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	ctx, cancel := context.WithTimeout(r.Context(), target.Left)
+	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	watching.Go(func() {
 		defer cancel()
-		s.awaitRevocation(ctx, token)
+		s.awaitRevocation(ctx, isRevoked)
 	})
-	workspace := client.Confined(s.Store, s.Queue, target.Tenant, "a preview of "+target.Actor).Workspace(target.Workspace)
 	proxy := &httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.SetXForwarded()
@@ -112,7 +129,7 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, token stri
 		},
 		// Each request has a connection of its own, and so is on the record.
 		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-			conn, err := workspace.Dial(ctx, target.Port)
+			conn, err := workspace.Dial(ctx, port)
 			return relay.NetConn{ReadWriteCloser: conn}, err
 		}},
 		ModifyResponse: func(response *http.Response) error {
@@ -131,7 +148,7 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, token stri
 var cookieDomain = regexp.MustCompile(`(?i);\s*domain\s*=[^;]*`)
 
 // awaitRevocation returns when a preview has been revoked, the server stops, or ctx ends.
-func (s *Server) awaitRevocation(ctx context.Context, token string) {
+func (s *Server) awaitRevocation(ctx context.Context, isRevoked func(context.Context) bool) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -140,7 +157,7 @@ func (s *Server) awaitRevocation(ctx context.Context, token string) {
 			return
 		case <-time.After(heartbeatInterval):
 		}
-		if _, err := s.Store.FindPreview(ctx, token); errors.Is(err, store.ErrNoPreview) {
+		if isRevoked(ctx) {
 			return
 		}
 	}

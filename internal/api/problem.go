@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/api/e2b"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -85,6 +85,8 @@ var problemCodes = []struct {
 func problemOf(err error) (p *problem) {
 	if known, ok := errors.AsType[*problem](err); ok {
 		p = new(*known)
+	} else if refusal, ok := errors.AsType[*e2b.Error](err); ok {
+		p = newProblem(refusal.Status, "e2b", "%s", refusal.Message)
 	} else if field, ok := errors.AsType[*job.FieldError](err); ok {
 		p = newProblem(http.StatusUnprocessableEntity, "invalid", "%v", err)
 		p.Field, p.Reason = field.Field, field.Reason
@@ -102,24 +104,32 @@ func problemOf(err error) (p *problem) {
 	return p
 }
 
-// fail sends an error response. If the response has already begun it aborts the connection, so that the client does not
-// mistake a partial response for a complete one.
-func (c *call) fail(err error) {
+// explain returns what the client is told of an error, and logs one that is not the client's doing. It returns nil if
+// the client has gone.
+func (c *call) explain(err error) *problem {
 	p := problemOf(err)
 	if p == nil && errors.Is(context.Cause(c.request.Context()), errStalled) {
 		p, err = problemOf(errStalled), errStalled
 	}
-	gone := errors.Is(err, errClientGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil)
-	if p == nil && !gone {
-		c.server.Logger.Error("a request failed", "operation", c.operation, "key", c.key.ID, "error", err)
+	if errors.Is(err, errClientGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil) {
+		return nil
+	} else if p != nil {
+		return p
 	}
-	if gone || c.status != 0 {
+	c.server.Logger.Error("a request failed", "operation", c.operation, "key", c.key.ID, "error", err)
+	if store.IsServerError(err) {
+		return newProblem(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
+	}
+	return errUnavailable
+}
+
+// fail sends an error response. If the response has already begun it aborts the connection, so that the client does not
+// mistake a partial response for a complete one.
+func (c *call) fail(err error) {
+	p := c.explain(err)
+	if p == nil || c.status != 0 {
 		panic(http.ErrAbortHandler)
 	}
-	if p == nil && store.IsServerError(err) {
-		p = newProblem(http.StatusInternalServerError, "internal", "the database refused the request; the server's log has the cause")
-	}
-	p = cmp.Or(p, errUnavailable)
 	switch p.Status {
 	case http.StatusUnauthorized:
 		c.Header().Set("WWW-Authenticate", "Bearer")
@@ -128,8 +138,8 @@ func (c *call) fail(err error) {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		c.Header().Set("Retry-After", "1")
 	}
-	if strings.HasPrefix(c.request.URL.Path, judge0Prefix) {
-		c.failAsJudge0(p)
+	if c.sendProblem != nil {
+		c.sendProblem(p)
 		return
 	}
 	c.Header().Set("Content-Type", problemType)

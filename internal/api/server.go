@@ -18,6 +18,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/api/console"
+	"github.com/sandtrail/sandtrail/internal/api/e2b"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/settings"
@@ -43,7 +44,7 @@ type Config struct {
 	Ceilings job.Limits
 	// Judge0Languages must name only runtimes that are in Runtimes.
 	Judge0Languages judge0.Languages
-	// Runtimes are the fleet's, for Judge0's languages.
+	// Runtimes are the fleet's, for Judge0's languages and E2B's templates.
 	Runtimes map[string]executor.Runtime
 	Version  string
 	Store    *store.Store
@@ -63,6 +64,7 @@ type Server struct {
 	metrics  *metrics
 	active   activeCalls
 	judge0   judge0.Translator
+	e2b      *e2b.Server
 	// bodyMemory limits the total size of the large bodies that are being parsed.
 	bodyMemory  *semaphore.Weighted
 	sharedReads singleflight.Group
@@ -79,6 +81,7 @@ func New(config Config) *Server {
 		bodyMemory: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
 		active: activeCalls{cancels: map[*call]context.CancelCauseFunc{}},
 		judge0: judge0.Translator{Languages: config.Judge0Languages, Defaults: judge0.Defaults(config.Ceilings)},
+		e2b:    e2b.New(e2b.Config{Store: config.Store, Queue: config.Queue, Runtimes: config.Runtimes, Ceilings: config.Ceilings, Logger: config.Logger}),
 	}
 	s.spec, s.metrics = newSpec(s.routes, config.Version), newMetrics(s)
 	s.jobRoutes()
@@ -108,6 +111,7 @@ func (s *Server) handler() http.Handler {
 	open.Handle("GET /console/", http.StripPrefix("/console", console.Handler()))
 	open.Handle("GET /{$}", http.RedirectHandler("console/", http.StatusFound))
 	open.Handle("/", withCORS(s.Settings.CORSOrigins, http.HandlerFunc(s.serveAuthenticated)))
+	s.e2bRoutes(open)
 	return s.withPreviews(withJudge0Paths(open))
 }
 
@@ -142,6 +146,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	tasks.Go(func() { s.follower.poll(ctx) })
 	tasks.Go(func() { s.watchDatabase(ctx) })
 	tasks.Go(func() { s.sendWebhooks(ctx) })
+	tasks.Go(func() { s.e2b.Expire(ctx) })
 	tasks.Go(func() {
 		<-ctx.Done()
 		close(s.stopping)

@@ -109,3 +109,22 @@ func (c *call) keepAlive(ctx context.Context) error {
 		}
 	}
 }
+
+// flushingCall is the writer for a library that streams by itself. Its writes exclude those of keepAlive.
+type flushingCall struct{ *call }
+
+func (c flushingCall) WriteHeader(status int) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.call.WriteHeader(status)
+}
+
+func (c flushingCall) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return c.call.Write(p)
+}
+
+func (c flushingCall) Flush() {
+	_ = c.writeAndFlush(func() error { return nil }) // The next write fails too.
+}
