@@ -64,6 +64,7 @@ services:
       SANDTRAIL_LEDGER_PUBLIC_KEY: /keys/ledger.key.pub
       SANDTRAIL_LEDGER_CHECKPOINTS: /checkpoints
       SANDTRAIL_SECRETS_KEY: /keys/secrets.key
+      SANDTRAIL_API_WEBHOOK_KEYS: ${WEBHOOK_KEYS:-}
     volumes: ["keys:/keys", "checkpoints:/checkpoints"]
     depends_on:
       postgres: {condition: service_healthy}
@@ -114,7 +115,7 @@ services:
       logins: {condition: service_completed_successfully}
       images: {condition: service_completed_successfully}
 
-  # It has no engine and no key of the fleet's. Make a key for it with
+  # It has no engine, and neither the ledger's key nor that of jobs' secrets. Make an API key with
   #   docker compose run --rm migrate worker keys create --actor NAME
   api:
     <<: *sandtrail
@@ -127,6 +128,7 @@ services:
       PGPASSWORD: ${API_PASSWORD:?}
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
       SANDTRAIL_BLOBS_URL: ${SANDTRAIL_BLOBS_URL:-}
+      SANDTRAIL_API_WEBHOOK_KEYS: ${WEBHOOK_KEYS:-}
     ports: ["127.0.0.1:${API_PORT:-8080}:8080"]
     healthcheck:
       <<: *health

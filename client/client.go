@@ -79,6 +79,7 @@ type transport interface {
 	watch(id job.ID) (<-chan struct{}, func())
 	find(ctx context.Context, filter job.Filter) ([]job.ID, error)
 	cancel(ctx context.Context, filter job.Filter) ([]job.ID, error)
+	resendWebhook(ctx context.Context, subject job.ID) error
 	workspaceTransport
 	// preferBlobs returns a view whose results leave their larger files in FileBlobs.
 	preferBlobs() transport

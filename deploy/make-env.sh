@@ -7,7 +7,7 @@ if [ -e .env ]; then
   exit
 fi
 umask 077
-for name in POSTGRES WORKER API PRODUCER AUDITOR REDIS GRAFANA; do
-  echo "${name}_PASSWORD=$(od -An -N20 -tx1 /dev/urandom | tr -d ' \n')"
+for name in POSTGRES_PASSWORD WORKER_PASSWORD API_PASSWORD PRODUCER_PASSWORD AUDITOR_PASSWORD REDIS_PASSWORD GRAFANA_PASSWORD WEBHOOK_KEYS; do
+  echo "$name=$(od -An -N20 -tx1 /dev/urandom | tr -d ' \n')"
 done >.env
 echo "wrote .env" >&2

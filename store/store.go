@@ -4,6 +4,7 @@ package store
 
 import (
 	"context"
+	"crypto/cipher"
 	"errors"
 	"fmt"
 	"net"
@@ -37,6 +38,7 @@ type Store struct {
 	// transaction can wait for an upload without a deadlock over connections.
 	contentPool *pgxpool.Pool
 	bucket      *bucket
+	webhookKeys []cipher.AEAD
 }
 
 // Open connects to Postgres 14 or later. It does not look at the schema.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -41,8 +42,8 @@ type WebhookClaim struct {
 	Subject     job.ID
 	Kind        WebhookKind
 	Tenant, URL string
-	// Try counts from 1.
-	Try int
+	// Try counts from 1. EarlierTries were made before the webhook was last sent again.
+	Try, EarlierTries int
 }
 
 // WebhookOutcome is the result of one try: the receiver's HTTP status, or an error if it gave none.
@@ -67,6 +68,18 @@ func (s *Store) WebhookDelivery(ctx context.Context, tenant string, subject job.
 	return collectWebhook[WebhookDelivery](rows)
 }
 
+// ResendWebhook makes the webhook of a job or batch due now. The error is ErrNoWebhook if the tenant has none.
+func (s *Store) ResendWebhook(ctx context.Context, by Origin, subject job.ID) error {
+	var before WebhookState
+	err := s.pool.QueryRow(ctx, "SELECT coalesce(sandtrail.resend_webhook($1, $2, $3), '')", by.Tenant, subject, by.Actor).Scan(&before)
+	if err == nil && before == "" {
+		return fmt.Errorf("%w: %s", ErrNoWebhook, subject)
+	} else if before == WebhookWaiting {
+		return &job.FieldError{Field: "id", Reason: "the webhook has not been sent yet, since it waits for its jobs to end"}
+	}
+	return err
+}
+
 // MarkWebhooksDue makes due the waiting webhooks whose jobs have all ended. It takes time in proportion to the
 // number that are waiting.
 func (s *Store) MarkWebhooksDue(ctx context.Context) error {
@@ -77,7 +90,7 @@ func (s *Store) MarkWebhooksDue(ctx context.Context) error {
 // ClaimWebhook leases the webhook that has been due the longest, leaving out those of skipTenants. If there is
 // none, the error is ErrNoWebhook. Unless FinishWebhookTry is called within the lease, it can be claimed again.
 func (s *Store) ClaimWebhook(ctx context.Context, lease time.Duration, skipTenants []string) (WebhookClaim, error) {
-	rows, _ := s.pool.Query(ctx, "SELECT subject, kind, tenant, url, tries FROM sandtrail.take_webhook($1, coalesce($2, '{}'::text[]))", lease, skipTenants)
+	rows, _ := s.pool.Query(ctx, "SELECT subject, kind, tenant, url, tries, earlier_tries FROM sandtrail.take_webhook($1, coalesce($2, '{}'::text[]))", lease, skipTenants)
 	return collectWebhook[WebhookClaim](rows)
 }
 

@@ -28,7 +28,7 @@ standard output, and messages to standard error.`,
 	flags.String("actor", "", "who is asking, for the record (default the user's name)")
 	settings.Bind(flags, "tenant", "tenant")
 	settings.Bind(flags, "actor", "actor")
-	root.AddCommand(runCommand(), batchCommand(), gradeCommand(), resultCommand(), logsCommand(), cancelCommand(), workspaceCommand(), mcpCommand())
+	root.AddCommand(runCommand(), batchCommand(), gradeCommand(), resultCommand(), logsCommand(), cancelCommand(), resendCommand(), workspaceCommand(), mcpCommand())
 	cli.Main(root)
 }
 

@@ -92,6 +92,12 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	}
 	defer db.Close()
 	defer q.Close()
+	if db.UseWebhookKeys(s.API.WebhookKeys); len(s.API.WebhookKeys) == 0 {
+		s.Logger().Warn("the secrets that sign webhooks are stored in clear; set api.webhook_keys")
+	}
+	if err := db.EncryptWebhookSecrets(ctx); err != nil {
+		return err
+	}
 	server := api.New(api.Config{
 		Settings: s.API, MaxFileData: s.Blobs.Ceiling, Ceilings: s.Ceilings, Runtimes: s.Runtimes, Judge0Languages: languages,
 		Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,

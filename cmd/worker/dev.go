@@ -71,7 +71,7 @@ func runDevStack(drain, abort context.Context, s *settings.Settings, stack *devs
 	if s.Blobs.URL != "" {
 		variables["SANDTRAIL_BLOBS_URL"] = s.Blobs.URL
 	}
-	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables)); err != nil {
+	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables), useDevWebhookKey(s, stack.Dir, variables)); err != nil {
 		return err
 	}
 	// The API outlasts the worker's drain, so that followers see their jobs end.

@@ -2,8 +2,14 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 
+	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
@@ -18,6 +24,7 @@ func webhookSecretCommand() *cobra.Command {
 	addTenantFlag(command, "whose secret it is")
 	rotate := command.Flags().Bool("rotate", false, "replace it first; the old one signs too for a day")
 	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
+		db.UseWebhookKeys(s.API.WebhookKeys)
 		err := job.ValidateName("tenant", s.Tenant)
 		if *rotate && err == nil {
 			err = db.RotateWebhookSecret(ctx, s.Tenant)
@@ -32,4 +39,17 @@ func webhookSecretCommand() *cobra.Command {
 		return err
 	})
 	return command
+}
+
+// useDevWebhookKey puts the dev folder's key before any others, so that the folder opens without them later.
+func useDevWebhookKey(s *settings.Settings, dir string, variables map[string]string) error {
+	file := filepath.Join(dir, "webhooks.key")
+	key, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		key = []byte(rand.Text() + rand.Text())
+		err = renameio.WriteFile(file, key, 0o600)
+	}
+	s.API.WebhookKeys = append([]string{string(key)}, s.API.WebhookKeys...)
+	variables["SANDTRAIL_API_WEBHOOK_KEYS"] = string(key)
+	return err
 }

@@ -17,8 +17,9 @@ from typing import NoReturn
 
 CONTEXTS = "/tmp/.sandtrail-cells"
 # A cell that is still running this many seconds after its interrupt is killed, with its interpreter.
-INTERRUPT_GRACE = 2
+INTERRUPT_GRACE = 5
 # A request is the descriptors of the three streams, the result file, the code, and the JSON of the job's settings.
+# The supervisor adds its connection to the job.
 REQUEST_FILES = 6
 # The supervisor first answers TAKEN, and then with one of the others.
 TAKEN, SUCCEEDED, FAILED, DIED = b"t", b"s", b"f", b"d"
@@ -63,7 +64,7 @@ class Interpreter:
 
     def run(self, files: list[int], job: socket.socket) -> bytes:
         try:
-            socket.send_fds(self.channel, [TAKEN], files)
+            socket.send_fds(self.channel, [TAKEN], [*files, job.fileno()])
             deadline = None
             # A process that the cell forked may keep the channel open after the interpreter's death.
             while not self.has_died() and (deadline is None or time.monotonic() < deadline):

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import select
 import signal
 import socket
 import sys
@@ -148,13 +149,15 @@ class Interpreter:
         os.environ.update(variables.items() - self.variables.items())
         self.folder, self.variables = folder, variables
 
-    def execute(self, code: str) -> bool:
+    def execute(self, code: str, job: int) -> bool:
         self.shell = self.shell or Shell(self.result)
         shell, traces = self.shell.shell, self.shell.traces
         traces.clear()
         self.result.write(execution_count=shell.execution_count)
         self.running = True
         try:
+            if select.select([job], [], [], 0)[0]:  # It has ended, and the interrupt came too early.
+                raise KeyboardInterrupt
             outcome = shell.run_cell(code, store_history=True)
         finally:
             self.running = False
@@ -167,7 +170,7 @@ class Interpreter:
         return error is None
 
     def run(self, files: list[int]) -> bool:
-        *streams, self.result.file, code, settings = files
+        *streams, self.result.file, code, settings, job = files
         self.result.room = MAX_OUTPUTS
         idle = [os.dup(number) for number in range(3)]
         redirect(streams)
@@ -175,7 +178,7 @@ class Interpreter:
         try:
             with open(code, encoding="utf-8-sig") as code_file, open(settings) as settings_file:
                 self.apply(**json.load(settings_file))
-                return self.execute(code_file.read())
+                return self.execute(code_file.read(), job)
         except BaseException as error:
             self.result.fail(error, traceback.format_exc())
             return False
@@ -184,6 +187,7 @@ class Interpreter:
                 with suppress(Exception):
                     stream.flush()
             redirect(idle)
+            os.close(job)
             os.close(self.result.file)
             self.result.file = None
 
@@ -196,5 +200,5 @@ def redirect(streams: list[int]) -> None:
 
 interpreter = Interpreter()
 signal.signal(signal.SIGINT, interpreter.interrupt)
-while request := socket.recv_fds(channel, 1, 6, socket.MSG_CMSG_CLOEXEC)[1]:  # noqa: F821
+while request := socket.recv_fds(channel, 1, 7, socket.MSG_CMSG_CLOEXEC)[1]:  # noqa: F821
     channel.send(b"s" if interpreter.run(request) else b"f")  # noqa: F821

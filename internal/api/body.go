@@ -42,6 +42,13 @@ func (r idleTimeoutReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// withIdleTimeout returns the request for a handler that reads the body by itself.
+func (c *call) withIdleTimeout() *http.Request {
+	r := c.request.WithContext(c.request.Context())
+	r.Body = io.NopCloser(idleTimeoutReader{c})
+	return r
+}
+
 func tooLarge(what string, limit job.Size) error {
 	return newProblem(http.StatusRequestEntityTooLarge, "too_large", "%s may be at most %v", what, limit)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 
@@ -63,13 +62,6 @@ func (c *call) serveE2B(serve func(e2b.Call, *http.Request)) error {
 	}
 	serve(e2bCall{flushingCall{c}}, c.withIdleTimeout())
 	return nil
-}
-
-// withIdleTimeout returns the request for a handler that reads the body by itself.
-func (c *call) withIdleTimeout() *http.Request {
-	r := c.request.WithContext(c.request.Context())
-	r.Body = io.NopCloser(idleTimeoutReader{c})
-	return r
 }
 
 func (c *call) failAsE2B(p *problem) {

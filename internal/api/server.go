@@ -111,6 +111,7 @@ func (s *Server) handler() http.Handler {
 	open.Handle("GET /console/", http.StripPrefix("/console", console.Handler()))
 	open.Handle("GET /{$}", http.RedirectHandler("console/", http.StatusFound))
 	open.Handle("/", withCORS(s.Settings.CORSOrigins, http.HandlerFunc(s.serveAuthenticated)))
+	open.Handle("/mcp", withCORS(s.Settings.CORSOrigins, s.mcpHandler()))
 	s.e2bRoutes(open)
 	return s.withPreviews(withJudge0Paths(open))
 }

@@ -31,12 +31,25 @@ func (s *Server) webhookRoutes() {
 		})
 	handleJSON(s, route{pattern: "GET /v1/webhooks/{id}", id: "get-webhook", summary: "Get what came of the webhook of a job or a batch", scopes: scopeRead},
 		func(ctx context.Context, c *call, p *byID) (store.WebhookDelivery, error) {
-			delivery, err := s.Store.WebhookDelivery(ctx, c.tenant, p.ID)
-			if errors.Is(err, store.ErrNoWebhook) {
-				err = newProblem(http.StatusNotFound, "no_webhook", "no job or batch %s has a webhook", p.ID)
-			}
-			return delivery, err
+			return c.webhookDelivery(ctx, p.ID, nil)
 		})
+	handleJSON(s, route{
+		pattern: "POST /v1/webhooks/{id}/resend", id: "resend-webhook", summary: "Send the webhook of a job or a batch again",
+		description: "It keeps its webhook-id, and gets all of its retries anew.", scopes: scopeSubmitAndRead, status: http.StatusAccepted,
+	}, func(ctx context.Context, c *call, p *byID) (store.WebhookDelivery, error) {
+		return c.webhookDelivery(ctx, p.ID, c.client.ResendWebhook(ctx, p.ID))
+	})
+}
+
+// webhookDelivery describes a webhook, unless what came before has failed.
+func (c *call) webhookDelivery(ctx context.Context, id job.ID, failure error) (delivery store.WebhookDelivery, err error) {
+	if err = failure; err == nil {
+		delivery, err = c.server.Store.WebhookDelivery(ctx, c.tenant, id)
+	}
+	if errors.Is(err, store.ErrNoWebhook) {
+		err = newProblem(http.StatusNotFound, "no_webhook", "no job or batch %s has a webhook", id)
+	}
+	return delivery, err
 }
 
 func (s *Server) sendWebhooks(ctx context.Context) {

@@ -37,12 +37,16 @@ type outcome struct {
 	Files         map[string]string `json:"files,omitempty"`
 	Truncated     bool              `json:"truncated,omitempty" jsonschema:"some output or files are left out"`
 
+	Outputs   []string `json:"outputs,omitempty" jsonschema:"what a cell displayed"`
+	Traceback string   `json:"traceback,omitempty"`
+
 	SecurityEvents []string `json:"security_events,omitempty"`
+	images
 }
 
 // fitToBudget builds a response with smaller and smaller budgets until its JSON is at most twice the budget. This
 // matters for control characters, which grow sixfold when escaped.
-func fitToBudget[T outcome | fileChunk](budget int, within func(budget int) T) T {
+func fitToBudget[T outcome | fileChunk | processOutput | matches](budget int, within func(budget int) T) T {
 	for share := 1; ; share *= 2 {
 		answer := within(budget / share)
 		if encoded, _ := json.Marshal(answer); len(encoded) <= 2*budget || share == 8 {
@@ -68,15 +72,20 @@ func truncateResult(r job.Result, budget int) outcome {
 	for path, content := range r.Files {
 		files[path] = &content
 	}
-	for path, content := range r.FilesBase64 {
-		files[path] = new(fmt.Sprintf("[%d bytes that are not text]", len(content)))
+	o.addCell(r.Cell)
+	for _, path := range slices.Sorted(maps.Keys(r.FilesBase64)) {
+		content := r.FilesBase64[path]
+		files[path] = new(cmp.Or(o.attach(content), fmt.Sprintf("[%d bytes that are not text]", len(content))))
 	}
 	for path, blob := range r.FileBlobs {
 		files[path] = new(fmt.Sprintf("[%d bytes, too many to show]", blob.Size))
 	}
 	paths := slices.Sorted(maps.Keys(files))
 	paths, o.Truncated = paths[:min(len(paths), maxEntries)], o.Truncated || len(paths) > maxEntries
-	texts := []*string{&o.Message, &o.Stdout, &o.Stderr, &o.SetupOutput, &o.CompileOutput}
+	texts := []*string{&o.Message, &o.Stdout, &o.Stderr, &o.SetupOutput, &o.CompileOutput, &o.Traceback}
+	for i := range o.Outputs {
+		texts = append(texts, &o.Outputs[i])
+	}
 	for _, path := range paths {
 		texts = append(texts, files[path])
 	}
@@ -89,6 +98,23 @@ func truncateResult(r job.Result, budget int) outcome {
 		o.Files[shorten(path, maxLineLength)] = *files[path]
 	}
 	return o
+}
+
+// addCell gives each of a cell's last outputs as an image if it is one, and otherwise as text.
+func (o *outcome) addCell(cell *job.CellResult) {
+	if cell == nil {
+		return
+	} else if cell.Error != nil {
+		o.Traceback = cell.Error.Traceback
+	}
+	o.Truncated = o.Truncated || len(cell.Outputs) > maxEntries
+	for _, output := range cell.Outputs[max(len(cell.Outputs)-maxEntries, 0):] {
+		image := output.PNG
+		if len(image) == 0 {
+			image = output.JPEG
+		}
+		o.Outputs = append(o.Outputs, cmp.Or(o.attach(image), output.Markdown, output.Text))
+	}
 }
 
 // shorten cuts the middle out of text so that it fits in limit bytes. It never splits a character.
@@ -108,7 +134,8 @@ type fileChunk struct {
 	Content string `json:"content"`
 	Size    int    `json:"size" jsonschema:"of the whole file, in bytes"`
 	Next    int    `json:"next_offset,omitempty" jsonschema:"absent at the end"`
-	Binary  bool   `json:"binary,omitempty" jsonschema:"the file is not UTF-8, so its content is left out"`
+	Binary  bool   `json:"binary,omitempty" jsonschema:"the file is not UTF-8, so its content is left out, or is attached as an image"`
+	images
 }
 
 func readChunk(content []byte, offset, budget int) fileChunk {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -15,6 +16,8 @@ var (
 	originPattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d+)?$`)
 	defaultPort   = regexp.MustCompile(`^(http://.*:80|https://.*:443)$`)
 )
+
+const minWebhookKey = 32
 
 // API holds the settings of `worker api`. Its limits hold for each replica.
 type API struct {
@@ -33,6 +36,8 @@ type API struct {
 	StreamsPerKey int `json:"streams_per_key"`
 	// WebhookRetries is the pauses between the tries of a webhook.
 	WebhookRetries []job.Duration `json:"webhook_retries"`
+	// WebhookKeys encrypt the secrets that sign webhooks. The first is the current one.
+	WebhookKeys []string `json:"webhook_keys"`
 	// CORSOrigins lists the origins whose pages may call the API from a browser. "*" stands for all.
 	CORSOrigins []string `json:"cors_origins"`
 	// Judge0Languages adds language ids to Judge0's routes, or replaces built-in ones. The API checks their runtimes when
@@ -61,6 +66,11 @@ func (a *API) check() error {
 	for i, origin := range a.CORSOrigins {
 		if origin != "*" && (!originPattern.MatchString(origin) || defaultPort.MatchString(origin)) {
 			return fmt.Errorf("api.cors_origins[%d]: %.100q must be * or like https://ide.example.com, in lower case, with no path or default port", i, origin)
+		}
+	}
+	for i, key := range a.WebhookKeys {
+		if a.WebhookKeys[i] = strings.TrimSpace(key); len(a.WebhookKeys[i]) < minWebhookKey {
+			return fmt.Errorf("api.webhook_keys[%d]: must be at least %d random characters, such as `openssl rand -hex 32` prints", i, minWebhookKey)
 		}
 	}
 	for id := range a.Judge0Languages {

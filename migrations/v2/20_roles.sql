@@ -5,7 +5,7 @@ CREATE FUNCTION sandtrail.grant_roles()
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     reading constant text := 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.workspace_jobs, sandtrail.kept_snapshots';
-    workspaces constant name[] := '{reach_workspace, keep_snapshot, delete_snapshot, add_preview, revoke_previews}';
+    workspaces constant name[] := '{reach_workspace, keep_snapshot, delete_snapshot, add_preview, revoke_previews, resend_webhook}';
     quotas constant name[] := '{snapshot_quota, snapshot_usage}';
     r record;
     f regprocedure;
@@ -15,7 +15,8 @@ BEGIN
         ('sandtrail_producer', reading, workspaces || quotas),
         ('sandtrail_api', reading || ', sandtrail.worker_runtimes, sandtrail.sandbox_states, sandtrail.sandbox_snapshots', workspaces || quotas ||
             '{publish_preview_url, find_preview, add_sandbox, remove_sandbox, change_sandbox, take_expired_sandboxes, set_sandbox_context,
-              sandbox_tokens_of, sandbox_key, sandbox_of_signature, name_sandbox_snapshot}'),
+              sandbox_tokens_of, sandbox_key, sandbox_of_signature, name_sandbox_snapshot,
+              webhook_secrets_of, stored_webhook_secrets, reencrypt_webhook_secret}'),
         ('sandtrail_reader', reading, quotas),
         ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas', quotas ||
             '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable, waiting_processes, start_process,

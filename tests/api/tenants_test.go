@@ -94,7 +94,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 		probes[id] = nil
 	}
 	for id := range strings.FieldsSeq(`get-result cancel-job follow-job get-output list-files get-file get-code get-batch follow-batch
-		get-batch-results list-batch cancel-batch list-workspaces close-workspace list-workspace-files get-workspace-file get-webhook
+		get-batch-results list-batch cancel-batch list-workspaces close-workspace list-workspace-files get-workspace-file get-webhook resend-webhook
 		get-timeline list-connections get-receipt judge0-get pause-workspace list-workspace-jobs create-snapshot delete-snapshot
 		remove-workspace-file stat-workspace-file list-workspace-folder make-workspace-folder get-workspace-archive put-workspace-archive
 		watch-workspace-folder connect-to-port attach-to-process revoke-previews`) {

@@ -114,15 +114,15 @@ func (s Sender) deliver(ctx context.Context, client *http.Client, hook store.Web
 	ctx, cancel := context.WithTimeout(ctx, lease)
 	defer cancel()
 	outcome, final := s.send(ctx, client, hook)
-	state, pause := store.WebhookDue, time.Duration(0)
+	state, pause, try := store.WebhookDue, time.Duration(0), hook.Try-hook.EarlierTries
 	switch {
 	case outcome.Status >= http.StatusOK && outcome.Status < http.StatusMultipleChoices:
 		state = store.WebhookDelivered
-	case final || hook.Try > len(s.Retries):
+	case final || try > len(s.Retries):
 		state = store.WebhookFailed
-		s.Logger.Warn("a webhook was given up", "subject", hook.Subject, "tries", hook.Try, "status", outcome.Status, "error", outcome.Error)
+		s.Logger.Warn("a webhook was given up", "subject", hook.Subject, "tries", try, "status", outcome.Status, "error", outcome.Error)
 	default:
-		pause = time.Duration(float64(s.Retries[hook.Try-1]) * (1 + rand.Float64()/10))
+		pause = time.Duration(float64(s.Retries[try-1]) * (1 + rand.Float64()/10))
 	}
 	outcome.Time = time.Now().UTC()
 	if err := s.Store.FinishWebhookTry(ctx, hook, outcome, state, pause); err != nil {

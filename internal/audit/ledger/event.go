@@ -37,6 +37,8 @@ const (
 	Purged    Kind = "purged"
 	Exported  Kind = "exported"
 	Restarted Kind = "restarted"
+	// Resent is a request to send the webhook of the job, or of its batch, again.
+	Resent Kind = "resent"
 	// Workspace is a direct call on the workspace in which the job was the latest to start.
 	Workspace Kind = "workspace"
 )

@@ -57,6 +57,8 @@ func (h *jobHistory) add(e *event) error {
 		}
 	case Ended, Rejected:
 		possible, h.final = possible && h.lastAttempt().started.Attempt == e.Attempt, cmp.Or(h.final, e)
+	case Resent:
+		possible = h.final != nil && !h.contentRemoved()
 	case Held, Released:
 		h.held = e.Kind == Held
 	case Erased:
