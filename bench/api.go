@@ -39,6 +39,7 @@ func withAPI(run func(ctx context.Context, direct, api *stack) error, variables 
 	return withStack(func(ctx context.Context, s *stack) error {
 		api := &stack{worker: exec.CommandContext(ctx, "bin/worker", "api", "--listen", "127.0.0.1:0", "--config", os.DevNull)}
 		api.worker.Env = []string{"SANDTRAIL_DATABASE_URL=" + s.env["SANDTRAIL_DATABASE_URL"], "SANDTRAIL_REDIS_URL=" + s.env["SANDTRAIL_REDIS_URL"], "PGAPPNAME=" + apiName}
+		api.worker.Env = append(api.worker.Env, "SANDTRAIL_API_WEBHOOK_KEYS="+s.env["SANDTRAIL_API_WEBHOOK_KEYS"])
 		api.worker.Env = append(api.worker.Env, variables...)
 		messages, err := api.worker.StderrPipe()
 		if err = errors.Join(err, api.worker.Start()); err != nil {

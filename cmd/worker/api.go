@@ -92,9 +92,7 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	}
 	defer db.Close()
 	defer q.Close()
-	if db.UseWebhookKeys(s.API.WebhookKeys); len(s.API.WebhookKeys) == 0 {
-		s.Logger().Warn("the secrets that sign webhooks are stored in clear; set api.webhook_keys")
-	}
+	db.UseWebhookKeys(s.API.WebhookKeys)
 	if err := db.EncryptWebhookSecrets(ctx); err != nil {
 		return err
 	}
@@ -106,6 +104,8 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 		return err
 	} else if err := ready(db); err != nil {
 		return err
+	} else if len(s.API.WebhookKeys) == 0 {
+		s.Logger().Warn("the secrets that sign webhooks are stored in clear; set api.webhook_keys")
 	}
 	return server.Serve(ctx, listener)
 }

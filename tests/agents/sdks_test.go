@@ -31,7 +31,7 @@ func pythonSDK(t *tenant) {
 func javaScriptSDK(t *tenant) {
 	project := t.TempDir()
 	testenv.Must(t, os.CopyFS(project, os.DirFS("node")))
-	testenv.Must(t, os.Symlink(filepath.Join(testenv.NodeModules(t, "e2b-node", "node/package.json"), "node_modules"), filepath.Join(project, "node_modules")))
+	testenv.Must(t, os.Symlink(testenv.NodeModules(t, "e2b-node", "node/package.json"), filepath.Join(project, "node_modules")))
 	t.mentions(t.program(project, nil, "node", "--test", "--test-reporter", "tap", "e2b.test.js"), "# pass 6\n# fail 0\n")
 }
 

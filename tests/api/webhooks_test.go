@@ -176,3 +176,68 @@ func TestAWebhookOutlastsItsSenders(t *testing.T) {
 	equal(t, "the message", last.header.Get("Webhook-Id")+last.body, first.header.Get("Webhook-Id")+first.body)
 	equal(t, "the record", statuses(c.delivery(id, settled)), "delivered 503 200")
 }
+
+func TestAWebhookCanBeSentAgain(t *testing.T) {
+	key := t.TempDir() + "/ledger.key"
+	r := idle(t, "SANDTRAIL_API_WEBHOOK_RETRIES=10ms", "SANDTRAIL_LEDGER_KEY="+key, "SANDTRAIL_LEDGER_PUBLIC_KEY="+key+".pub")
+	r.OK("worker", "keys", "ledger", "create")
+	c := r.caller()
+	to := receive(t, func(n int) int { return []int{503, 503, 503, 200, 200}[n-1] })
+	batch, err := c.client().SubmitBatch(t.Context(), []job.Job{{Cmd: ":"}}, client.WithWebhook(to.url))
+	testenv.Must(t, err)
+	id := batch.ID.String()
+	c.do("POST /v1/webhooks/"+id+"/resend", "").is(422, "waits for its jobs")
+	c.do("POST /v1/batches/"+id+"/cancel", "").is(200)
+	first := to.next()
+	equal(t, "at first", statuses(c.delivery(id, settled)), "failed 503 503")
+
+	r.caller().do("POST /v1/webhooks/"+id+"/resend", "").is(404, "no_webhook")
+	c.do("POST /v1/webhooks/"+id+"/resend", "").is(202)
+	equal(t, "with its retries anew", statuses(c.delivery(id, settled)), "delivered 503 503 503 200")
+	r.With(c.variables()...).OK("enqueue", "resend", id)
+	equal(t, "after it was delivered", statuses(c.delivery(id, settled)), "delivered 503 503 503 200 200")
+	for range 4 {
+		again := to.next()
+		equal(t, "the message", again.header.Get("Webhook-Id")+again.body, first.header.Get("Webhook-Id")+first.body)
+	}
+	equal(t, "the record", testenv.Query[string](t, r.Store, "SELECT string_agg(actor, ' ') FROM audit.events WHERE kind = 'resent'"), "ada ada")
+	r.Worker("run")
+	testenv.Await(t, "the seal", func() bool { return testenv.Query[bool](t, r.Store, "SELECT NOT EXISTS (SELECT FROM sandtrail.unsealed)") })
+	r.OK("audit", "verify")
+	r.OK("audit", "erase", "--reason", "asked", batch.Jobs[0].String())
+	r.OK("audit", "verify")
+}
+
+func TestWebhookSecretsAreEncrypted(t *testing.T) {
+	r := idle(t)
+	c := r.caller()
+	secretOf := func(c caller) string {
+		return decode[struct{ Secret string }](t, c.do("GET /v1/webhooks/secret", "").is(200).body).Secret
+	}
+	isInClear := func(secret string) bool {
+		return testenv.Query[bool](t, r.Store, "SELECT EXISTS (SELECT FROM sandtrail.webhook_secrets WHERE position(decode($1, 'base64') IN secret || coalesce(previous, '')) > 0)",
+			strings.TrimPrefix(secret, "whsec_"))
+	}
+	older, newer, withoutKey := strings.Repeat("a", 32), strings.Repeat("b", 32), r.url
+	secret := secretOf(c)
+	equal(t, "in clear without a key", isInClear(secret), true)
+
+	// A replica encrypts what is stored with its first key, so the older is needed only once more.
+	for _, keys := range []string{older, newer + ", " + older, newer} {
+		r.serveWith("api: {webhook_keys: [" + keys + "]}")
+		c.url = r.url
+		equal(t, "the secret", secretOf(c), secret)
+		equal(t, "in clear", isInClear(secret) || isInClear(secretOf(r.caller())), false)
+	}
+	rotated := strings.TrimSpace(r.With("SANDTRAIL_API_WEBHOOK_KEYS="+newer).OK("worker", "keys", "webhook", "--tenant", c.tenant, "--rotate"))
+	equal(t, "after a rotation", fmt.Sprint(secretOf(c) == rotated, isInClear(rotated), isInClear(secret)), "true false false")
+
+	stranger := r.caller()
+	stranger.url = withoutKey
+	stranger.do("GET /v1/webhooks/secret", "").is(500)
+	for _, args := range [][]string{{"api", "--listen", "127.0.0.1:0"}, {"keys", "webhook", "--tenant", c.tenant, "--rotate"}} {
+		refused := r.With("SANDTRAIL_API_WEBHOOK_KEYS="+older).Run("worker", args...)
+		equal(t, refused.Stderr, refused.Code != 0 && strings.Contains(refused.Stderr, "api.webhook_keys: it lacks the key"), true)
+	}
+	equal(t, "the secret in the end", secretOf(c), rotated)
+}

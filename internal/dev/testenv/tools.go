@@ -1,35 +1,47 @@
 package testenv
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 )
 
-// Python returns the interpreter of a venv that has other people's packages, as a file of requirements pins them.
-func Python(t testing.TB, name, requirements string) string {
-	t.Helper()
-	const script = `python3 -m venv --clear --without-pip "$0/venv"
-		pip3 --python "$0/venv/bin/python" install --quiet --disable-pip-version-check --no-compile --requirement "$1"`
-	return filepath.Join(install(t, name, requirements, script), "venv", "bin", "python")
+// InstallPython returns the interpreter of a venv that has other people's packages, as a file of requirements pins them.
+func InstallPython(ctx context.Context, name, requirements string) (string, error) {
+	dir, err := install(ctx, name, requirements, `python3 -m venv --clear --without-pip "$0/venv"
+		pip3 --python "$0/venv/bin/python" install --quiet --disable-pip-version-check --no-compile --requirement "$1"`)
+	return filepath.Join(dir, "venv", "bin", "python"), err
 }
 
-// NodeModules returns a folder that has the dependencies of a package.json in its node_modules.
+// Python is InstallPython for a test.
+func Python(t testing.TB, name, requirements string) string {
+	t.Helper()
+	python, err := InstallPython(t.Context(), name, requirements)
+	Must(t, err)
+	return python
+}
+
+// NodeModules returns a folder node_modules that has the dependencies of a package.json.
 func NodeModules(t testing.TB, name, manifest string) string {
 	t.Helper()
-	return install(t, name, manifest, `cp "$1" "$0/package.json"
+	dir, err := install(t.Context(), name, manifest, `cp "$1" "$0/package.json"
 		npm install --prefix "$0" --ignore-scripts --no-audit --no-fund --no-package-lock --loglevel error`)
+	Must(t, err)
+	return filepath.Join(dir, "node_modules")
 }
 
 // install runs a script, with a folder under .tools and a list of packages as its arguments, unless it has run for that list.
-func install(t testing.TB, name, list, script string) (dir string) {
-	t.Helper()
+func install(ctx context.Context, name, list, script string) (dir string, err error) {
 	dir = filepath.Join(Root(), ".tools", name)
-	Must(t, os.MkdirAll(dir, 0o755))
-	script = `cmp -s "$1" "$0/installed" && exit` + "\n" + script + "\n" + `cp "$1" "$0/installed"`
-	if output, err := exec.CommandContext(t.Context(), "flock", dir, "sh", "-ec", script, dir, list).CombinedOutput(); err != nil {
-		t.Fatalf("install %s: %v\n%s", name, err, output)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
 	}
-	return dir
+	script = `cmp -s "$1" "$0/installed" && exit` + "\n" + script + "\n" + `cp "$1" "$0/installed"`
+	if output, err := exec.CommandContext(ctx, "flock", dir, "sh", "-ec", script, dir, list).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("install %s: %w\n%s", name, err, output)
+	}
+	return dir, nil
 }

@@ -11,7 +11,7 @@ import (
 func TestMain(m *testing.M) { seeded.Run(m) }
 
 func TestAListThatDoesNotExceedAnotherAllowsNoMore(t *testing.T) {
-	entries := rapid.SliceOfN(rapid.StringMatching(`(\*\.)?([ab]\.)?a\.test(:443|:22)?`), 1, 3)
+	entries := rapid.SliceOfN(rapid.StringMatching(`(\*|(\*\.)?([ab]\.)?a\.test)(:443|:22)?`), 1, 3)
 	rapid.Check(t, func(t *rapid.T) {
 		inner, innerErr := ParseAllow(entries.Draw(t, "inner"))
 		outer, outerErr := ParseAllow(entries.Draw(t, "outer"))
@@ -19,7 +19,7 @@ func TestAListThatDoesNotExceedAnotherAllowsNoMore(t *testing.T) {
 			t.Fatal(innerErr, outerErr)
 		}
 		allowsMore := false
-		for _, name := range []string{"a.test", "a.a.test", "b.a.test", "c.a.test", "c.a.a.test", "c.b.a.test"} {
+		for _, name := range []string{"a.test", "a.a.test", "b.a.test", "c.a.test", "c.a.a.test", "c.b.a.test", "other.test"} {
 			for _, port := range []uint16{22, 80, 443} {
 				_, byInner := inner.Match(name, port)
 				_, byOuter := outer.Match(name, port)
