@@ -1,0 +1,97 @@
+"""Adapts a workspace to deepagents' interface for sandboxes."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from deepagents.backends.protocol import (
+    EditResult,
+    ExecuteResponse,
+    FileDownloadResponse,
+    FileUploadResponse,
+    GrepResult,
+    ReadResult,
+    WriteResult,
+)
+from deepagents.backends.sandbox import BaseSandbox
+
+from .._sync import Workspace
+from .._transport import AsyncTransport, BlockingTransport, Transport, complete
+from .._workspace import AsyncWorkspace
+from ._tools import download, execute, relocate, upload
+
+T = TypeVar("T")
+
+
+class SandtrailBackend(BaseSandbox):
+    """Gives an agent its file tools and its shell inside a workspace, whose image must have `python3`.
+
+    `timeout` is how many seconds a command may run, unless the call gives its own. Cancelling a call kills its command.
+    The backend does not close the workspace.
+    """
+
+    def __init__(self, workspace: Workspace | AsyncWorkspace, *, timeout: int = 120) -> None:
+        if not isinstance(workspace, Workspace | AsyncWorkspace):
+            raise TypeError(f"workspace must be what create_workspace or workspace returns, not a {type(workspace).__name__}")
+        if timeout < 0:
+            raise ValueError("timeout must be 0 or more")
+        self._workspace = workspace._inner if isinstance(workspace, Workspace) else workspace
+        self._timeout = timeout
+
+    @property
+    def id(self) -> str:
+        return self._workspace.name
+
+    async def _call(self, transport: Transport, work: Callable[[AsyncWorkspace], Awaitable[T]]) -> T:
+        # deepagents calls both kinds of method, from any thread and event loop, so each call has its own connections.
+        try:
+            return await work(AsyncWorkspace(replace(self._workspace._api, transport=transport), self.id))
+        finally:
+            await transport.close()
+
+    async def _execute(self, transport: Transport, command: str, timeout: int | None) -> ExecuteResponse:
+        return await self._call(transport, lambda workspace: execute(workspace, command, self._timeout if timeout is None else timeout))
+
+    def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return complete(self._execute(BlockingTransport(), command, timeout))
+
+    async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
+        return await self._execute(AsyncTransport(), command, timeout)
+
+    def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        return complete(self._call(BlockingTransport(), lambda workspace: upload(workspace, files)))
+
+    async def aupload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
+        return await self._call(AsyncTransport(), lambda workspace: upload(workspace, files))
+
+    def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        return complete(self._call(BlockingTransport(), lambda workspace: download(workspace, paths)))
+
+    async def adownload_files(self, paths: list[str]) -> list[FileDownloadResponse]:
+        return await self._call(AsyncTransport(), lambda workspace: download(workspace, paths))
+
+    # These are the inherited tools with which deepagents saves long messages, and with which the model finds them again.
+
+    def write(self, file_path: str, content: str) -> WriteResult:
+        return super().write(relocate(file_path), content)
+
+    async def awrite(self, file_path: str, content: str) -> WriteResult:
+        return await super().awrite(relocate(file_path), content)
+
+    def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
+        return super().edit(relocate(file_path), old_string, new_string, replace_all)
+
+    async def aedit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
+        return await super().aedit(relocate(file_path), old_string, new_string, replace_all)
+
+    def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
+        return super().read(relocate(file_path), offset, limit)
+
+    async def aread(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
+        return await super().aread(relocate(file_path), offset, limit)
+
+    def grep(self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None) -> GrepResult:
+        return super().grep(pattern, path and relocate(path), glob, max_count=max_count)
+
+    async def agrep(self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None) -> GrepResult:
+        return await super().agrep(pattern, path and relocate(path), glob, max_count=max_count)
