@@ -21,7 +21,7 @@ def solve(model: str | BaseChatModel, task: str, name: str) -> str:
     with sandtrail.Client() as client, client.create_workspace(name, runtime="python", labels={"agent": name}) as workspace:
         agent = create_deep_agent(
             model=model,
-            backend=SandtrailBackend(workspace),
+            backend=SandtrailBackend(workspace, contract="deepagents"),
             system_prompt="You work in /sandbox, on a machine that has Python and no network. Check your work by running it.",
         )
         state = agent.invoke({"messages": [{"role": "user", "content": task}]})

@@ -65,6 +65,23 @@ def test_file_errors(backend, name):
     assert {response.path: response.error for response in backend.upload_files([(path, b"") for path in errors])} == errors
 
 
+@pytest.mark.parametrize("contract", ["langchain-tests", "deepagents"])
+async def test_the_contract_decides_write_and_glob(workspace, name, contract):
+    backend, root = SandtrailBackend(workspace, contract=contract), f"/sandbox/{name} 'x'"
+    path = f"{root}/a.d/a.py"
+    backend.write(path, "first")
+    errors = [backend.write(path, "second").error, (await backend.awrite(path, "third")).error]
+    found = backend.glob("a.*", root + "/")
+    assert found == await backend.aglob("a.*", root)
+    assert not found.truncated
+    if contract == "deepagents":
+        assert (errors, workspace.read(path), found.matches) == ([None, None], b"third", [{"path": path, "is_dir": False}])
+    else:
+        assert all("already exists" in error for error in errors)
+        assert workspace.read(path) == b"first"
+        assert found.matches == [{"path": "a.d", "is_dir": True}, {"path": "a.d/a.py", "is_dir": False}]
+
+
 async def test_deepagents_own_folders_are_in_the_workspace(workspace, name):
     async with sandtrail.AsyncClient() as client:
         backend = SandtrailBackend(client.workspace(workspace.name))

@@ -2,13 +2,15 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Literal, TypeVar
 
 from deepagents.backends.protocol import (
     EditResult,
     ExecuteResponse,
     FileDownloadResponse,
     FileUploadResponse,
+    GlobResult,
     GrepResult,
     ReadResult,
     WriteResult,
@@ -18,6 +20,7 @@ from deepagents.backends.sandbox import BaseSandbox
 from .._sync import Workspace
 from .._transport import AsyncTransport, BlockingTransport, Transport, complete
 from .._workspace import AsyncWorkspace
+from ._conformance import refuse_overwrite, relative_with_folders
 from ._tools import download, execute, relocate, upload
 
 T = TypeVar("T")
@@ -28,13 +31,26 @@ class SandtrailBackend(BaseSandbox):
 
     `timeout` is how many seconds a command may run, unless the call gives its own. Cancelling a call kills its command.
     The backend does not close the workspace.
+
+    `contract` chooses between two that disagree. Under that of "langchain-tests", `write` refuses a file that exists,
+    and `glob` gives files and folders relative to the folder that it searches. Under that of "deepagents", `write`
+    replaces the file, and `glob` gives the absolute paths of files.
     """
 
-    def __init__(self, workspace: Workspace | AsyncWorkspace, *, timeout: int = 120) -> None:
+    def __init__(
+        self,
+        workspace: Workspace | AsyncWorkspace,
+        *,
+        timeout: int = 120,
+        contract: Literal["langchain-tests", "deepagents"] = "langchain-tests",
+    ) -> None:
         if not isinstance(workspace, Workspace | AsyncWorkspace):
             raise TypeError(f"workspace must be what create_workspace or workspace returns, not a {type(workspace).__name__}")
         if timeout < 0:
             raise ValueError("timeout must be 0 or more")
+        if contract not in ("langchain-tests", "deepagents"):
+            raise ValueError(f'contract must be "langchain-tests" or "deepagents", not {contract!r}')
+        self._follows_suite = contract == "langchain-tests"
         self._workspace = workspace._inner if isinstance(workspace, Workspace) else workspace
         self._timeout = timeout
 
@@ -70,12 +86,28 @@ class SandtrailBackend(BaseSandbox):
     async def adownload_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         return await self._call(AsyncTransport(), lambda workspace: download(workspace, paths))
 
-    # These are the inherited tools with which deepagents saves long messages, and with which the model finds them again.
+    def glob(self, pattern: str, path: str | None = None) -> GlobResult:
+        files = super().glob(pattern, path)
+        if not self._follows_suite:
+            return files
+        return complete(self._call(BlockingTransport(), lambda workspace: relative_with_folders(workspace, files, pattern, path)))
+
+    async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
+        files = await super().aglob(pattern, path)
+        if not self._follows_suite:
+            return files
+        return await self._call(AsyncTransport(), lambda workspace: relative_with_folders(workspace, files, pattern, path))
+
+    # The tools below relocate paths, because deepagents saves long messages with them and the model reads those with them.
 
     def write(self, file_path: str, content: str) -> WriteResult:
+        if self._follows_suite and (refusal := complete(self._call(BlockingTransport(), partial(refuse_overwrite, path=file_path)))):
+            return refusal
         return super().write(relocate(file_path), content)
 
     async def awrite(self, file_path: str, content: str) -> WriteResult:
+        if self._follows_suite and (refusal := await self._call(AsyncTransport(), partial(refuse_overwrite, path=file_path))):
+            return refusal
         return await super().awrite(relocate(file_path), content)
 
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
