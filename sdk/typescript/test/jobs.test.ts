@@ -43,8 +43,8 @@ test("a batch's results keep their order", async () => {
 
 test("a batch is cancelled, and its jobs are listed", async () => {
   const labels = { test: `${newName()}&a=b` };
-  const workspace = newName();
-  const batch = await client.submitBatch(Array.from({ length: 101 }, () => ({ cmd: "sleep 600", workspace, labels })));
+  await using workspace = client.workspace(newName());
+  const batch = await client.submitBatch(Array.from({ length: 101 }, () => ({ cmd: "sleep 600", workspace: workspace.name, labels })));
   assert.equal((await batch.cancel()).length, 101);
   await all(batch.results());
   assert.equal((await all(client.jobs({ labels, statuses: ["cancelled"] }))).length, 101);

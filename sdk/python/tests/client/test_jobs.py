@@ -54,9 +54,10 @@ def test_a_batch_may_repeat_a_key(client, name):
 
 
 def test_cancel_a_batch_and_list_its_jobs(client, name):
-    batch = client.submit_batch([{"cmd": "sleep 600", "workspace": name, "labels": {"test": f"{name}&a=b"}}] * 101)
-    cancelled = batch.cancel()
-    assert {result.status for result in batch.results()} == {"cancelled"}
+    with client.workspace(name):
+        batch = client.submit_batch([{"cmd": "sleep 600", "workspace": name, "labels": {"test": f"{name}&a=b"}}] * 101)
+        cancelled = batch.cancel()
+        assert {result.status for result in batch.results()} == {"cancelled"}
     assert [job.id for job in client.jobs(labels={"test": f"{name}&a=b"}, statuses=["cancelled"])] == sorted(cancelled)
     assert len(cancelled) == 101
 
