@@ -39,7 +39,7 @@ func processes(u *user) {
 	equal(t, "the one with input", u.succeeded(u.wait(ids[1])), "up\nhello\n")
 	u.enqueue("workspace", "send", ids[2].String(), "--signal", "term")
 	equal(t, "the signalled one", u.wait(ids[2]).Signal, "SIGTERM")
-	equal(t, "the output, resumed", u.enqueue("logs", ids[1].String(), "--after", "1"), "hello\n")
+	equal(t, "the output, resumed", u.enqueue("logs", ids[1].String(), "--after", "2"), "hello\n")
 
 	u.must(u.w.Pause(u.ctx))
 	mentions(t, u.wait(ids[9]), "cancelled", "paused on request")

@@ -32,8 +32,11 @@ func TestANamedUserHasTheFilesAsAHome(t *testing.T) {
 
 			owner := testenv.Query[string](t, r.Store, "SELECT id::text FROM sandtrail.workers")
 			u.must(u.CloseWorkspace(u.ctx, "w"))
-			testenv.Await(t, "the removal of the workspace's volume", func() bool {
-				listed, err := exec.CommandContext(u.ctx, "docker", "volume", "ls", "--filter", "name=sandtrail-workspace-", "--format", "{{.Labels}}").Output()
+			testenv.Await(t, "the removal of the box", func() bool { return testenv.Query[int](t, r.Store, "SELECT count(*) FROM sandtrail.workspaces") == 0 })
+			// The pool may be starting a spare box, whose volume is unused for a moment.
+			testenv.Await(t, "the removal of its volume", func() bool {
+				listed, err := exec.CommandContext(u.ctx, "docker", "volume", "ls", "--filter", "name=sandtrail-workspace-", "--filter", "dangling=true",
+					"--format", "{{.Labels}}").Output()
 				u.must(err)
 				return !strings.Contains(string(listed), owner)
 			})

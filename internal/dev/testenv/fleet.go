@@ -61,7 +61,7 @@ func (f *Fleet) Do(j job.Job) job.Result { f.T.Helper(); return f.Result(f.Submi
 func (f *Fleet) AwaitOutput(id job.ID) {
 	f.T.Helper()
 	Await(f.T, "a job's output", func() bool {
-		return Query[bool](f.T, f.Store, "SELECT EXISTS (SELECT FROM audit.output_chunks WHERE job_id = $1)", id)
+		return Query[bool](f.T, f.Store, "SELECT EXISTS (SELECT FROM audit.output_chunks WHERE job_id = $1 AND stream <> 'pid')", id)
 	})
 }
 
