@@ -48,11 +48,12 @@ lint: $(LINTER) lint-python ## Run golangci-lint (with go vet), ruff, mypy and s
 	CGO_ENABLED=0 $(LINTER) run
 	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
 
-# The resident interpreter has no annotations, and the examples stand for students' work.
+# The resident interpreter has no annotations, and most examples stand for students' work. Only the tests install E2B's and OpenAI's SDKs.
 lint-python: $(PYTHON_TOOLS)/bin/mypy
 	$(PYTHON_TOOLS)/bin/ruff check --quiet --cache-dir $(PYTHON_TOOLS)/ruff-cache
 	$(PYTHON_TOOLS)/bin/mypy executor/runtimes/resident.py examples/pipeline.py
 	$(PYTHON_TOOLS)/bin/mypy --strict executor/runtimes/cell.py executor/runtimes/interpreter.py $$(find images internal -name '*.py')
+	$(PYTHON_TOOLS)/bin/mypy --disallow-untyped-defs --ignore-missing-imports bench/*.py examples/agents/e2b_agent.py examples/agents/openai_agent.py
 
 lint-java: setup ## Compile the JUnit runner with all warnings as errors
 	tar -cC internal/grade/unit Child.java Supervisor.java | docker run --rm --interactive --network none --workdir /tmp sandtrail/java bash -c \

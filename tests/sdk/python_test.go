@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
@@ -36,9 +37,12 @@ func installWheel(f folder, env []string) string {
 	f.run(pip, "--python", python, "install", "--quiet", "--no-compile", "--constraint", inCheckout("sdk/python/requirements-dev.txt"), wheel)
 
 	// So far the venv has only what the wheel asks for, which must be enough.
-	const script = "import sandtrail; print(sandtrail.Client().run(runtime='python', code='print(6 * 7)').stdout, end='')"
-	if got := (folder{f.t, f.dir, env}).run(python, "-I", "-c", script); got != "42\n" {
-		f.t.Fatalf("got %q, want 42", got)
+	readme, err := os.ReadFile(inCheckout("README.md"))
+	testenv.Must(f.t, err)
+	_, example, _ := strings.Cut(string(readme), "```python\n")
+	example, _, _ = strings.Cut(example, "```")
+	if got := (folder{f.t, f.dir, env}).run(python, "-I", "-c", example); got != "42\n\n" {
+		f.t.Fatalf("the README's example printed %q, want 42", got)
 	}
 	packages := f.find("venv/lib/*/site-packages")
 	f.find("venv/lib/*/site-packages/sandtrail/py.typed")

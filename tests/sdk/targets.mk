@@ -15,6 +15,7 @@ lint-sdk: sdk-tools ## Run ruff and mypy on the Python SDK, and tsc and eslint o
 	$(SDK_PYTHON)/bin/mypy --strict --cache-dir $(SDK_PYTHON)/mypy-cache sdk/python/src examples/agents/deepagents_agent.py
 	rm -rf $(SDK_NODE)/lint && mkdir $(SDK_NODE)/lint
 	cd sdk/typescript && cp -R package.json tsconfig.json eslint.config.js src test $(CURDIR)/$(SDK_NODE)/lint
+	cp tests/agents/node/*.js $(SDK_NODE)/lint
 	cd $(SDK_NODE)/lint && npm run --silent lint
 
 # Each set of tools is kept until its list of versions changes. The locks are for a lint and a test that start together.
