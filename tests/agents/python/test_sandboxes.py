@@ -6,7 +6,6 @@ import pytest
 from e2b import CommandExitException, NotFoundException, Sandbox, SandboxException, SandboxQuery, SandboxState, TimeoutException
 
 
-
 def serve(sandbox):
     server = sandbox.commands.run("python3 -m http.server 8000", background=True, timeout=0, envs={"PYTHONUNBUFFERED": "1"})
     next(iter(server))
