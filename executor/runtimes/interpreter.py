@@ -1,11 +1,13 @@
 """The IPython shell of one context. cell.py runs this, and gives it `channel`, on which each cell arrives."""
 
 import base64
+import importlib
 import json
 import os
 import re
 import select
 import signal
+import site
 import socket
 import sys
 import traceback
@@ -104,7 +106,9 @@ class Shell:
             _return_type = dict
 
         class Headless(InteractiveShell):  # type: ignore[misc]
-            system = InteractiveShell.system_raw
+            def system(self, cmd: str) -> None:
+                self.system_raw(cmd)
+                importlib.invalidate_caches()  # It may have installed a package.
 
             def enable_gui(self, gui: str | None = None) -> None:
                 pass
@@ -124,6 +128,10 @@ class Shell:
             tables.for_type_by_name(module, "DataFrame", table_of)
         for kind in (dict, list):
             formatter.formatters["application/json"].for_type(kind, lambda value: value)
+        # Python leaves out the folder of the user's packages if none is installed yet.
+        if (installed := site.getusersitepackages()) not in sys.path:
+            system = [index for index, folder in enumerate(sys.path) if folder in site.getsitepackages()]
+            sys.path.insert(min(system, default=len(sys.path)), installed)
         sys.path.insert(0, "")
         sys.argv = [""]
 
@@ -153,6 +161,7 @@ class Interpreter:
         self.shell = self.shell or Shell(self.result)
         shell, traces = self.shell.shell, self.shell.traces
         traces.clear()
+        importlib.invalidate_caches()
         self.result.write(execution_count=shell.execution_count)
         self.running = True
         try:

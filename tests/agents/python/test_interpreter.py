@@ -54,3 +54,11 @@ def test_refusals(notebook, create):
         notebook.run_code("1", language="r")
     with pytest.raises(SandboxException, match="cells in the template base"):
         create("base", kind=Sandbox).run_code("1")
+
+
+def test_what_is_installed_can_be_used_at_once(notebook):
+    notebook.run_code("""import site
+!mkdir -p {site.USER_SITE} ~/.local/bin; echo 'name = "late"' > {site.USER_SITE}/late.py; ln -s /bin/echo ~/.local/bin/say
+import late""")
+    assert notebook.run_code("late.name").text == "late"
+    assert notebook.commands.run("say $PATH", envs={"PATH": "/own:/usr/bin"}).stdout == "/home/user/.local/bin:/own:/usr/bin\n"
