@@ -112,7 +112,7 @@ func (c *call) explain(err error) *problem {
 		p, err = problemOf(errStalled), errStalled
 	}
 	if errors.Is(err, errClientGone) || (errors.Is(err, context.Canceled) && c.request.Context().Err() != nil) {
-		return nil
+		return nil //nolint:nilerr // Nobody is left to tell.
 	} else if p != nil {
 		return p
 	}

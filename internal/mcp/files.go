@@ -23,7 +23,7 @@ type writeRequest struct {
 	Workspace string `json:"workspace"`
 	Path      string `json:"path" jsonschema:"under /sandbox"`
 	Content   string `json:"content"`
-	Runtime   string `json:"runtime,omitempty" jsonschema:"decides the image for good, if this opens the workspace; by default bash"`
+	Runtime   string `json:"runtime,omitempty" jsonschema:"decides the image for good, if this opens the workspace; by default bash; python-data for cells"`
 }
 
 func (t tools) listFiles(ctx context.Context, in inWorkspace) (workspacefs.Listing, error) {

@@ -21,13 +21,15 @@ grep --recursive --line-number --with-filename --binary-files=without-match --de
 for name in $2; do [[ $name != @(.git/*|*/.git/*) && ( -e $name || -L $name ) ]] && printf '%s\n' "$name"; done | head --bytes="$1"`
 )
 
+const maxIncludes = 100
+
 var braces = regexp.MustCompile(`\{[^{}]*,[^{}]*\}`)
 
 type grepRequest struct {
 	Workspace  string `json:"workspace"`
 	Pattern    string `json:"pattern" jsonschema:"a regular expression, as in Perl"`
 	Path       string `json:"path,omitempty" jsonschema:"a file or folder under /sandbox; by default all"`
-	Include    string `json:"include,omitempty" jsonschema:"only files with such a name, such as *.py"`
+	Include    string `json:"include,omitempty" jsonschema:"only files with such a name, such as *.{py,js}"`
 	IgnoreCase bool   `json:"ignore_case,omitempty"`
 }
 
@@ -43,7 +45,19 @@ type matches struct {
 }
 
 func (t tools) grep(ctx context.Context, in grepRequest) (matches, error) {
-	args := []string{"--regexp=" + in.Pattern, "--include=" + cmp.Or(in.Include, "*")}
+	// With these options, $ also matches before a carriage return.
+	args := []string{"--regexp=(*ANYCRLF)(?m)" + in.Pattern}
+	for names := []string{cmp.Or(in.Include, "*")}; len(names) > 0; names = names[1:] {
+		if at := braces.FindStringIndex(names[0]); at == nil {
+			args = append(args, "--include="+names[0])
+		} else if len(args)+len(names) > maxIncludes {
+			return matches{}, fmt.Errorf("include stands for more than %d patterns", maxIncludes)
+		} else {
+			for choice := range strings.SplitSeq(names[0][at[0]+1:at[1]-1], ",") {
+				names = append(names, names[0][:at[0]]+choice+names[0][at[1]:])
+			}
+		}
+	}
 	if in.IgnoreCase {
 		args = append(args, "--ignore-case")
 	}

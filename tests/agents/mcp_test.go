@@ -63,6 +63,7 @@ func mcpOverHTTP(t *tenant) {
 	call("edit_file", `"path": "src/a b.py", "old": "one\ntwo", "new": "1\n$(2)"`, `"replaced":1`)
 	call("run", `"cmd": "pwd; cat *; mkdir -p deep .git; seq 100000 > deep/n.txt; echo two > .git/x", "workdir": "src"`, `/sandbox/src\n1\r\n$(2)\r\ntwo\r\n`)
 	call("grep", `"pattern": "TW\\w", "ignore_case": true`, `{"matches":["src/a b.py:3:two\r"]}`)
+	call("grep", `"pattern": "^two$", "include": "*.{js,py}"`, `{"matches":["src/a b.py:3:two\r"]}`)
 	call("grep", `"pattern": "$(2)", "include": "*.txt"`, `{"matches":[]}`)
 	call("grep", `"pattern": "1", "path": "src/deep"`, `["src/deep/n.txt:1:1",`, `"truncated":true`)
 	call("grep", `"pattern": "("`, "error: grep: ")

@@ -202,7 +202,9 @@ func TestAWebhookCanBeSentAgain(t *testing.T) {
 	}
 	equal(t, "the record", testenv.Query[string](t, r.Store, "SELECT string_agg(actor, ' ') FROM audit.events WHERE kind = 'resent'"), "ada ada")
 	r.Worker("run")
-	testenv.Await(t, "the seal", func() bool { return testenv.Query[bool](t, r.Store, "SELECT NOT EXISTS (SELECT FROM sandtrail.unsealed)") })
+	testenv.Await(t, "the seal", func() bool {
+		return testenv.Query[bool](t, r.Store, "SELECT NOT EXISTS (SELECT FROM sandtrail.unsealed)")
+	})
 	r.OK("audit", "verify")
 	r.OK("audit", "erase", "--reason", "asked", batch.Jobs[0].String())
 	r.OK("audit", "verify")

@@ -76,11 +76,12 @@ func (c *call) grant(ctx context.Context, id, template string) (granted connecti
 
 func create(ctx context.Context, c *call) error {
 	r, err := readBody[createRequest](c)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if isGiven(r.MCP) {
+	case isGiven(r.MCP):
 		return unsupported("mcp", "start the MCP server with a command")
-	} else if isGiven(r.VolumeMounts) {
+	case isGiven(r.VolumeMounts):
 		return unsupported("volumeMounts", "keep files in a snapshot")
 	}
 	settings := store.SandboxSettings{
@@ -132,7 +133,7 @@ func (c *call) open(ctx context.Context, spec job.WorkspaceSpec, settings store.
 	if spec.Network, err = networkOf(store.Sandbox{Settings: settings}).translate(settings.Internet); err != nil {
 		return connection{}, err
 	}
-	spec.Name, spec.User, spec.Labels = idPrefix+strings.ToLower(rand.Text()), userName, merge(map[string]string{"via": "e2b"}, settings.Metadata)
+	spec.Name, spec.User, spec.Labels = idPrefix+strings.ToLower(rand.Text()), userName, merge(settings.Metadata, map[string]string{"via": "e2b"})
 	if err := (job.Job{Cmd: ":", Env: settings.Env, Labels: spec.Labels, Key: key}).Validate(); err != nil {
 		return connection{}, err
 	}
@@ -150,11 +151,12 @@ func (c *call) open(ctx context.Context, spec job.WorkspaceSpec, settings store.
 		}
 	}()
 	result, err := c.Client().CreateWorkspace(ctx, spec)
-	if errors.Is(err, client.ErrNoSnapshot) {
+	switch {
+	case errors.Is(err, client.ErrNoSnapshot):
 		return connection{}, refuse(http.StatusNotFound, "the template %.100q was not found: %v", settings.Template, err)
-	} else if err != nil {
+	case err != nil:
 		return connection{}, err
-	} else if result.Status != job.Succeeded {
+	case result.Status != job.Succeeded:
 		return connection{}, explainCreation(spec, result)
 	}
 	change := store.SandboxChange{From: store.SandboxCreating, To: store.SandboxRunning, Timeout: settings.Timeout}

@@ -186,7 +186,7 @@ func (c *call) checkMemory(ctx context.Context, keep bool) error {
 	}
 	usage, err := c.usage(ctx)
 	if err == nil && usage.Processes > 0 {
-		return unsupported("keeping memory", "the sandbox's processes would be lost; end them, or ask for the files only, as with keep_memory=False")
+		return unsupported("keeping memory", "the sandbox's processes would be lost; end them, or ask for the files only, with the mode filesystem or keep_memory=False")
 	}
 	return err
 }

@@ -28,6 +28,8 @@ _PAYLOAD = TypeAdapter[JobEnded | BatchEnded](JobEnded | BatchEnded)
 
 def verify_webhook(secret: str, body: bytes | str, headers: Mapping[str, str]) -> JobEnded | BatchEnded:
     """Checks the signature and the age of a request, whose body must be exactly as it arrived, and returns what it says."""
+    if not secret:
+        raise ValueError("the secret is empty")
     verifier = standardwebhooks.Webhook(secret)
     try:
         payload = verifier.verify(body, dict(headers))

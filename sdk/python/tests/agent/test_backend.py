@@ -76,6 +76,8 @@ async def test_the_contract_decides_write_and_glob(workspace, name, contract):
     assert not found.truncated
     if contract == "deepagents":
         assert (errors, workspace.read(path), found.matches) == ([None, None], b"third", [{"path": path, "is_dir": False}])
+        assert backend.glob(f"{name}*/*/*.py").matches == found.matches
+        assert "under /sandbox" in backend.write("relative.py", "").error
     else:
         assert all("already exists" in error for error in errors)
         assert workspace.read(path) == b"first"

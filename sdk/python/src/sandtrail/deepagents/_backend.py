@@ -26,6 +26,12 @@ from ._tools import download, execute, relocate, upload
 T = TypeVar("T")
 
 
+def _explained(result: WriteResult) -> WriteResult:
+    if result.error and result.error.endswith("invalid_path"):
+        return WriteResult(error=f"{result.error}. Give an absolute path under /sandbox or /tmp.")
+    return result
+
+
 class SandtrailBackend(BaseSandbox):
     """Gives an agent its file tools and its shell inside a workspace, whose image must have `python3`.
 
@@ -51,6 +57,7 @@ class SandtrailBackend(BaseSandbox):
         if contract not in ("langchain-tests", "deepagents"):
             raise ValueError(f'contract must be "langchain-tests" or "deepagents", not {contract!r}')
         self._follows_suite = contract == "langchain-tests"
+        self._default_folder = None if self._follows_suite else "/sandbox"
         self._workspace = workspace._inner if isinstance(workspace, Workspace) else workspace
         self._timeout = timeout
 
@@ -87,13 +94,13 @@ class SandtrailBackend(BaseSandbox):
         return await self._call(AsyncTransport(), lambda workspace: download(workspace, paths))
 
     def glob(self, pattern: str, path: str | None = None) -> GlobResult:
-        files = super().glob(pattern, path)
+        files = super().glob(pattern, path or self._default_folder)
         if not self._follows_suite:
             return files
         return complete(self._call(BlockingTransport(), lambda workspace: relative_with_folders(workspace, files, pattern, path)))
 
     async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
-        files = await super().aglob(pattern, path)
+        files = await super().aglob(pattern, path or self._default_folder)
         if not self._follows_suite:
             return files
         return await self._call(AsyncTransport(), lambda workspace: relative_with_folders(workspace, files, pattern, path))
@@ -103,12 +110,12 @@ class SandtrailBackend(BaseSandbox):
     def write(self, file_path: str, content: str) -> WriteResult:
         if self._follows_suite and (refusal := complete(self._call(BlockingTransport(), partial(refuse_overwrite, path=file_path)))):
             return refusal
-        return super().write(relocate(file_path), content)
+        return _explained(super().write(relocate(file_path), content))
 
     async def awrite(self, file_path: str, content: str) -> WriteResult:
         if self._follows_suite and (refusal := await self._call(AsyncTransport(), partial(refuse_overwrite, path=file_path))):
             return refusal
-        return await super().awrite(relocate(file_path), content)
+        return _explained(await super().awrite(relocate(file_path), content))
 
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
         return super().edit(relocate(file_path), old_string, new_string, replace_all)
@@ -123,7 +130,7 @@ class SandtrailBackend(BaseSandbox):
         return await super().aread(relocate(file_path), offset, limit)
 
     def grep(self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None) -> GrepResult:
-        return super().grep(pattern, path and relocate(path), glob, max_count=max_count)
+        return super().grep(pattern, relocate(path) if path else self._default_folder, glob, max_count=max_count)
 
     async def agrep(self, pattern: str, path: str | None = None, glob: str | None = None, *, max_count: int | None = None) -> GrepResult:
-        return await super().agrep(pattern, path and relocate(path), glob, max_count=max_count)
+        return await super().agrep(pattern, relocate(path) if path else self._default_folder, glob, max_count=max_count)
