@@ -67,10 +67,10 @@ linters:
             - { pkg: github.com/sandtrail/sandtrail, desc: "executor imports only job" }
         guest:
           list-mode: lax
-          files: ["${base-path}/executor/guest/**", "${base-path}/executor/internal/wire/**", "${base-path}/executor/internal/boxfs/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/executor/internal/wire, github.com/sandtrail/sandtrail/executor/internal/boxfs]
+          files: ["${base-path}/executor/guest/**", "${base-path}/executor/internal/wire/**", "${base-path}/executor/internal/boxfs/**", "${base-path}/executor/internal/vm/**", "!$test"]
+          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/executor/internal/wire, github.com/sandtrail/sandtrail/executor/internal/boxfs, github.com/sandtrail/sandtrail/executor/internal/vm]
           deny:
-            - { pkg: github.com/sandtrail/sandtrail, desc: "the guest imports only the wire protocol and boxfs" }
+            - { pkg: github.com/sandtrail/sandtrail, desc: "the guest imports only the wire protocol, boxfs and vm" }
         executor-parts:
           list-mode: lax
           files: ["${base-path}/executor/internal/guestconn/**", "${base-path}/executor/internal/mask/**", "${base-path}/executor/internal/pkgcache/**", "${base-path}/executor/internal/verdict/**", "!$test"]

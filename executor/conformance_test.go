@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -21,6 +22,9 @@ var backends = map[string]func(*testing.T, ...executor.Mount) executor.Backend{
 // TestConformance holds every backend to the same behaviour. A backend's cases share one pool, so each
 // also shows that it was not harmed by the one before.
 func TestConformance(t *testing.T) {
+	if *testenv.InMicroVMs {
+		backends["microvm"] = microVMBackend
+	}
 	for backend, open := range backends {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()

@@ -15,6 +15,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/bubblewrap"
 	"github.com/sandtrail/sandtrail/executor/docker"
+	"github.com/sandtrail/sandtrail/executor/microvm"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -44,6 +45,16 @@ func gvisorBackend(t *testing.T, mounts ...executor.Mount) executor.Backend {
 
 func bubblewrapBackend(t *testing.T, mounts ...executor.Mount) executor.Backend {
 	return bubblewrap.New(bubblewrap.Options{Guest: guest(t), Runtimes: executor.BuiltinRuntimes(), Mounts: mounts})
+}
+
+// microVMBackend has no mounts, since a VM sees none of the host's folders.
+func microVMBackend(t *testing.T, _ ...executor.Mount) executor.Backend {
+	backend, err := microvm.New(microvm.Options{
+		Guest: guest(t), Fleet: job.NewID().String(), Owner: job.NewID().String(), Dir: testenv.MicroVMDir(t), Emulate: true,
+	})
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, backend.Close(context.Background())) })
+	return backend
 }
 
 func onEngine(t *testing.T, runtime string, mounts []executor.Mount) executor.Backend {

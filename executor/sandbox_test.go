@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/microvm"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -29,6 +31,14 @@ const canary = "canary-5f3a9c1e77"
 
 var sandboxConformance = map[string]func(*testing.T, rig){
 	"mounts": func(t *testing.T, r rig) {
+		if r.backend.Describe() == microvm.Name {
+			task := r.task(t, job.Job{Cmd: "true"})
+			task.Mounts = mounts(t)[:1]
+			if _, err := r.Run(t.Context(), task, new(transcript)); !errors.Is(err, executor.ErrNotStarted) {
+				t.Errorf("a VM with a folder of the host's: got %v", err)
+			}
+			return
+		}
 		r.run(t, job.Job{Cmd: `cat /mnt/fixed/given; touch /mnt/fixed/a 2> /dev/null || echo refused; touch /mnt/open/b && echo wrote`}).
 			want(t, job.Succeeded, "from the host\nrefused\nwrote\n")
 	},

@@ -8,22 +8,18 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"github.com/sandtrail/sandtrail/executor/guest"
-	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
 )
 
 // The guest needs the process's first thread.
 func init() { runtime.LockOSThread() }
 
 func main() {
-	serve := guest.Serve
-	if len(os.Args) == 2 && os.Args[1] == loopdisk.ServeArgument {
-		serve = func() error { return loopdisk.Serve(os.Stdin, os.Stdout) }
-	}
-	if err := serve(); err != nil {
-		fmt.Fprintln(os.Stderr, "guest:", err)
+	if err := guest.Main(); err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", filepath.Base(os.Args[0]), err)
 		os.Exit(1)
 	}
 }

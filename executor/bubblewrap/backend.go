@@ -14,10 +14,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/internal/workerdir"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -39,14 +39,13 @@ type Options struct {
 // Backend implements executor.Backend.
 type Backend struct {
 	options Options
-	folder  func() (string, error)
+	trees   *workerdir.Dir
 }
 
 // New does not try bwrap; Check does.
 func New(options Options) *Backend {
-	b := &Backend{options: options}
-	b.folder = sync.OnceValues(b.makeFolder)
-	return b
+	// Others can enter the folder, as a box's user must, but cannot list it.
+	return &Backend{options: options, trees: workerdir.New("", "sandtrail-packages", options.Fleet, options.Owner, 0o711)}
 }
 
 // Describe implements executor.Backend.

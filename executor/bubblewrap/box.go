@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/userid"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -135,7 +135,7 @@ func (b *Backend) describe(v *invocation, spec executor.BoxSpec, sandbox *disk) 
 	if err != nil {
 		return err
 	}
-	v.add("--perms", "0555", "--file", v.pass(guest), wire.GuestDir+"/guest", "--remount-ro", "/dev", "--remount-ro", "/", wire.GuestDir+"/guest")
+	v.add("--perms", "0555", "--file", v.pass(guest), wire.GuestProgram, "--remount-ro", "/dev", "--remount-ro", "/", wire.GuestProgram)
 	return nil
 }
 
@@ -167,7 +167,7 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (_ executor.
 	c.command.Env, c.command.Dir, c.command.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setpgid: true}
 	if os.Geteuid() == 0 {
 		// Root would be exempt from the process limit, and own the host's files.
-		id := 1<<30 + rand.Uint32N(1<<29)
+		id := uint32(userid.Random())
 		c.command.SysProcAttr.Credential = &syscall.Credential{Uid: id, Gid: id}
 	}
 	started := make(chan error)

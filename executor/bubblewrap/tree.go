@@ -7,24 +7,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 )
 
-// Trees lie in a temporary folder of the worker's, named for its fleet and for itself. Others can enter it, as
-// a box's user must, but cannot list it.
-func (b *Backend) folderPrefix() string { return "sandtrail-packages-" + b.options.Fleet + "_" }
-
-func (b *Backend) makeFolder() (string, error) {
-	dir, err := os.MkdirTemp("", b.folderPrefix()+b.options.Owner+"_")
-	if err != nil {
-		return "", err
-	}
-	return dir, os.Chmod(dir, 0o711)
-}
-
 func (b *Backend) treePath(id string) (string, error) {
-	dir, err := b.folder()
+	dir, err := b.trees.Path()
 	return filepath.Join(dir, id), err
 }
 
@@ -82,24 +68,8 @@ func (b *Backend) RemoveTree(_ context.Context, id string) error {
 
 // Sweep removes the trees of the fleet's workers that alive does not return. A box ends with its worker.
 func (b *Backend) Sweep(ctx context.Context, alive func(context.Context) ([]string, error)) error {
-	folders, _ := filepath.Glob(filepath.Join(os.TempDir(), b.folderPrefix()+"*"))
-	if len(folders) == 0 {
-		return nil
-	}
-	spared, err := alive(ctx)
-	for _, dir := range folders {
-		if owner, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(dir), b.folderPrefix()), "_"); err == nil && !slices.Contains(spared, owner) {
-			_ = os.RemoveAll(dir) // It may be another user's.
-		}
-	}
-	return err
+	return b.trees.Sweep(ctx, alive)
 }
 
 // Close removes this backend's trees.
-func (b *Backend) Close(context.Context) (err error) {
-	folders, _ := filepath.Glob(filepath.Join(os.TempDir(), b.folderPrefix()+b.options.Owner+"_*"))
-	for _, dir := range folders {
-		err = errors.Join(err, os.RemoveAll(dir))
-	}
-	return err
-}
+func (b *Backend) Close(context.Context) error { return b.trees.Remove() }

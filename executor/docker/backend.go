@@ -24,6 +24,7 @@ import (
 const (
 	fleetLabel = "sandtrail.fleet"
 	ownerLabel = "sandtrail.owner"
+	useLabel   = "sandtrail.use"
 )
 
 // Options say whose boxes a Backend makes.
@@ -34,6 +35,8 @@ type Options struct {
 	Fleet string
 	// Owner is unique to one worker process.
 	Owner string
+	// Use keeps a worker's further Backend apart from its first.
+	Use string
 	// Runtime names the engine's OCI runtime, such as runsc. Empty means its default.
 	Runtime string
 	Mounts  []executor.Mount
@@ -142,7 +145,7 @@ func (b *Backend) Resolve(ctx context.Context, image string) (string, error) {
 }
 
 func (b *Backend) labels() map[string]string {
-	return map[string]string{fleetLabel: b.options.Fleet, ownerLabel: b.options.Owner}
+	return map[string]string{fleetLabel: b.options.Fleet, ownerLabel: b.options.Owner, useLabel: b.options.Use}
 }
 
 // Sweep removes the fleet's containers and volumes whose owner is not among those that alive returns.
@@ -177,7 +180,7 @@ func (b *Backend) remove(ctx context.Context, among filters.Args, spare func(con
 	for _, c := range containers {
 		owner := c.Labels[ownerLabel]
 		// One of our own is left stopped if the engine was away when it was to be removed.
-		abandoned := owner == b.options.Owner && c.State == container.StateExited && !b.holds(c.ID)
+		abandoned := owner == b.options.Owner && c.Labels[useLabel] == b.options.Use && c.State == container.StateExited && !b.holds(c.ID)
 		if abandoned || !slices.Contains(spared, owner) {
 			err = errors.Join(err, b.removeContainer(ctx, c.ID))
 		}

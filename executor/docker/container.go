@@ -93,7 +93,7 @@ func (b *Backend) startWithSocket(ctx context.Context, spec executor.BoxSpec, ho
 		return nil, err
 	}
 	defer socket.close()
-	host.Mounts = append(slices.Clip(host.Mounts), mount.Mount{Type: mount.TypeBind, Source: socket.path(), Target: socketTarget, ReadOnly: true})
+	host.Mounts = append(slices.Clip(host.Mounts), socket.mount())
 	return b.startBox(ctx, spec, &host, socket)
 }
 
@@ -120,8 +120,12 @@ func (b *Backend) startContainer(ctx context.Context, spec executor.BoxSpec, hos
 	if spec.User != "" {
 		env = append(env, wire.UserVariable+"="+spec.User)
 	}
+	return b.startProgram(ctx, spec.ImageDigest, append([]string{wire.GuestProgram}, args...), env, host)
+}
+
+func (b *Backend) startProgram(ctx context.Context, image string, argv, env []string, host *container.HostConfig) (*box, error) {
 	created, err := b.engine.ContainerCreate(ctx, &container.Config{
-		Image: spec.ImageDigest, Entrypoint: append([]string{wire.GuestDir + "/guest"}, args...), Env: env, User: "0:0", WorkingDir: "/",
+		Image: image, Entrypoint: argv, Env: env, User: "0:0", WorkingDir: "/",
 		Hostname: "sandbox", Labels: b.labels(), Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 		// With StdinOnce the guest's input ends when the worker's connection does, however the worker dies.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,

@@ -10,7 +10,7 @@ import (
 
 // The guest is in a volume. It is not baked into images, so that any image serves; and it is not a bind
 // mount, so that the worker can itself be in a container.
-func (b *Backend) guestVolume() string { return "guest-" + b.options.Owner }
+func (b *Backend) guestVolume() string { return "guest-" + b.options.Owner + b.options.Use }
 
 // installGuest fills the volume once.
 func (b *Backend) installGuest(ctx context.Context, image string) error {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/docker/docker/api/types/mount"
+
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
@@ -46,6 +48,10 @@ func listenForGuest() (*guestSocket, error) {
 }
 
 func (s *guestSocket) path() string { return filepath.Join(s.dir, socketName) }
+
+func (s *guestSocket) mount() mount.Mount {
+	return mount.Mount{Type: mount.TypeBind, Source: s.path(), Target: socketTarget, ReadOnly: true}
+}
 
 // accept gives up when ctx ends, or guestEnded is closed.
 func (s *guestSocket) accept(ctx context.Context, guestEnded <-chan struct{}) (*net.UnixConn, error) {

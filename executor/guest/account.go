@@ -3,7 +3,6 @@ package guest
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/signal"
 	"slices"
@@ -13,15 +12,22 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/boxfs"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/userid"
 )
 
-const defaultUser = "sandbox"
+const (
+	defaultUser = "sandbox"
+	// sudoerID stays the same over pauses, since files of the root can name it. It is above the ids that useradd gives out.
+	sudoerID = 61000
+)
 
 // account is the user, and the group of the same number, that jobs run as.
 type account struct {
 	id int
 	// shared says that the box has only one user, which the guest is too.
 	shared bool
+	// sudoer says that the user may become root.
+	sudoer bool
 	// env is the image's variables and the account's.
 	env []string
 	// aliases are the further paths of /sandbox.
@@ -30,9 +36,14 @@ type account struct {
 
 // openAccount gives the box a user of its own, since the kernel counts some quotas, processes among
 // them, for each user across all boxes. A random one needs no agreement between a host's workers.
-func openAccount() (account, error) {
-	least, most := usableIDs()
-	a := account{id: least + rand.N(most-least), shared: os.Getuid() != 0}
+func openAccount(sudoer bool) (account, error) {
+	a := account{id: userid.Random(), shared: os.Getuid() != 0, sudoer: sudoer}
+	if sudoer {
+		a.id = sudoerID
+	}
+	if a.shared || sudoer {
+		signal.Notify(make(chan os.Signal, 1)) // The job may signal the guest.
+	}
 	userName, home := defaultUser, wire.Sandbox
 	if own := os.Getenv(wire.UserVariable); own != "" {
 		a.aliases = wire.Aliases(own)
@@ -44,9 +55,8 @@ func openAccount() (account, error) {
 		a.env = append(a.env, "LANG=C.UTF-8")
 	}
 	if a.shared {
-		// The job may now signal the guest, and must not read its memory or its stream to the worker.
+		// The job must not read the guest's memory or its stream to the worker.
 		a.id = os.Getuid()
-		signal.Notify(make(chan os.Signal, 1))
 		return a, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
 	err := errors.Join(
@@ -57,19 +67,6 @@ func openAccount() (account, error) {
 		return a, fmt.Errorf("add the job's user: %w", err)
 	}
 	return a, nil
-}
-
-// usableIDs returns a range that the box's user namespace maps, clear of the ids that people have.
-func usableIDs() (least, most int) {
-	const high = 1 << 30
-	table, _ := os.ReadFile("/proc/self/uid_map")
-	for line := range strings.Lines(string(table)) {
-		var inside, outside, count int
-		if _, err := fmt.Sscan(line, &inside, &outside, &count); err == nil && count > 4096 && count < high {
-			return inside + 2048, inside + min(count, 60000)
-		}
-	}
-	return high, high + high/2
 }
 
 // setEntry adds a user or a group, in place of any that the image has under that name.

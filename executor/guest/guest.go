@@ -46,7 +46,10 @@ type guest struct {
 // Serve speaks to a worker on the Unix socket that the process's argument names, or with none, on standard input and
 // output. It returns only if it cannot begin, and ends the process when its input ends. It must be called from the
 // main goroutine, on the first thread, to which an init function can lock that.
-func Serve() error {
+func Serve() error { return serve(strings.Join(os.Args[1:], ""), nil) }
+
+// serve is given the upper layer of the box's root, if that is writable.
+func serve(socket string, changes *os.Root) error {
 	// The guest kills every process that it can see, which is safe only in a namespace of its own.
 	if os.Getpid() != 1 {
 		return errors.New("must be process 1 of a box; workers start it by themselves")
@@ -62,7 +65,7 @@ func Serve() error {
 	if err != nil {
 		return fmt.Errorf("make an epoll descriptor: %w", err)
 	}
-	stream, err := openWorkerStream(poller, strings.Join(os.Args[1:], ""))
+	stream, err := openWorkerStream(poller, socket)
 	if err != nil {
 		return fmt.Errorf("open the worker's stream: %w", err)
 	}
@@ -71,7 +74,7 @@ func Serve() error {
 	g.egress = newEgress(g.tunnel)
 
 	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}
-	if err := g.prepare(); err != nil {
+	if err := g.prepare(changes); err != nil {
 		hello.Fault = err.Error()
 	}
 	g.children, g.readyAt = newChildWatcher(poller), time.Now()
@@ -92,7 +95,7 @@ func Serve() error {
 	return nil
 }
 
-func (g *guest) prepare() (err error) {
+func (g *guest) prepare(changes *os.Root) (err error) {
 	if procErr != nil {
 		return procErr
 	}
@@ -110,7 +113,7 @@ func (g *guest) prepare() (err error) {
 			unix.CloseOnExec(int(fd))
 		}
 	}
-	if g.account, err = openAccount(); err != nil {
+	if g.account, err = openAccount(changes != nil); err != nil {
 		return err
 	}
 	g.meter = openMeter()
@@ -123,6 +126,7 @@ func (g *guest) prepare() (err error) {
 	if g.files, err = boxfs.Open(g.account.id, g.account.aliases...); err != nil {
 		return err
 	}
+	g.files.Changes = changes
 	g.scratch, err = openScratch(g.account, g.files)
 	return err
 }

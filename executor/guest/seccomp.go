@@ -40,8 +40,10 @@ func startSeccompMonitor(out *tunnel.Writer, user account) (*seccompMonitor, err
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return nil, fmt.Errorf("give up new privileges: %w", err)
+	if !user.sudoer {
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			return nil, fmt.Errorf("give up new privileges: %w", err)
+		}
 	}
 	const allThreads = unix.SECCOMP_FILTER_FLAG_TSYNC
 	listener, err := install(filter(table, missing, unix.SECCOMP_RET_USER_NOTIF, unix.SECCOMP_RET_USER_NOTIF),
@@ -136,7 +138,7 @@ func (s *seccompMonitor) inspectsOwnProcess(name string, call notification) bool
 		return true // The kernel answers that there is no such process.
 	}
 	status, err := p.NewStatus()
-	return err != nil || status.TGID != 1 && status.UIDs[0] == uint64(s.user.id)
+	return err != nil || status.TGID != 1 && (s.user.sudoer || status.UIDs[0] == uint64(s.user.id))
 }
 
 // count reports the first try before the call returns, so that the job cannot hide it by destroying

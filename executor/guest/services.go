@@ -42,11 +42,12 @@ func (g *guest) serveStream(stream *tunnel.Stream, purpose []byte) {
 
 func (g *guest) serveCall(stream *tunnel.Stream) error {
 	request, err := wscall.Receive[wscall.Request](stream)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if request.Op == wscall.Measure {
+	case request.Op == wscall.Measure:
 		return wscall.Send(stream, wscall.Reply{Usage: measureUsage()})
-	} else if request.Op != wscall.Dial {
+	case request.Op != wscall.Dial:
 		return g.files.Serve(request, stream)
 	}
 	for _, host := range []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback} {

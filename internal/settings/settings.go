@@ -26,7 +26,8 @@ type Settings struct {
 	Host  string `json:"host"`
 	Slots int    `json:"slots"`
 	// MemoryBudget of zero stands for most of the host's memory.
-	MemoryBudget    job.Size     `json:"memory_budget"`
+	MemoryBudget job.Size `json:"memory_budget"`
+	// Backend is a list with commas, which Backends reads.
 	Backend         string       `json:"backend"`
 	Guest           string       `json:"guest"`
 	RedisTenant     string       `json:"redis_tenant"`
@@ -70,6 +71,10 @@ type Settings struct {
 	Docker struct {
 		Runtime string `json:"runtime"`
 	} `json:"docker"`
+	MicroVM struct {
+		Dir     string `json:"dir"`
+		Emulate bool   `json:"emulate"`
+	} `json:"microvm"`
 	Mounts       []executor.Mount `json:"mounts"`
 	TenantMounts []TenantMount    `json:"tenant_mounts"`
 	// HostCertificates has jobs trust the certificates that this host does.
@@ -167,7 +172,7 @@ func (s *Settings) check() error {
 	case s.Log.Format != "text" && s.Log.Format != "json":
 		return fmt.Errorf("log.format: %q is neither text nor json", s.Log.Format)
 	}
-	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.mergeRuntimes(), s.checkNetwork(), s.API.check())
+	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.checkBackends(), s.mergeRuntimes(), s.checkNetwork(), s.API.check())
 }
 
 func (s *Settings) mergeRuntimes() (err error) {

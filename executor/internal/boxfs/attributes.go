@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -25,8 +26,8 @@ func pathAt(dir int, name string) string {
 	return fmt.Sprintf("/proc/self/fd/%d/%s", dir, name)
 }
 
-// readAttributes returns those whose names have a prefix, in the form of wire.Entry's. It follows no last link.
-func readAttributes(file, prefix string) (attributes []string, err error) {
+// readAttributes returns those whose names have one of the prefixes, in the form of wire.Entry's. It follows no last link.
+func readAttributes(file string, prefixes ...string) (attributes []string, err error) {
 	if size, _ := unix.Llistxattr(file, nil); size <= 0 {
 		return nil, nil
 	}
@@ -36,7 +37,7 @@ func readAttributes(file, prefix string) (attributes []string, err error) {
 		return nil, errManyAttributes
 	}
 	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
-		if !strings.HasPrefix(name, prefix) {
+		if !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			continue
 		} else if size, err = unix.Lgetxattr(file, name, buffer); errors.Is(err, unix.ERANGE) || size > len(buffer) {
 			return nil, errManyAttributes

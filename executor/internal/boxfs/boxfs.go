@@ -1,7 +1,7 @@
 // Package boxfs is the guest's access to a box's files: direct calls, and the reading and restoring of snapshots.
 //
 // The guest has more rights than a job, so it reaches nothing outside the two folders that jobs keep files in,
-// whatever links a job has made or makes meanwhile.
+// whatever links a job has made or makes meanwhile. Only the snapshots of a writable root go further.
 package boxfs
 
 import (
@@ -24,6 +24,8 @@ const maxLinkHops = 40
 // FS is safe for concurrent use.
 type FS struct {
 	Sandbox, Temporary *os.Root
+	// Changes is the upper layer of a writable root, which is an overlay. It is nil in any other box.
+	Changes *os.Root
 	// owner is the job's user and group, who get all that is made.
 	owner int
 	// aliases are further paths of Sandbox.

@@ -80,20 +80,27 @@ func (r *restorer) create(e wire.Entry) (err error) {
 	if e.Path == "." {
 		r.above[0].Entry = e
 		return nil
+	} else if e.Path == "/" {
+		return r.enterRoot(e)
 	} else if err := r.leave(path.Dir(e.Path)); err != nil || len(r.above) == 0 {
 		return cmp.Or(err, errors.New("its folder is not in the snapshot"))
 	}
 	dir, name := r.above[len(r.above)-1].fd, path.Base(e.Path)
 	kind := e.Mode & wire.TypeMask
+	if path.IsAbs(e.Path) {
+		if err := clearForChange(e); err != nil || kind == wire.TypeRemoved {
+			return err
+		}
+	}
 	if first, seen := r.named[e.Inode]; seen && e.Shared {
-		return r.Sandbox.Link(first, e.Path)
+		return unix.Linkat(unix.AT_FDCWD, wire.Absolute(first), dir, name, 0)
 	} else if e.Shared && kind != wire.TypeFolder {
 		r.named[e.Inode] = e.Path
 	}
 	var fd int
 	switch kind {
 	case wire.TypeFolder:
-		if err = unix.Mkdirat(dir, name, 0o700); err == nil {
+		if err = unix.Mkdirat(dir, name, 0o700); err == nil || errors.Is(err, unix.EEXIST) && path.IsAbs(e.Path) {
 			fd, err = unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 			r.above = append(r.above, openFolder{e, fd})
 		}
@@ -130,7 +137,7 @@ func (r *restorer) leave(upTo string) error {
 	for len(r.above) > 0 && r.above[len(r.above)-1].Path != upTo {
 		last := r.above[len(r.above)-1]
 		r.above = r.above[:len(r.above)-1]
-		dir, name := unix.AT_FDCWD, wire.Sandbox
+		dir, name := unix.AT_FDCWD, wire.Absolute(last.Path)
 		if len(r.above) > 0 {
 			dir, name = r.above[len(r.above)-1].fd, path.Base(last.Path)
 		}
@@ -141,9 +148,16 @@ func (r *restorer) leave(upTo string) error {
 	return nil
 }
 
-// describe sets the owner first, since that clears the setuid bit.
+// describe sets the owner first, since that clears the setuid bit and the file's capabilities.
 func (r *restorer) describe(dir int, name string, e wire.Entry) error {
-	err := cmp.Or(restoreAttributes(pathAt(dir, name), e.Attributes), unix.Fchownat(dir, name, r.owner, r.owner, unix.AT_SYMLINK_NOFOLLOW))
+	if path.IsAbs(e.Path) {
+		e.Attributes = withoutOverlayAttributes(e.Attributes)
+	}
+	user, group := r.owner, r.owner
+	if e.Owner != nil && r.Changes != nil {
+		user, group = int(e.Owner.User), int(e.Owner.Group)
+	}
+	err := cmp.Or(unix.Fchownat(dir, name, user, group, unix.AT_SYMLINK_NOFOLLOW), restoreAttributes(pathAt(dir, name), e.Attributes))
 	if err == nil && e.Mode&wire.TypeMask != wire.TypeLink {
 		err = unix.Fchmodat(dir, name, e.Mode&^wire.TypeMask, 0)
 	}

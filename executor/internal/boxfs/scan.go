@@ -31,6 +31,7 @@ func entryOf(name string, stat *unix.Stat_t, now time.Time) wire.Entry {
 
 // walker visits a tree by descriptors, so that no link is followed.
 type walker struct {
+	*FS
 	visit func(e wire.Entry, skipped error) error
 	// attributes has the entries' extended attributes read.
 	attributes bool
@@ -39,7 +40,7 @@ type walker struct {
 
 // walk visits the sandbox and all in it, in order of name. What cannot be read comes with the reason.
 func (f *FS) walk(attributes bool, visit func(e wire.Entry, skipped error) error) error {
-	return (&walker{visit: visit, attributes: attributes}).entry(unix.AT_FDCWD, wire.Sandbox, ".")
+	return (&walker{FS: f, visit: visit, attributes: attributes}).entry(unix.AT_FDCWD, wire.Sandbox, ".")
 }
 
 func (w *walker) entry(parent int, name, full string) error {
@@ -48,9 +49,12 @@ func (w *walker) entry(parent int, name, full string) error {
 	e := entryOf(full, &stat, time.Time{})
 	if err == nil && w.attributes {
 		var unreadable error
-		if e.Attributes, unreadable = readAttributes(pathAt(parent, name), "user."); unreadable != nil {
+		if e.Attributes, unreadable = readAttributes(pathAt(parent, name), "user.", "security.capability"); unreadable != nil {
 			_ = w.visit(e, unreadable) // The entry itself follows.
 		}
+	}
+	if w.Changes != nil && (int(stat.Uid) != w.owner || int(stat.Gid) != w.owner) {
+		e.Owner = &wire.Owner{User: stat.Uid, Group: stat.Gid}
 	}
 	switch {
 	case err != nil:
@@ -88,7 +92,7 @@ func (w *walker) folder(dir int, e wire.Entry) error {
 		return err
 	}
 	slices.Sort(names)
-	prefix := strings.TrimPrefix(e.Path+"/", "./")
+	prefix := strings.TrimPrefix(strings.TrimSuffix(e.Path, "/")+"/", "./")
 	for _, name := range names {
 		if err := w.entry(dir, name, prefix+name); err != nil {
 			return err
@@ -103,14 +107,18 @@ func (f *FS) Scan(out *tunnel.Writer) error {
 	if dir, err := f.Sandbox.Open("."); err == nil {
 		_, _ = unix.Syncfs(int(dir.Fd())), dir.Close()
 	}
-	return f.walk(true, func(e wire.Entry, skipped error) error {
+	send := func(e wire.Entry, skipped error) error {
 		if skipped != nil {
 			out.Queue(wire.Encode(wire.KindSkipped, wire.Skipped{Path: e.Path, Reason: skipped.Error()}))
 		} else {
 			out.Queue(wire.Encode(wire.KindEntry, e))
 		}
 		return nil
-	})
+	}
+	if err := f.walk(true, send); err != nil || f.Changes == nil {
+		return err
+	}
+	return f.walkChanges(send)
 }
 
 // Fetch is wire.ServiceFetch.
@@ -127,7 +135,7 @@ func (f *FS) Fetch(in *tunnel.Reader, out *tunnel.Writer) error {
 		if err != nil {
 			return err
 		}
-		file, _, err := openFile(Place{f.Sandbox, wanted.Path}, os.O_RDONLY)
+		file, _, err := openFile(f.scanned(wanted.Path), os.O_RDONLY)
 		if err != nil {
 			out.Queue(wire.Encode(wire.KindSkipped, wire.Skipped{Path: wanted.Path, Reason: Explain("it changed", err).Message}))
 			continue

@@ -86,7 +86,12 @@ func Open(ctx context.Context, stream io.ReadWriteCloser) (*Conn, error) {
 	c.box, c.tunnel = c, tunnel.New(c.out, tunnel.Client, c.serveStream)
 	go c.readFrames()
 	defer context.AfterFunc(ctx, func() { c.abort(ctx.Err()) })()
-	hello, err := await[wire.Hello](c, wire.KindHello)
+	// Only ctx bounds this wait, since a VM may take longer to boot than a guest may take to answer.
+	var hello wire.Hello
+	first, err := c.awaitReply()
+	if err == nil {
+		hello, err = expect[wire.Hello](c, first.Frame, wire.KindHello)
+	}
 	switch {
 	case err != nil:
 		return c, fmt.Errorf("%w: %w", ErrNoGreeting, err)
@@ -196,10 +201,19 @@ func (c *Conn) nextReply() (reply, error) {
 	default:
 	}
 	defer c.abortAfter(replyTimeout).Stop()
+	return c.awaitReply()
+}
+
+func (c *Conn) awaitReply() (reply, error) {
 	select {
 	case frame := <-c.replies:
 		return frame, nil
 	case <-c.readerDone:
+	}
+	select {
+	case frame := <-c.replies: // It came before the stream ended.
+		return frame, nil
+	default:
 		return reply{}, c.closeCause
 	}
 }

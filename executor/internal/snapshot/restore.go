@@ -48,8 +48,9 @@ func Restore(ctx context.Context, box Box, store Store, from Snapshot, scratch *
 	index.keepOnly(r.used)
 	entries, _, err := scan(ctx, box)
 	for _, e := range entries {
-		if hasContent(e) {
-			index.files[versionOf(e)] = r.extents[e.Path]
+		// A writable root has files that the guest made, and the snapshot may lack.
+		if extents, restored := r.extents[e.Path]; restored && hasContent(e) {
+			index.files[versionOf(e)] = extents
 		}
 	}
 	time.Sleep(clockTick) // So that the next change to any file gives it another version.
@@ -102,9 +103,13 @@ func (r *restorer) fill(ctx context.Context, box Box, groups []byte) error {
 }
 
 func (r *restorer) send(ctx context.Context, out *tunnel.Writer, e entry, buffer []byte) error {
-	out.Queue(wire.Encode(wire.KindEntry, wire.Entry{
+	sent := wire.Entry{
 		Path: e.Path, Link: e.Link, Mode: e.Mode, Size: e.Size, Modified: e.Modified, Inode: e.Inode, Shared: e.Inode != 0, Attributes: e.Attributes,
-	}))
+	}
+	if len(e.Owner) == 2 {
+		sent.Owner = &wire.Owner{User: e.Owner[0], Group: e.Owner[1]}
+	}
+	out.Queue(wire.Encode(wire.KindEntry, sent))
 	r.extents[e.Path] = e.Extents
 	for _, part := range e.Extents {
 		chunk, err := r.open(ctx, part.Chunk)

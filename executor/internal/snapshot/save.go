@@ -161,6 +161,9 @@ func (s *saver) list(entries []wire.Entry, into *Snapshot) (used map[hash]bool, 
 	}
 	for _, e := range entries {
 		stored := entry{Path: e.Path, Link: e.Link, Mode: e.Mode, Modified: e.Modified, Attributes: e.Attributes}
+		if e.Owner != nil {
+			stored.Owner = []uint32{e.Owner.User, e.Owner.Group}
+		}
 		if file, read := s.fetched[versionOf(e)]; read && file.Mode == 0 {
 			continue
 		} else if read {

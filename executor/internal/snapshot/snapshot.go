@@ -59,8 +59,9 @@ type entry struct {
 	// Inode is the same for the names of one file, and 0 for a file that has only one.
 	Inode   int64
 	Extents []extent
-	// Attributes are as those of a wire.Entry.
+	// Attributes and Owner are as those of a wire.Entry. Owner has a user and a group, or nothing.
 	Attributes []string
+	Owner      []uint32
 }
 
 type extent struct {
@@ -137,7 +138,7 @@ func scan(ctx context.Context, box Box) (entries []wire.Entry, leftOut []string,
 			return err
 		}
 		e, err := wire.Decode[wire.Entry](frame)
-		if slices.Contains([]uint32{wire.TypeFile, wire.TypeFolder, wire.TypeLink, wire.TypePipe}, e.Mode&wire.TypeMask) {
+		if slices.Contains([]uint32{wire.TypeFile, wire.TypeFolder, wire.TypeLink, wire.TypePipe, wire.TypeRemoved}, e.Mode&wire.TypeMask) {
 			entries = append(entries, e)
 		}
 		return err

@@ -191,6 +191,14 @@ func (m *Entry) fields(c *codec) {
 	flag(c, &m.Shared)
 	flag(c, &m.Recent)
 	list(c, &m.Attributes, exact)
+	owned := m.Owner != nil
+	if flag(c, &owned); owned {
+		if c.decoding {
+			m.Owner = new(Owner)
+		}
+		number(c, &m.Owner.User)
+		number(c, &m.Owner.Group)
+	}
 }
 
 func (m *Seek) fields(c *codec) { number(c, &m.Offset) }

@@ -35,6 +35,9 @@ func Absolute(name string) string {
 // GuestDir holds the guest program.
 const GuestDir = "/.sandtrail"
 
+// GuestProgram is where a box has the guest.
+const GuestProgram = GuestDir + "/guest"
+
 // Watched names the system calls that no honest job makes. The guest denies and reports them; clone
 // and unshare only when they ask for a namespace, and a debugger's only when they reach for a process that is not the job's.
 var Watched = []string{

@@ -13,7 +13,8 @@ const (
 	// ServiceCount answers with one byte, which is 1 if a job's process is alive. ServiceKill then kills them all.
 	ServiceCount Service = "count"
 	ServiceKill  Service = "kill"
-	// ServiceScan sends an Entry or a Skipped for Sandbox and all in it, each folder before its content, and then Done.
+	// ServiceScan sends an Entry or a Skipped for Sandbox, all in it and any changes to the root, each folder before its
+	// content, and then Done.
 	ServiceScan Service = "scan"
 	// ServiceFetch answers each Entry with the file's present Entry, its content and Done; or with Skipped if it is gone.
 	ServiceFetch Service = "fetch"
@@ -27,7 +28,8 @@ type Window struct{ Rows, Columns uint16 }
 // IsSet reports whether there is a terminal.
 func (w Window) IsSet() bool { return w != Window{} }
 
-// Entry is anything in Sandbox. Its path is relative to that, and like its link, may hold any bytes.
+// Entry is anything in Sandbox, with a path relative to that. With an absolute path, it is a change to a writable root.
+// Its path and its link may hold any bytes.
 type Entry struct {
 	Path, Link string
 	// Mode has the type and the permissions, as stat gives them.
@@ -40,9 +42,14 @@ type Entry struct {
 	Shared bool
 	// Recent says that Changed is so near the present that a further change might not move it.
 	Recent bool
-	// Attributes has the extended attributes of the namespace user, each as its name, a NUL and its value.
+	// Attributes has the extended attributes that a job can set, each as its name, a NUL and its value.
 	Attributes []string
+	// Owner is nil if that is the box's user.
+	Owner *Owner
 }
+
+// Owner is a user and a group.
+type Owner struct{ User, Group uint32 }
 
 // The types in Entry.Mode.
 const (
@@ -51,6 +58,8 @@ const (
 	TypeFolder = 0o040000
 	TypeLink   = 0o120000
 	TypePipe   = 0o010000
+	// TypeRemoved stands for a file of the image that was removed from a writable root.
+	TypeRemoved = 0o020000
 )
 
 // Seek skips a hole in a file.

@@ -73,6 +73,9 @@ func NewShell(t testing.TB, variables ...string) Shell {
 	if dir := flag.Lookup("test.gocoverdir").Value.String(); dir != "" {
 		own = append(own, "GOCOVERDIR="+dir)
 	}
+	if *InMicroVMs {
+		own = append(append(own, "SANDTRAIL_BACKEND=microvm"), MicroVMVariables(t)...)
+	}
 	return Shell{T: t, Env: append(own, variables...)}
 }
 

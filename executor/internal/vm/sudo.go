@@ -1,0 +1,116 @@
+package vm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/kballard/go-shellquote"
+	"github.com/spf13/pflag"
+)
+
+// SudoName is the name under which the guest program calls Sudo.
+const SudoName = "sudo"
+
+// Sudo runs a command as another user, with the usual options of sudo. It asks for no password, and keeps the caller's
+// variables. The real one would have to be in every image.
+func Sudo(args []string) error {
+	flags := pflag.NewFlagSet(SudoName, pflag.ContinueOnError)
+	flags.SetInterspersed(false)
+	userName := flags.StringP("user", "u", "root", "run as this user, by name or as #ID")
+	groupName := flags.StringP("group", "g", "", "run with this primary group")
+	login := flags.BoolP("login", "i", false, "run in a login shell, in the user's home")
+	shell := flags.BoolP("shell", "s", false, "run in a shell")
+	validate := flags.BoolP("validate", "v", false, "run nothing, and succeed")
+	for short, name := range map[string]string{"n": "non-interactive", "H": "set-home", "S": "stdin", "k": "reset-timestamp"} {
+		flags.BoolP(name, short, false, "accepted, and not needed")
+	}
+	flags.StringP("preserve-env", "E", "", "accepted, and not needed")
+	flags.Lookup("preserve-env").NoOptDefVal = "all"
+	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) || *validate {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	home, err := become(*userName, *groupName)
+	if err != nil {
+		return err
+	}
+
+	argv := flags.Args()
+	for ; len(argv) > 0 && strings.Index(argv[0], "=") > 0; argv = argv[1:] {
+		name, value, _ := strings.Cut(argv[0], "=")
+		_ = os.Setenv(name, value) // An argument has no NUL.
+	}
+	if *login || *shell {
+		if len(argv) > 0 {
+			argv = []string{"-c", shellquote.Join(argv...)}
+		}
+		if *login {
+			_, argv = os.Chdir(home), slices.Insert(argv, 0, "-l") // Many users have no home.
+		}
+		argv = slices.Insert(argv, 0, cmp.Or(os.Getenv("SHELL"), "/bin/sh"))
+	}
+	if len(argv) == 0 {
+		return errors.New("name a command, or give -i or -s for a shell")
+	}
+	program, err := exec.LookPath(argv[0])
+	if err != nil {
+		return fmt.Errorf("%s: command not found", argv[0])
+	}
+	return fmt.Errorf("%s: %w", argv[0], syscall.Exec(program, argv, os.Environ()))
+}
+
+// become changes the process's ids, and the variables that name its user. It returns that user's home.
+func become(userName, groupName string) (home string, err error) {
+	lookUp := user.Lookup
+	if id, byID := strings.CutPrefix(userName, "#"); byID {
+		lookUp, userName = user.LookupId, id
+	}
+	target, err := lookUp(userName)
+	if err != nil && userName == "root" { // An image need not list it.
+		target, err = &user.User{Uid: "0", Gid: "0", Username: userName, HomeDir: "/root"}, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	names, _ := target.GroupIds() // Without /etc/group there are none.
+	if groupName != "" {
+		group, err := user.LookupGroup(groupName)
+		if err != nil {
+			return "", err
+		}
+		target.Gid = group.Gid
+	}
+	for name, value := range map[string]string{
+		"SUDO_USER": os.Getenv("USER"), "SUDO_UID": strconv.Itoa(os.Getuid()), "SUDO_GID": strconv.Itoa(os.Getgid()),
+		"USER": target.Username, "LOGNAME": target.Username, "HOME": target.HomeDir,
+	} {
+		_ = os.Setenv(name, value) // No value has a NUL.
+	}
+	var ids []int
+	for _, name := range append([]string{target.Uid, target.Gid}, names...) {
+		id, err := strconv.Atoi(name)
+		if err != nil {
+			return "", err
+		}
+		ids = append(ids, id)
+	}
+	for _, step := range []func() error{
+		func() error { return syscall.Setgroups(ids[1:]) },
+		func() error { return syscall.Setresgid(ids[1], ids[1], ids[1]) },
+		func() error { return syscall.Setresuid(ids[0], ids[0], ids[0]) },
+	} {
+		if err := step(); err != nil {
+			return "", fmt.Errorf("become %s: %w", target.Username, err)
+		}
+	}
+	return target.HomeDir, nil
+}
