@@ -24,6 +24,7 @@ dist: ## Pack static programs for each platform into dist/
 setup: build ## Install what is missing, find or start a Docker engine, and build the runtime images
 	@scripts/setup.sh $(SCOPE)
 	bin/worker images build --quiet $(if $(SCOPE),bash python node)
+	$(if $(SCOPE)$(filter-out x86_64,$(shell uname -m)),,bin/worker images build --quiet microvm)
 
 demo: SCOPE = basic
 demo: setup ## Run a few jobs on a private stack and show their audit rows

@@ -104,13 +104,15 @@ type Job struct {
 	Webhook string `json:"webhook,omitempty"`
 }
 
-// Isolation says whether a job may share a box with earlier and later jobs of its tenant.
+// Isolation says what a job may share with others: a box with earlier and later jobs of its tenant, and the host's kernel.
 type Isolation string
 
 // The kinds of isolation. Pooled is the default.
 const (
 	Pooled Isolation = "pooled"
 	Fresh  Isolation = "fresh"
+	// VM is Pooled in a virtual machine, with a kernel of its own. The job waits for a worker with the backend microvm.
+	VM Isolation = "vm"
 )
 
 // Priority orders waiting jobs. It is also the name of the asynq queue that carries them.

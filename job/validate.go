@@ -69,7 +69,7 @@ func (j Job) Validate() error {
 		j.validateNetwork(),
 		j.validateGrading(),
 		j.Limits.validate(),
-		oneOf("isolation", j.Isolation, Pooled, Fresh),
+		oneOf("isolation", j.Isolation, Pooled, Fresh, VM),
 		oneOf("priority", j.Priority, High, Normal, Low),
 		validateText("key", j.Key, maxName),
 		within("attempts", j.Attempts, 1, maxAttempts),

@@ -123,6 +123,8 @@ type WorkspaceSpec struct {
 	Network  Network           `json:"network,omitzero"`
 	Limits   Limits            `json:"limits,omitzero"`
 	Labels   map[string]string `json:"labels,omitempty"`
+	// Isolation VM gives the workspace sudo and a writable root.
+	Isolation Isolation `json:"isolation,omitempty"`
 	// Setup runs once, with Env and Secrets.
 	Setup   string            `json:"setup,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`

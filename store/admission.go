@@ -28,8 +28,11 @@ type Admission struct {
 	Limits      job.Limits
 	// Memory is what each job counts against the host's budget.
 	Memory job.Size
-	// Enforcement says by what means the limits are held.
-	Enforcement string
+	// Backend is the one that will run the jobs, if the worker has several. Enforcement says by what means it holds the limits.
+	Backend, Enforcement string
+	// KernelSHA256 and Emulated are for a backend whose boxes are virtual machines.
+	KernelSHA256 string
+	Emulated     bool
 	// MaxWorkspaces is the most that the host may hold.
 	MaxWorkspaces int
 }
@@ -48,8 +51,8 @@ func (s *Store) Admit(ctx context.Context, worker job.ID, q Question, decide fun
 		a, err = decide(ctx, needs)
 	}
 	if err == nil {
-		_, err = s.pool.Exec(ctx, "SELECT sandtrail.offer($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-			worker, q.encoded, a.Answer, a.Reason, a.ImageDigest, a.Limits, int64(a.Memory), a.Enforcement, a.MaxWorkspaces)
+		_, err = s.pool.Exec(ctx, "SELECT sandtrail.admit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+			worker, q.encoded, a.Answer, a.Reason, a.ImageDigest, a.Limits, int64(a.Memory), a.Enforcement, a.MaxWorkspaces, a.Backend, a.KernelSHA256, a.Emulated)
 	}
 	if err != nil {
 		return "", fmt.Errorf("decide on a job: %w", err)

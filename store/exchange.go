@@ -109,13 +109,13 @@ func readGrants(rows pgx.Rows, claims []FlowClaim) ([]FlowGrant, error) {
 			checkerImage *string
 		)
 		if err := rows.Scan(&number, &answer, &needs, nullable{&a.ID}, nullable{&a.Batch}, nullable{&a.token},
-			nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
+			nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
 			return nil, err
 		}
 		switch answer {
 		case "started":
 			if err := rows.Scan(nil, nil, nil, nil, nil, nil, &a.Number, &a.Attempts, &a.Trail, &a.ImageDigest, &a.Limits, &a.Sealed,
-				nullable{&a.Workspace}, &network, &a.Waited, &a.spec, &hashes, &contents, &checkerImage); err != nil {
+				nullable{&a.Workspace}, &network, &a.Waited, &a.spec, &hashes, &contents, &checkerImage, &a.Backend); err != nil {
 				return nil, err
 			}
 			if checkerImage != nil {

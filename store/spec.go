@@ -45,6 +45,8 @@ type Requirements struct {
 	Mounts      []string   `json:"mounts,omitempty"`
 	User        string     `json:"user,omitempty"`
 	Cell        bool       `json:"cell,omitempty"`
+	// Isolation is job.VM or empty. Postgres also sets it, for a tenant of which the operator requires that.
+	Isolation job.Isolation `json:"isolation,omitempty"`
 	// Cmd, Setup and CompileArgs say whether the job has them. The last also stands for Sources.
 	Cmd         bool `json:"cmd,omitempty"`
 	Setup       bool `json:"setup,omitempty"`
@@ -72,6 +74,9 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts, CompileArgs: len(j.CompileArgs)+len(j.Sources) > 0,
 		User: j.User, Cell: j.Cell != nil,
 	}
+	if j.Isolation == job.VM {
+		needs.Isolation = job.VM
+	}
 	if j.FileData() > job.MaxInput {
 		needs.Version = streamedVersion
 	}
@@ -87,7 +92,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 // hasNewFields reports whether a job has a field that released workers do not know.
 func hasNewFields(j job.Job) bool {
 	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs)+len(j.Sources) > 0 ||
-		j.Login || j.User != "" || j.Cell != nil || slices.ContainsFunc(slices.Concat(j.Network.Allow, j.Network.Deny), hostrule.IsAnyName) ||
+		j.Isolation == job.VM || j.Login || j.User != "" || j.Cell != nil || slices.ContainsFunc(slices.Concat(j.Network.Allow, j.Network.Deny), hostrule.IsAnyName) ||
 		j.Checker.Passes != 0 || j.Checker.OutputFile != "" || j.Checker.StdoutReport || len(j.TestCases) > 0 ||
 		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Hidden || t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
 }

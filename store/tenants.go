@@ -28,6 +28,8 @@ type Tenant struct {
 	// SnapshotBytes is what its snapshots take in the content store.
 	SnapshotBytes int64 `json:"snapshot_bytes"`
 	SnapshotQuota int64 `json:"snapshot_quota_bytes"`
+	// RequiresVM says that all of its jobs run in microVMs, whatever they ask for.
+	RequiresVM bool `json:"requires_vm"`
 }
 
 // Tenants lists AnyTenant, and then the tenants that have settings of their own, workspaces, or jobs that have not ended.
@@ -35,13 +37,14 @@ func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT t.name, caps.max_running, caps.max_queued, coalesce(caps.name = t.name, false), running, queued,
 			coalesce((SELECT weight FROM sandtrail.weights WHERE tenant IN (t.name, '*') ORDER BY tenant = '*' LIMIT 1), 1),
-			sandtrail.snapshot_usage(t.name), sandtrail.snapshot_quota(t.name)
+			sandtrail.snapshot_usage(t.name), sandtrail.snapshot_quota(t.name), sandtrail.requires_vm(t.name)
 		FROM (SELECT name, sum(running)::bigint AS running, sum(queued)::bigint AS queued FROM (
 			SELECT tenant COLLATE "default" AS name, count(worker) AS running, count(*) - count(worker) AS queued
 			FROM sandtrail.live GROUP BY tenant
 			UNION ALL SELECT name, 0, 0 FROM sandtrail.tenants
 			UNION ALL SELECT tenant, 0, 0 FROM sandtrail.weights
 			UNION ALL SELECT tenant, 0, 0 FROM sandtrail.snapshot_quotas
+			UNION ALL SELECT tenant, 0, 0 FROM sandtrail.isolations
 			UNION ALL SELECT tenant COLLATE "default", 0, 0 FROM sandtrail.workspaces
 			UNION ALL SELECT '*', 0, 0) AS named GROUP BY name) AS t
 		LEFT JOIN LATERAL (SELECT * FROM sandtrail.tenants WHERE name IN (t.name, '*') ORDER BY name = '*' LIMIT 1) AS caps ON true
@@ -61,8 +64,15 @@ func (s *Store) SetWeight(ctx context.Context, tenant string, weight int32) erro
 	return err
 }
 
-// UnsetCaps removes a tenant's own caps, weight and quota, and reports whether it had any.
+// RequireVM holds for every job that starts after it. Jobs that were queued while it was required keep their microVM.
+func (s *Store) RequireVM(ctx context.Context, tenant string, required bool) error {
+	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_isolation($1, $2)", tenant, required)
+	return err
+}
+
+// UnsetCaps removes all of a tenant's own settings, and reports whether it had any.
 func (s *Store) UnsetCaps(ctx context.Context, tenant string) (had bool, err error) {
-	err = s.pool.QueryRow(ctx, "SELECT true = ANY (ARRAY[sandtrail.unset_tenant($1), sandtrail.set_snapshot_quota($1, NULL)])", tenant).Scan(&had)
+	err = s.pool.QueryRow(ctx, `SELECT true = ANY (ARRAY[
+		sandtrail.set_isolation($1, NULL), sandtrail.unset_tenant($1), sandtrail.set_snapshot_quota($1, NULL)])`, tenant).Scan(&had)
 	return had, err
 }

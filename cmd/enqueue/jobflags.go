@@ -73,7 +73,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 		return pflag.NormalizedName(name)
 	})
 	addLimitFlags(flags, &j.Limits)
-	flags.StringVar((*string)(&j.Isolation), "isolation", "", "pooled, or fresh for a box that no other job uses")
+	flags.StringVar((*string)(&j.Isolation), "isolation", "", "pooled, fresh for a box that no other job uses, or vm for a microVM")
 	flags.StringVar((*string)(&j.Priority), "priority", "", "high, normal or low")
 	flags.StringVar(&j.Key, "key", "", "idempotency key: the same key and job give the first job")
 	flags.IntVar(&j.Attempts, "attempts", 0, "most runs to start when workers are lost; 1 never runs twice (default 3; 1 with a network or workspace)")
@@ -83,7 +83,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	command.MarkFlagsMutuallyExclusive("stdin", "stdin-file")
 	command.MarkFlagsMutuallyExclusive("setup", "setup-file")
 	cli.Choices(command, "runtime", slices.Sorted(maps.Keys(executor.BuiltinRuntimes()))...)
-	cli.Choices(command, "isolation", "pooled", "fresh")
+	cli.Choices(command, "isolation", "pooled", "fresh", "vm")
 	cli.Choices(command, "priority", "high", "normal", "low")
 	return f
 }

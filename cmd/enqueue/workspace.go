@@ -63,12 +63,13 @@ func workspaceListCommand() *cobra.Command {
 func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, error) {
 	f := addJobFlags(&cobra.Command{})
 	command.Flags().SortFlags = false
-	for name := range strings.FieldsSeq("runtime image package mount user network allow deny memory disk processes cpus label setup setup-file setup-limit env secret") {
+	for name := range strings.FieldsSeq("runtime image package mount user isolation network allow deny memory disk processes cpus label setup setup-file setup-limit env secret") {
 		command.Flags().AddFlag(f.flags.Lookup(name))
 	}
 	for name, usage := range map[string]string{
 		"runtime": "runtime's `name` (default bash)", "setup": "a bash `script` to run once", "memory": "limit on memory (default 512MiB)",
 		"disk": "size of /sandbox (default 2GiB)", "env": "a variable for the setup script; can be repeated",
+		"isolation": "vm for a microVM, with sudo and a writable root",
 	} {
 		command.Flags().Lookup(name).Usage = usage
 	}
@@ -81,7 +82,7 @@ func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, 
 		}
 		return job.WorkspaceSpec{
 			Name: name, Runtime: j.Runtime, Image: j.Image, Packages: j.Packages, Mounts: j.Mounts, Network: j.Network, Limits: j.Limits,
-			Labels: j.Labels, Setup: j.Setup, Env: j.Env, Secrets: j.Secrets, User: j.User,
+			Labels: j.Labels, Setup: j.Setup, Env: j.Env, Secrets: j.Secrets, User: j.User, Isolation: j.Isolation,
 		}, err
 	}
 }

@@ -31,7 +31,7 @@ With the default DIR, the other commands find the stack by themselves.`,
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
 		abort, stop := secondSignal(ctx)
 		defer stop()
-		if chooseBackend(ctx, s); s.Slots > 0 && s.Backend != "bubblewrap" {
+		if chooseBackend(ctx, s); s.Slots > 0 && s.UsesImages() {
 			if err := buildImages(ctx, s, []string{"bash", "python", "node"}, io.Discard); err != nil {
 				return err
 			}
@@ -67,6 +67,9 @@ func runDevStack(drain, abort context.Context, s *settings.Settings, stack *devs
 	variables := map[string]string{"SANDTRAIL_DATABASE_URL": s.DatabaseURL, "SANDTRAIL_REDIS_URL": s.RedisURL}
 	if s.Backend != "" {
 		variables["SANDTRAIL_BACKEND"] = s.Backend
+	}
+	if s.MicroVM.Emulate {
+		variables["SANDTRAIL_MICROVM_EMULATE"] = "true"
 	}
 	if s.Blobs.URL != "" {
 		variables["SANDTRAIL_BLOBS_URL"] = s.Blobs.URL

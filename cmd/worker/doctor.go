@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -116,7 +117,13 @@ func checkSandbox(ctx context.Context, s *settings.Settings, found *findings) {
 	if !found.add("guest", guest, err) {
 		return
 	}
-	backend, err := openBackend(s, job.NewID(), job.NewID())
+	for _, name := range s.Backends() {
+		checkBackend(ctx, s, name, found)
+	}
+}
+
+func checkBackend(ctx context.Context, s *settings.Settings, kind settings.Backend, found *findings) {
+	backend, err := openBackend(s, kind, job.NewID(), job.NewID())
 	if err != nil {
 		found.add("backend", "", err)
 		return
@@ -125,23 +132,30 @@ func checkSandbox(ctx context.Context, s *settings.Settings, found *findings) {
 	if err := backend.Check(ctx); !found.add("backend", backend.Describe()+": "+backend.Enforcement(), err) {
 		return
 	}
+	// A further backend's images are the first one's, unless that has the host's programs.
+	if kind == s.Backends()[0] || s.Backends()[0] == settings.Bubblewrap {
+		checkRuntimes(ctx, s, backend, kind == settings.Bubblewrap, found)
+	}
+	if digest, err := backend.Resolve(ctx, s.Runtimes["bash"].Image); err == nil {
+		found.add("box", "a job ran, and was stopped at its memory limit", checkMemoryLimit(ctx, backend, digest))
+	}
+}
+
+func checkRuntimes(ctx context.Context, s *settings.Settings, backend executor.Backend, hostPrograms bool, found *findings) {
 	for _, name := range slices.Sorted(maps.Keys(s.Runtimes)) {
 		image := s.Runtimes[name].Image
 		_, err := backend.Resolve(ctx, image)
 		switch missing := errors.Is(err, executor.ErrNoImage); {
-		case s.Backend != "bubblewrap" && missing && s.Runtimes[name].Optional:
+		case !hostPrograms && missing && s.Runtimes[name].Optional:
 			image, err = fmt.Sprintf("not built; `worker images build %s` builds it", name), nil
-		case s.Backend != "bubblewrap" && missing:
+		case !hostPrograms && missing:
 			err = fmt.Errorf("the image %s is missing; `worker images build` makes the standard ones", image)
 		case missing && name != "bash":
 			image, err = "not installed on this host, so its jobs wait for another", nil
-		case s.Backend == "bubblewrap":
+		case hostPrograms:
 			image = "the host's own"
 		}
 		found.add("runtime "+name, image, err)
-	}
-	if digest, err := backend.Resolve(ctx, s.Runtimes["bash"].Image); err == nil {
-		found.add("box", "a job ran, and was stopped at its memory limit", checkMemoryLimit(ctx, backend, digest))
 	}
 }
 
@@ -149,7 +163,7 @@ func checkSandbox(ctx context.Context, s *settings.Settings, found *findings) {
 func checkMemoryLimit(ctx context.Context, backend executor.Backend, digest string) error {
 	boxes := executor.New(backend, executor.Options{Logger: slog.New(slog.DiscardHandler)})
 	defer boxes.Close()
-	outcome, err := boxes.Try(ctx, digest, job.Job{Cmd: "printf -v filler %200000000s x", Limits: job.Limits{Memory: 32 * job.MiB}})
+	outcome, err := boxes.Try(ctx, digest, job.Job{Cmd: "printf -v filler %200000000s x", Limits: job.Limits{Memory: 32 * job.MiB, Wall: job.Duration(time.Minute)}})
 	if err == nil && outcome.Status != job.OutOfMemory {
 		return fmt.Errorf("a job far past its memory limit ended as %s (%s); check the host's cgroups", outcome.Status, outcome.Message)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/docker"
+	"github.com/sandtrail/sandtrail/executor/microvm"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/imagebuild"
 	"github.com/sandtrail/sandtrail/internal/settings"
@@ -35,12 +36,13 @@ func buildCommand() *cobra.Command {
 		Use:   "build [RUNTIME...]",
 		Short: "Build the runtimes' images, or bake a new one from one of them",
 		Long: `Build the images of the named runtimes, unless their recipes are unchanged. With no names, build those of all
-runtimes but the optional ones, which --all adds.
+runtimes but the optional ones, which --all adds. The name microvm adds QEMU, a kernel and an initramfs for that
+backend, and a disk of each named runtime's image. So does having that backend in the settings.
 
 With --tag, bake packages and scripts into a new image on top of one runtime's. A job can name it as its
 image; a job that asks for packages which it holds gets it unasked.`,
 		Example:   "  worker images build python --tag sandtrail/science --package numpy==2.2.0 --package pandas",
-		ValidArgs: slices.Sorted(maps.Keys(executor.BuiltinRuntimes())),
+		ValidArgs: append(slices.Sorted(maps.Keys(executor.BuiltinRuntimes())), microvm.Name),
 	}
 	var bake imagebuild.Bake
 	flags := command.Flags()
@@ -56,7 +58,7 @@ image; a job that asks for packages which it holds gets it unasked.`,
 			progress = io.Discard
 		}
 		baking := bake.Tag != "" || len(bake.Contents.Packages) > 0 || *script != "" || *setup != ""
-		if baking && (bake.Tag == "" || len(runtimes) != 1) {
+		if baking && (bake.Tag == "" || len(runtimes) != 1 || runtimes[0] == microvm.Name) {
 			return errors.New("to bake an image, name one runtime and give --tag")
 		}
 		err := cmp.Or(readScript(*script, &bake.Script), readScript(*setup, &bake.Contents.Setup),
@@ -65,7 +67,7 @@ image; a job that asks for packages which it holds gets it unasked.`,
 			return err
 		}
 		if len(runtimes) == 0 || *all && !baking {
-			runtimes = slices.DeleteFunc(slices.Sorted(maps.Keys(s.Runtimes)), func(name string) bool { return s.Runtimes[name].Optional && !*all })
+			runtimes = append(runtimes, slices.DeleteFunc(slices.Sorted(maps.Keys(s.Runtimes)), func(name string) bool { return s.Runtimes[name].Optional && !*all })...)
 		}
 		if err := buildImages(ctx, s, runtimes, progress); err != nil || !baking {
 			return err
@@ -93,26 +95,44 @@ func builder(engine *docker.Backend, s *settings.Settings, progress io.Writer) i
 }
 
 // onDemandBuilder returns nil unless the worker is to build images when jobs need them.
-func onDemandBuilder(s *settings.Settings, b backend) worker.ImageBuilder {
-	if engine, isDocker := b.(*docker.Backend); isDocker && s.Images.OnDemand {
-		return builder(engine, s, io.Discard)
+func onDemandBuilder(s *settings.Settings) (_ worker.ImageBuilder, done func(), err error) {
+	if !s.Images.OnDemand || s.Backends()[0] == settings.Bubblewrap {
+		return nil, func() {}, nil
 	}
-	return nil
+	engine, err := docker.New(docker.Options{})
+	if err != nil {
+		return nil, nil, err
+	}
+	return builder(engine, s, io.Discard), func() { _ = engine.Close(context.Background()) }, nil
 }
 
-// buildImages builds the runtimes' images that have a built-in recipe, and skips those that the operator supplies.
-func buildImages(ctx context.Context, s *settings.Settings, runtimes []string, progress io.Writer) error {
+// buildImages builds the runtimes' images that have a built-in recipe, and skips those that the operator supplies. If
+// microvm is among the names or the backends, it also makes what VMs need in order to boot those images.
+func buildImages(ctx context.Context, s *settings.Settings, names []string, progress io.Writer) error {
 	return withEngine(ctx, func(engine *docker.Backend) error {
-		for _, name := range runtimes {
+		var images []string
+		for _, name := range names {
 			runtime, defined := s.Runtimes[name]
-			if !defined {
+			if !defined && name == microvm.Name {
+				continue
+			} else if !defined {
 				return fmt.Errorf("there is no runtime %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
 			}
 			if err := builder(engine, s, progress).Build(ctx, runtime.Image); err != nil {
 				return err
 			}
+			images = append(images, runtime.Image)
 		}
-		return nil
+		if !slices.Contains(names, microvm.Name) && !slices.Contains(s.Backends(), settings.MicroVM) {
+			return nil
+		} else if err := builder(engine, s, progress).Build(ctx, microvm.Image); err != nil {
+			return err
+		}
+		dir, err := s.MicroVMDir()
+		if err != nil {
+			return err
+		}
+		return microvm.NewStore(dir, engine).Install(ctx, images)
 	})
 }
 
@@ -142,10 +162,11 @@ func pruneCommand() *cobra.Command {
 		Short: "Remove the named images, or those that newer builds have replaced",
 		Long: `Remove the named images, or else those that newer builds have replaced, and print what went.
 
-A job that ran on a removed image cannot be run again with ` + "`audit rerun`" + `. An image in use stays.`,
+A job that ran on a removed image cannot be run again with ` + "`audit rerun`" + `. An image in use stays.
+The microVM disks of images that are gone go too.`,
 	}
 	dryRun := command.Flags().Bool("dry-run", false, "only print what would go")
-	command.RunE = cli.Run(func(ctx context.Context, _ *settings.Settings, names []string) error {
+	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, names []string) error {
 		return withEngine(ctx, func(engine *docker.Backend) error {
 			images, err := engine.Images(ctx)
 			if err != nil {
@@ -170,6 +191,9 @@ A job that ran on a removed image cannot be run again with ` + "`audit rerun`" +
 				if err = errors.Join(err, refusal); refusal == nil {
 					fmt.Println(name)
 				}
+			}
+			if dir, noDir := s.MicroVMDir(); noDir == nil && !*dryRun {
+				err = errors.Join(err, microvm.NewStore(dir, engine).Prune(ctx))
 			}
 			return err
 		})

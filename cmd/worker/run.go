@@ -46,14 +46,14 @@ func addWorkerFlags(command *cobra.Command) {
 	flags.Int("slots", 0, "most jobs that this host runs at once, shared by all its workers (default one for each core)")
 	flags.String("memory-budget", "", "most memory, by their limits, of the jobs that this host runs at once (default 80% of it)")
 	flags.String("host", "", "this host's `name` in the fleet (default its hostname)")
-	flags.String("backend", "", "what makes the boxes: docker or bubblewrap (default docker; dev falls back on bubblewrap)")
+	flags.String("backend", "", "what makes the boxes: docker, bubblewrap or microvm, or a list such as docker,microvm (default docker; dev falls back on bubblewrap)")
 	flags.String("metrics-listen", "", "`address` for /metrics, /healthz and /readyz (default none)")
 	for flag, key := range map[string]string{
 		"slots": "slots", "memory-budget": "memory_budget", "host": "host", "backend": "backend", "metrics-listen": "metrics.listen",
 	} {
 		settings.Bind(flags, flag, key)
 	}
-	cli.Choices(command, "backend", "docker", "bubblewrap")
+	cli.Choices(command, "backend", "docker", "bubblewrap", "microvm", "docker,microvm")
 }
 
 // secondSignal returns a context that ends at the second SIGINT or SIGTERM; the first ends ctx.
@@ -103,22 +103,16 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	}
 
 	id := job.NewID()
-	backend, err := openBackend(s, fleet, id)
+	backends, stopBackends, err := startBackends(drain, s, fleet, id)
+	defer stopBackends()
 	if err != nil {
 		return err
 	}
-	if s.Slots > 0 {
-		if err := backend.Check(drain); err != nil {
-			return err
-		}
-		defer func() {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(drain), cleanUpTimeout)
-			defer cancel()
-			if err := backend.Close(ctx); err != nil {
-				logger.Warn("some boxes were left for another worker to remove", "error", err)
-			}
-		}()
+	builder, closeBuilder, err := onDemandBuilder(s)
+	if err != nil {
+		return err
 	}
+	defer closeBuilder()
 	w := worker.New(worker.Config{
 		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
@@ -133,8 +127,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,
 			PackageDir: packageDir(s, fleet),
 		},
-		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backend: backend, Logger: logger,
-		Builder: onDemandBuilder(s, backend),
+		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backends: backends, Builder: builder, Logger: logger,
 	})
 	stop, err := serveMetrics(drain, s.Metrics.Listen, w)
 	if err != nil {
@@ -143,7 +136,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	defer stop()
 	defer context.AfterFunc(drain, func() { logger.Info("draining; a second signal hands the running jobs back") })()
 	return w.Run(drain, abort, func() {
-		logger.Info("worker ready", "worker", id, "host", s.Host, "slots", s.Slots, "backend", backend.Describe())
+		logger.Info("worker ready", "worker", id, "host", s.Host, "slots", s.Slots, "backend", w.Describe())
 		ready()
 	})
 }

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	noCap     = "none"
-	maxWeight = 1000
+	noCap        = "none"
+	anyIsolation = "any"
+	maxWeight    = 1000
 )
 
 func tenantsCommand() *cobra.Command {
@@ -37,10 +38,10 @@ The caps and the weight of the name * hold for each tenant that has none of its 
 		if err != nil {
 			return err
 		}
-		return cli.List(tenants, *asJSON, []string{"TENANT", "RUNNING", "MAX RUNNING", "QUEUED", "MAX QUEUED", "WEIGHT", "SNAPSHOTS"}, func(t store.Tenant) []string {
+		return cli.List(tenants, *asJSON, []string{"TENANT", "RUNNING", "MAX RUNNING", "QUEUED", "MAX QUEUED", "WEIGHT", "SNAPSHOTS", "ISOLATION"}, func(t store.Tenant) []string {
 			return []string{
 				t.Name, fmt.Sprint(t.Running), capText(t.MaxRunning), fmt.Sprint(t.Queued), capText(t.MaxQueued), fmt.Sprint(t.Weight),
-				fmt.Sprintf("%s of %v", humanize.IBytes(uint64(t.SnapshotBytes)), job.Size(t.SnapshotQuota)),
+				fmt.Sprintf("%s of %v", humanize.IBytes(uint64(t.SnapshotBytes)), job.Size(t.SnapshotQuota)), isolationText(t),
 			}
 		})
 	})
@@ -51,7 +52,7 @@ The caps and the weight of the name * hold for each tenant that has none of its 
 func setTenantCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "set TENANT",
-		Short:   "Give a tenant caps, a weight or a quota of its own; what is not named stays as it is",
+		Short:   "Give a tenant caps, a weight, a quota or an isolation of its own; what is not named stays as it is",
 		Example: "  worker tenants set '*' --max-running 20\n  worker tenants set evals --max-running none --max-queued 100000\n  worker tenants set exams --weight 3",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -61,7 +62,9 @@ func setTenantCommand() *cobra.Command {
 	weightText := command.Flags().String("weight", "1", "`number` that is its share of the slots, against other tenants with jobs of the same priority queued")
 	var quota job.Size
 	command.Flags().Var(cli.Text{Into: &quota, Kind: "size"}, "snapshot-quota", "most that its workspaces' snapshots take in the content store (default 100GiB)")
-	command.MarkFlagsOneRequired("max-running", "max-queued", "weight", "snapshot-quota")
+	isolation := command.Flags().String("isolation", "", "vm to run all of its jobs in microVMs, or any to let each job choose")
+	cli.Choices(command, "isolation", string(job.VM), anyIsolation)
+	command.MarkFlagsOneRequired("max-running", "max-queued", "weight", "snapshot-quota", "isolation")
 	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 		name := args[0]
 		if err := job.ValidateName("tenant", name); err != nil && name != store.AnyTenant {
@@ -70,6 +73,10 @@ func setTenantCommand() *cobra.Command {
 		weight, err := strconv.ParseInt(*weightText, 10, 32)
 		if err != nil || weight < 1 || weight > maxWeight {
 			return fmt.Errorf("--weight: give a whole number from 1 to %d", maxWeight)
+		}
+		vm := strings.EqualFold(*isolation, string(job.VM))
+		if command.Flags().Changed("isolation") && !vm && !strings.EqualFold(*isolation, anyIsolation) {
+			return fmt.Errorf("--isolation: give %s or %s", job.VM, anyIsolation)
 		}
 		tenants, err := db.Tenants(ctx)
 		if err != nil {
@@ -87,11 +94,14 @@ func setTenantCommand() *cobra.Command {
 		if err == nil && quota != 0 {
 			t.SnapshotQuota, err = int64(quota), db.SetSnapshotQuota(ctx, name, quota)
 		}
+		if err == nil && *isolation != "" {
+			t.RequiresVM, err = vm, db.RequireVM(ctx, name, vm)
+		}
 		if err != nil {
 			return err
 		}
-		cli.Notify("%s: max running %s, max queued %s, weight %d, snapshot quota %v",
-			name, capText(t.MaxRunning), capText(t.MaxQueued), t.Weight, job.Size(t.SnapshotQuota))
+		cli.Notify("%s: max running %s, max queued %s, weight %d, snapshot quota %v, isolation %s",
+			name, capText(t.MaxRunning), capText(t.MaxQueued), t.Weight, job.Size(t.SnapshotQuota), isolationText(t))
 		return nil
 	})
 	return command
@@ -100,7 +110,7 @@ func setTenantCommand() *cobra.Command {
 func unsetTenantCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "unset TENANT",
-		Short: "Remove a tenant's own caps, weight and quota, so that those of * hold for it",
+		Short: "Remove a tenant's own settings, so that those of * hold for it",
 		Args:  cobra.ExactArgs(1),
 		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 			had, err := db.UnsetCaps(ctx, args[0])
@@ -110,6 +120,13 @@ func unsetTenantCommand() *cobra.Command {
 			return err
 		}),
 	}
+}
+
+func isolationText(t store.Tenant) string {
+	if t.RequiresVM {
+		return string(job.VM)
+	}
+	return anyIsolation
 }
 
 func capText(limit *int32) string {

@@ -127,7 +127,7 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *vi
 
 func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink, v *visit) store.Report {
 	// A fault of the host's does not count against the job's attempts, unless the job must never run twice.
-	once := a.Attempts == 1
+	once, b := a.Attempts == 1, w.backends.of(a)
 	for try := 1; ; try++ {
 		outcome, err := job.Outcome{Status: job.Succeeded}, error(nil)
 		if v != nil {
@@ -135,7 +135,7 @@ func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Ta
 		}
 		started := err == nil && outcome.Status == job.Succeeded
 		if started {
-			outcome, err = w.executor.Run(ctx, task, sink)
+			outcome, err = b.executor.Run(ctx, task, sink)
 			started = !errors.Is(err, executor.ErrNotStarted) && !errors.Is(err, executor.ErrWorkspaceLost)
 		}
 		paused, wasPaused := errors.AsType[pauseCause](context.Cause(ctx))
@@ -152,11 +152,11 @@ func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Ta
 			return lost(errNotHeld.Error(), started)
 		case ctx.Err() != nil:
 			return lost(fmt.Sprintf("the worker on %s handed the job back", w.Host), started && once)
-		case errors.Is(err, executor.ErrLease):
-			return lost(fmt.Sprintf("the worker on %s could not renew its lease, and killed the program", w.Host), once)
+		case errors.Is(err, executor.ErrLease), err != nil && b.vm != nil && time.Now().After(task.Lease()):
+			return lost(fmt.Sprintf("the worker on %s could not renew its lease, and killed the program", w.Host), started && once)
 		case err == nil:
 			return lost("the box reported a kill that nobody asked for", true)
-		case w.isHostFault(ctx, a.ImageDigest):
+		case w.isHostFault(ctx, b, a.ImageDigest):
 			return lost(err.Error(), started && once)
 		case started:
 			return lost(err.Error(), true)

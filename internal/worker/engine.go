@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -20,8 +21,8 @@ type engine interface {
 }
 
 // watchEngine records the engine's outages, since a short one may be over before a failed box is looked into.
-func (w *Worker) watchEngine(ctx context.Context) {
-	server, ok := w.Backend.(engine)
+func (w *Worker) watchEngine(ctx context.Context, b *backend) {
+	server, ok := b.Backend.(engine)
 	for ok && ctx.Err() == nil {
 		began := time.Now()
 		server.AwaitOutage(ctx)
@@ -38,7 +39,7 @@ func (w *Worker) watchEngine(ctx context.Context) {
 
 // isHostFault reports whether a failure is explained by the backend being down or the image being gone.
 // In either case the worker stops taking the jobs that would fail the same way.
-func (w *Worker) isHostFault(ctx context.Context, digest string) bool {
+func (w *Worker) isHostFault(ctx context.Context, b *backend, digest string) bool {
 	lastLease, down := w.lease.deadline(), w.backendDown(ctx)
 	if outage := w.lastOutage.Load(); down || (outage != nil && time.Since(*outage) < outageWindow) {
 		// A box can outlive its engine. Then only its lease says when the program is dead and the slot free.
@@ -47,28 +48,34 @@ func (w *Worker) isHostFault(ctx context.Context, digest string) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if _, err := w.Backend.Resolve(ctx, digest); errors.Is(err, executor.ErrNoImage) {
+	if _, err := b.Resolve(ctx, digest); errors.Is(err, executor.ErrNoImage) {
 		return errors.Join(w.refreshImages(ctx), w.Store.WithdrawOffers(ctx, w.ID, 0)) == nil
 	}
 	return false
 }
 
-// backendDown pauses the worker if its backend does not answer.
+// backendDown pauses the worker if one of its backends does not answer.
 func (w *Worker) backendDown(ctx context.Context) bool {
 	err := w.probe(context.WithoutCancel(ctx))
 	if err != nil {
 		w.Logger.Warn("taking no jobs until the backend answers", "error", err)
 		w.pause.set(enginePause)
-		w.executor.KeepWarm()
+		for _, b := range w.backends {
+			b.executor.KeepWarm()
+		}
 	}
 	return err != nil
 }
 
-func (w *Worker) probe(ctx context.Context) error {
+func (w *Worker) probe(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout/2)
 	defer cancel()
-	if server, ok := w.Backend.(engine); ok {
-		return server.Probe(ctx)
+	for _, b := range w.backends {
+		check := b.Check
+		if server, ok := b.Backend.(engine); ok {
+			check = server.Probe
+		}
+		err = cmp.Or(err, check(ctx))
 	}
-	return w.Backend.Check(ctx)
+	return err
 }

@@ -23,11 +23,11 @@ func gradedBase(needs store.Requirements, base job.Limits) job.Limits {
 }
 
 // checkerPlan says where a custom validator runs. If it cannot, the admission says why.
-func (w *Worker) checkerPlan(ctx context.Context, needs store.CheckerRequirements) (executor.Plan, store.Admission, error) {
+func (w *Worker) checkerPlan(ctx context.Context, b *backend, needs store.CheckerRequirements) (executor.Plan, store.Admission, error) {
 	base := validatorLimits
 	base.Wall = max(base.Wall, needs.Limits.CPU)
 	asked := store.Requirements{Runtime: needs.Runtime, Limits: needs.Limits, ImageDigest: needs.ImageDigest}
-	admission, err := w.decide(ctx, asked)
+	admission, err := w.decideOn(ctx, b, asked)
 	if admission.Answer != store.Run {
 		admission.Reason = "for the validator, " + admission.Reason
 	}
@@ -36,15 +36,15 @@ func (w *Worker) checkerPlan(ctx context.Context, needs store.CheckerRequirement
 }
 
 // withChecker adjusts the admission of a job that has a custom validator, whose box is open beside the job's.
-func (w *Worker) withChecker(ctx context.Context, admission store.Admission, needs *store.CheckerRequirements) (store.Admission, error) {
+func (w *Worker) withChecker(ctx context.Context, b *backend, admission store.Admission, needs *store.CheckerRequirements) (store.Admission, error) {
 	if needs == nil || admission.Answer != store.Run {
 		return admission, nil
 	}
-	plan, own, err := w.checkerPlan(ctx, *needs)
+	plan, own, err := w.checkerPlan(ctx, b, *needs)
 	if err != nil || own.Answer != store.Run {
 		return own, err
 	}
-	if admission.Memory = max(admission.Memory, own.Memory, admission.Limits.Memory+plan.Limits.Memory); admission.Memory > w.Memory {
+	if admission.Memory = max(admission.Memory, own.Memory, b.hostMemory(admission.Limits.Memory)+b.hostMemory(plan.Limits.Memory)); admission.Memory > w.Memory {
 		return pass("the job and its validator need %v of memory and the host's budget is %v", admission.Memory, w.Memory), nil
 	}
 	return admission, nil
@@ -56,7 +56,7 @@ func (w *Worker) attachChecker(ctx context.Context, a *store.Attempt, task *exec
 	if v == nil {
 		return nil
 	}
-	plan, admission, err := w.checkerPlan(ctx, store.CheckerRequirements{Runtime: v.Runtime, Limits: v.Limits, ImageDigest: a.CheckerImageDigest})
+	plan, admission, err := w.checkerPlan(ctx, w.backends.of(a), store.CheckerRequirements{Runtime: v.Runtime, Limits: v.Limits, ImageDigest: a.CheckerImageDigest})
 	if task.Checker = plan; admission.Answer != store.Run {
 		return cmp.Or(err, fmt.Errorf("the worker on %s can no longer run the job: %s", w.Host, admission.Reason))
 	}

@@ -24,9 +24,9 @@ func (p Policy) allowsImage(name string) bool {
 }
 
 // chooseImage admits a job with the image that the job names, or its runtime's, or one baked with its packages.
-func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs store.Requirements) store.Admission {
+func (w *Worker) chooseImage(ctx context.Context, b *backend, rt executor.Runtime, needs store.Requirements) store.Admission {
 	name := cmp.Or(needs.ImageDigest, needs.Image, rt.Image)
-	digest, err := w.images.resolve(ctx, name)
+	digest, err := b.images.resolve(ctx, name)
 	missing := errors.Is(err, executor.ErrNoImage)
 	if name == rt.Image && (err == nil || missing) {
 		if err := w.builds.request(ctx, name, missing); err != nil {
@@ -48,7 +48,7 @@ func (w *Worker) chooseImage(ctx context.Context, rt executor.Runtime, needs sto
 		return store.Admission{Answer: store.Run, ImageDigest: digest}
 	}
 
-	baked, err := w.Backend.Images(ctx)
+	baked, err := b.Images(ctx)
 	if err != nil {
 		return pass("%v", err)
 	}

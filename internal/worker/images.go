@@ -106,8 +106,10 @@ func (w *Worker) maintainHost(ctx context.Context) {
 		}
 		last = time.Now()
 		err := w.refreshImages(ctx)
-		if err == nil {
-			err = w.Backend.Sweep(ctx, w.Store.Workers)
+		for _, b := range w.backends {
+			if err == nil {
+				err = b.Sweep(ctx, w.Store.Workers)
+			}
 		}
 		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			w.backendDown(ctx)
@@ -118,7 +120,7 @@ func (w *Worker) maintainHost(ctx context.Context) {
 
 // publishVersions tells the fleet the version that each runtime's image names.
 func (w *Worker) publishVersions(ctx context.Context) error {
-	built, err := w.Backend.Images(ctx)
+	built, err := w.backends[0].Images(ctx)
 	if err != nil {
 		return err
 	}
@@ -137,17 +139,23 @@ func (w *Worker) publishVersions(ctx context.Context) error {
 
 func (w *Worker) refreshImages(ctx context.Context) error {
 	builtAge := w.builds.admissionAge()
-	err := w.images.refresh(ctx, func(age time.Duration) error { return w.Store.WithdrawOffers(ctx, w.ID, min(age, builtAge)) })
-	if err != nil {
-		return err
+	for _, b := range w.backends {
+		if err := b.images.refresh(ctx, func(age time.Duration) error { return w.Store.WithdrawOffers(ctx, w.ID, min(age, builtAge)) }); err != nil {
+			return err
+		}
+		w.keepWarm(ctx, b)
 	}
+	return nil
+}
+
+func (w *Worker) keepWarm(ctx context.Context, b *backend) {
 	var plans []executor.Plan
 	for i, name := range slices.Concat(w.Warm, w.WarmWorkspaces) {
 		rt, defined := w.Policy.Runtimes[name]
 		if !defined {
 			continue
 		}
-		if digest, err := w.images.resolve(ctx, rt.Image); err == nil {
+		if digest, err := b.images.resolve(ctx, rt.Image); err == nil {
 			plan, base := executor.Plan{Runtime: rt, ImageDigest: digest, ForWorkspace: i >= len(w.Warm)}, rt.Limits
 			if plan.ForWorkspace {
 				base = w.Policy.workspaceBase(store.Requirements{Workspace: name}, base)
@@ -156,6 +164,5 @@ func (w *Worker) refreshImages(ctx context.Context) error {
 			plans = append(plans, plan)
 		}
 	}
-	w.executor.KeepWarm(plans...)
-	return nil
+	b.executor.KeepWarm(plans...)
 }

@@ -54,11 +54,11 @@ func newMetrics(w *Worker) *metrics {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "sandtrail_worker_ready", Help: "1 while this worker takes jobs."},
 		func() float64 { return succeeded(w.Ready()) })
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "sandtrail_pool_idle_boxes", Help: "Boxes that wait for a job."},
-		func() float64 { return float64(w.executor.Stats().Idle) })
+		func() float64 { return float64(w.backends.stats().Idle) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "sandtrail_pool_hits_total", Help: "Jobs that found a box ready."},
-		func() float64 { return float64(w.executor.Stats().Hits) })
+		func() float64 { return float64(w.backends.stats().Hits) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "sandtrail_pool_misses_total", Help: "Jobs that waited for a box."},
-		func() float64 { return float64(w.executor.Stats().Misses) })
+		func() float64 { return float64(w.backends.stats().Misses) })
 	return m
 }
 

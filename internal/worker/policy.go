@@ -86,6 +86,14 @@ func reject(format string, args ...any) store.Admission {
 // decide admits a class of jobs, or not. What the policy forbids is rejected. What only this host cannot do is
 // passed, which leaves it to other workers.
 func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Admission, error) {
+	b := w.backends.giving(needs.Isolation)
+	if b == nil {
+		return pass("the job needs a microVM, and this worker lacks the backend microvm"), nil
+	}
+	return w.decideOn(ctx, b, needs)
+}
+
+func (w *Worker) decideOn(ctx context.Context, b *backend, needs store.Requirements) (store.Admission, error) {
 	rt, defined := w.Policy.Runtimes[needs.Runtime]
 	if !defined {
 		if known, err := w.Store.KnowsRuntime(ctx, needs.Runtime); err != nil || known {
@@ -95,7 +103,7 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 	}
 	limits, refusal := w.Policy.limits(needs.Limits, w.Policy.workspaceBase(needs, gradedBase(needs, rt.Limits)))
 	_, mountRefusal := w.Policy.mounts(needs.Tenant, needs.Mounts)
-	memory := peakMemory(rt, needs, limits)
+	memory := peakMemory(b, rt, needs, limits)
 	switch refusal = cmp.Or(refusal, mountRefusal, w.Policy.Network.admit(needs)); {
 	case refusal != nil:
 		return reject("%v", refusal), nil
@@ -105,6 +113,10 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 		return reject("the runtime %s runs no cells; use python-data", needs.Runtime), nil
 	case needs.Image != "" && !w.Policy.allowsImage(needs.Image):
 		return reject("the operator's images.allow does not cover the image %s", needs.Image), nil
+	case b.lacks(needs) != "" && needs.Isolation == job.VM:
+		return reject("%s", b.lacks(needs)), nil
+	case b.lacks(needs) != "":
+		return pass("%s", b.lacks(needs)), nil
 	case memory > w.Memory:
 		return pass("the job needs %v of memory and the host's budget is %v", memory, w.Memory), nil
 	case limits.CPUs > float64(runtime.NumCPU()):
@@ -116,24 +128,25 @@ func (w *Worker) decide(ctx context.Context, needs store.Requirements) (store.Ad
 	case needs.SecretKey != nil && !slices.ContainsFunc(w.Policy.SecretKeys, func(k store.SecretKey) bool { return k.Opens(needs.SecretKey) }):
 		return pass("it lacks the key to the job's secrets; give it secrets.key"), nil
 	}
-	admission := w.chooseImage(ctx, rt, needs)
+	admission := w.chooseImage(ctx, b, rt, needs)
 	if admission.Answer == store.Run && !hasPackages(w.imageOf(admission.ImageDigest), needs.Packages) {
-		if memory = max(memory, rt.OnDemand.BoxLimits().Memory); memory > w.Memory {
+		if memory = max(memory, b.hostMemory(rt.OnDemand.BoxLimits().Memory)); memory > w.Memory {
 			return pass("installing the job's packages needs %v of memory and the host's budget is %v", memory, w.Memory), nil
 		}
 	}
-	admission.Limits, admission.Memory, admission.Enforcement, admission.MaxWorkspaces = limits, memory, w.Backend.Enforcement(), w.Policy.MaxWorkspaces
-	return w.withChecker(ctx, admission, needs.Checker)
+	admission.Limits, admission.Memory, admission.MaxWorkspaces = limits, memory, w.Policy.MaxWorkspaces
+	b.describeIn(&admission)
+	return w.withChecker(ctx, b, admission, needs.Checker)
 }
 
 // peakMemory is the most memory that a job's boxes may hold at once.
-func peakMemory(rt executor.Runtime, needs store.Requirements, limits job.Limits) job.Size {
-	compiler := rt.CompileLimits.WithDefaults(job.Limits{}).Memory
+func peakMemory(b *backend, rt executor.Runtime, needs store.Requirements, limits job.Limits) job.Size {
+	program, compiler := b.hostMemory(limits.Memory), b.hostMemory(rt.CompileLimits.WithDefaults(job.Limits{}).Memory)
 	switch {
 	case len(rt.Compile) == 0 || needs.Cmd || needs.Workspace != "":
-		return limits.Memory
+		return program
 	case needs.Setup || needs.Image != "" || len(needs.Packages) > 0: // A setup script keeps the job's box while it compiles.
-		return limits.Memory + compiler
+		return program + compiler
 	}
-	return max(limits.Memory, compiler)
+	return max(program, compiler)
 }

@@ -27,12 +27,6 @@ const (
 	shutdownGrace = 3 * time.Second
 )
 
-// Backend is an executor.Backend that can also clean up after dead workers.
-type Backend interface {
-	executor.Backend
-	Sweep(ctx context.Context, alive func(context.Context) ([]string, error)) error
-}
-
 // Config is a worker's identity, limits and parts.
 type Config struct {
 	ID            job.ID
@@ -51,9 +45,10 @@ type Config struct {
 	// UnrunnableAfter is how long a job that every worker passes waits before it is rejected.
 	UnrunnableAfter time.Duration
 
-	Store   *store.Store
-	Queue   *queue.Queue
-	Backend Backend
+	Store *store.Store
+	Queue *queue.Queue
+	// Backends starts with the one for jobs that ask for none.
+	Backends []Backend
 	// Builder, if set, builds a runtime's image when a job first needs it.
 	Builder ImageBuilder
 	Logger  *slog.Logger
@@ -62,8 +57,7 @@ type Config struct {
 // Worker is one process's share of the fleet.
 type Worker struct {
 	Config
-	executor   *executor.Executor
-	images     *images
+	backends   backends
 	builds     *imageBuilds
 	lease      *lease
 	pause      pause
@@ -91,11 +85,11 @@ type Worker struct {
 func New(config Config) *Worker {
 	config.Pool.Logger, config.Policy.MaxFileData = config.Logger, cmp.Or(config.Policy.MaxFileData, job.MaxFileData)
 	w := &Worker{
-		Config: config, executor: executor.New(config.Backend, config.Pool), images: newImages(config.Backend),
-		builds: newImageBuilds(config.Builder, config.Logger), lease: newLease(), running: map[job.ID]*running{},
+		Config: config, builds: newImageBuilds(config.Builder, config.Logger), lease: newLease(), running: map[job.ID]*running{},
 		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
 		processesDue: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1),
 	}
+	w.backends = newBackends(config.Backends, config.Pool, w.lease)
 	w.metrics, w.intake, w.dispatcher = newMetrics(w), newIntake(w), newDispatcher(w)
 	return w
 }
@@ -109,7 +103,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	defer context.AfterFunc(abort, func() { time.AfterFunc(shutdownGrace, endRecords) })()
 
 	if err := w.heartbeat(drain); err != nil {
-		w.executor.Close()
+		w.backends.close()
 		return err
 	}
 	var background sync.WaitGroup
@@ -128,7 +122,9 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 		w.listener = sync.OnceValues(func() (*link.Listener, error) { return w.listen(maintenance, &background) })
 		background.Go(func() { w.maintainWorkspaces(maintenance) })
 		background.Go(func() { w.startProcesses(maintenance, lifetimes{abort, records}) })
-		background.Go(func() { w.watchEngine(maintenance) })
+		for _, b := range w.backends {
+			background.Go(func() { w.watchEngine(maintenance, b) })
+		}
 		err = w.dispatcher.run(drain, lifetimes{abort, records}, ready)
 		w.awaitWorkspaces(records)
 	} else {
@@ -139,7 +135,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	endMaintenance()
 	background.Wait()
 	w.processes.Wait()
-	w.executor.Close()
+	w.backends.close()
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(records), shutdownGrace)
 	defer cancel()
 	changes, leaveErr := w.Store.Leave(leaving, w.ID)
@@ -165,9 +161,12 @@ func (w *Worker) Ready() error {
 	return nil
 }
 
+// Describe names the worker's backends.
+func (w *Worker) Describe() string { return w.backends.describe() }
+
 func (w *Worker) identity() store.Worker {
 	return store.Worker{
-		ID: w.ID, Host: w.Host, Backend: w.Backend.Describe(), Version: w.Version, Slots: w.Slots, Memory: w.Memory,
+		ID: w.ID, Host: w.Host, Backend: w.backends.describe(), Version: w.Version, Slots: w.Slots, Memory: w.Memory,
 		Runtimes: slices.Sorted(maps.Keys(w.Policy.Runtimes)), Pause: w.pause.get(), Strays: w.lease.unknownTokens(),
 	}
 }

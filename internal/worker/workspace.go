@@ -31,7 +31,8 @@ const maxCalls = 1000
 type workspace struct {
 	// Holding is filled in by the first attempt, before the state is open.
 	store.Holding
-	box executor.Workspace
+	backend *backend
+	box     executor.Workspace
 	// secret is what a direct call must show.
 	secret  string
 	network workspaceNetwork
@@ -65,9 +66,9 @@ type occupant struct {
 	input   *processInput
 }
 
-func newWorkspace(id job.ID) *workspace {
+func newWorkspace(id job.ID, b *backend) *workspace {
 	held := &workspace{
-		Holding: store.Holding{ID: id}, secret: rand.Text(), state: opening, usedAt: time.Now(),
+		Holding: store.Holding{ID: id}, backend: b, secret: rand.Text(), state: opening, usedAt: time.Now(),
 		jobs: map[job.ID]*occupant{}, calls: map[*context.CancelFunc]bool{}, transfers: make(chan struct{}, 16), watches: make(chan struct{}, 8),
 	}
 	held.changed.L = &held.mu

@@ -22,7 +22,7 @@ var errNotHeld = errors.New("its workspace was being paused, or had lost its box
 func (w *Worker) enterWorkspace(ctx context.Context, a *store.Attempt, kill context.CancelCauseFunc) *workspace {
 	w.mu.Lock()
 	if a.Workspace == a.Token() {
-		w.workspaces[a.Workspace] = newWorkspace(a.Workspace)
+		w.workspaces[a.Workspace] = newWorkspace(a.Workspace, w.backends.of(a))
 	}
 	held := w.workspaces[a.Workspace]
 	w.mu.Unlock()
@@ -152,7 +152,7 @@ func (v *visit) openBox(ctx context.Context, task executor.Task, sink sink) (out
 	if err != nil {
 		return job.Outcome{Status: job.Error, Message: err.Error()}, nil //nolint:nilerr // It is the job's outcome.
 	}
-	if outcome, err = w.executor.OpenWorkspace(ctx, task, from, packs, sink); err != nil || outcome.Status != job.Succeeded {
+	if outcome, err = held.backend.executor.OpenWorkspace(ctx, task, from, packs, sink); err != nil || outcome.Status != job.Succeeded {
 		return outcome, err
 	}
 	if held.addNotice(outcome.Notices...); held.Ready {

@@ -209,7 +209,7 @@ func (w *Worker) release(ctx context.Context, held *workspace, notice, lost stri
 	}
 	held.stop(errNotHeld, nil)
 	held.network.close(held.box.TakeDenials())
-	w.executor.CloseWorkspace(&held.box)
+	held.backend.executor.CloseWorkspace(&held.box)
 	if err := w.retry(ctx, func(ctx context.Context) error { return w.Store.EndHolding(ctx, held.ID, notice, lost) }); err != nil {
 		w.Logger.Warn("a workspace was not released; the lease will run out", "error", err)
 	}

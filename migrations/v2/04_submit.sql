@@ -14,8 +14,12 @@ DECLARE
     v_found uuid[] := '{}';
     v_rejected jsonb := '[]';
     v_in_workspace boolean := false;
+    -- An assignment takes the lock at less cost than a statement.
+    v_lock text := pg_advisory_xact_lock_shared(1398030350, 0)::text;
+    v_vm boolean;
 BEGIN
-    SELECT max_queued INTO v_cap FROM sandtrail.tenants WHERE name IN (p_tenant, '*') ORDER BY name = '*' LIMIT 1;
+    SELECT (SELECT max_queued FROM sandtrail.tenants WHERE name IN (p_tenant, '*') ORDER BY name = '*' LIMIT 1), sandtrail.requires_vm(p_tenant)
+    INTO v_cap, v_vm;
     IF v_cap IS NOT NULL THEN
         PERFORM pg_advisory_xact_lock(1398030338, hashtext(p_tenant));
         v_room := v_cap - (SELECT count(*) FROM sandtrail.live WHERE tenant = p_tenant COLLATE "C" AND worker IS NULL AND rank >= 0);
@@ -77,8 +81,9 @@ BEGIN
         SELECT id, f.* FROM given, jsonb_to_recordset(files) AS f(size bigint, role text, path text, sha256 text)
     ), live AS (
         INSERT INTO sandtrail.live (job_id, batch, tenant, rank, needs, class, attempts_left, workspace, secrets, parked)
-        SELECT id, p_batch, p_tenant, array_position('{high,normal,low}', priority) - 1, needs, sha256(convert_to(needs, 'UTF8')),
-            attempts, workspace, decode(secrets, 'base64'), p_batch IS NOT NULL FROM given
+        SELECT id, p_batch, p_tenant, array_position('{high,normal,low}', priority) - 1, required, sha256(convert_to(required, 'UTF8')),
+            attempts, workspace, decode(secrets, 'base64'), p_batch IS NOT NULL
+        FROM (SELECT *, CASE WHEN v_vm THEN sandtrail.in_vm(needs) ELSE needs END AS required FROM given) AS g
     ), events AS (
         INSERT INTO sandtrail.events (occurred_at, job_id, kind, actor, salt, private, body)
         SELECT now(), id, 'submitted', p_actor, salt, private, sandtrail.event_body('submitted', id, NULL, now(),

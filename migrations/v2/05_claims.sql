@@ -22,7 +22,7 @@ END $$;
 CREATE TYPE sandtrail.claimed AS (
     claim integer, answer text, needs text, job_id uuid, batch uuid, token uuid, attempt integer, attempts integer, trail jsonb,
     image_digest text, limits jsonb, secrets bytea, workspace uuid, network jsonb, waited interval, spec bytea, hashes text[], blobs bytea[],
-    checker_image text
+    checker_image text, backend text
 );
 
 -- checker_image returns the image that a rerun's validator must have.
@@ -37,7 +37,7 @@ RETURNS SETOF sandtrail.claimed LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT p_claim, 'started', NULL, l.job_id, l.batch, l.token, l.attempt, j.attempts, l.trail, e.image_digest, e.limits, l.secrets,
-        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(l.needs)
+        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(l.needs), e.backend
     FROM sandtrail.live l
     LEFT JOIN LATERAL (SELECT holding, needs FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace LIMIT 1) AS s ON true,
         LATERAL (SELECT * FROM sandtrail.jobs WHERE id = l.job_id LIMIT 1) AS j,
@@ -149,19 +149,19 @@ BEGIN
                     WHERE t.job_id = ANY (v_ids)
                     RETURNING t.job_id, t.batch, t.token, t.attempt, t.trail, t.secrets, t.needs
                 ), executions AS (
-                    INSERT INTO sandtrail.executions (job_id, started_at, attempt, host, backend, enforcement, image_digest, limits)
-                    SELECT job_id, v_at, attempt, p_host, w.backend, o.enforcement, o.image_digest, o.limits FROM taken
+                    INSERT INTO sandtrail.executions (job_id, started_at, attempt, host, backend, enforcement, image_digest, limits, kernel_sha256, emulated)
+                    SELECT job_id, v_at, attempt, p_host, o.backend, o.enforcement, o.image_digest, o.limits, o.kernel_sha256, o.emulated FROM taken
                 ), events AS (
                     INSERT INTO sandtrail.events (occurred_at, job_id, attempt, kind, body)
                     SELECT v_at, job_id, attempt, 'started', sandtrail.event_body('started', job_id, attempt, v_at, jsonb_build_object(
-                        'host', p_host, 'backend', w.backend, 'enforcement', o.enforcement, 'image_digest', o.image_digest, 'limits', o.limits),
-                        NULL, NULL) FROM taken
+                        'host', p_host, 'backend', o.backend, 'enforcement', o.enforcement, 'image_digest', o.image_digest, 'limits', o.limits,
+                        'kernel_sha256', o.kernel_sha256, 'emulated', o.emulated), NULL, NULL) FROM taken
                     RETURNING id
                 ), unsealed AS (
                     INSERT INTO sandtrail.unsealed SELECT id FROM events
                 )
                 SELECT i, 'started', NULL, t.job_id, t.batch, t.token, t.attempt, j.attempts, t.trail, o.image_digest, o.limits, t.secrets,
-                    NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(t.needs)
+                    NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(t.needs), o.backend
                 FROM taken t, LATERAL (SELECT tenant, attempts, submitted_at, spec FROM sandtrail.jobs WHERE id = t.job_id LIMIT 1) AS j,
                     sandtrail.claimed_contents(j.tenant, t.job_id) AS c;
                 v_started := cardinality(v_ids);

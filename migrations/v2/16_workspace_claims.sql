@@ -54,12 +54,15 @@ BEGIN
         AND NOT (p_needs->'runtime' = s.needs->'runtime' AND s.needs @> jsonb_strip_nulls(jsonb_build_object(
             'image', p_needs->'image', 'packages', p_needs->'packages')))
     THEN
-        RETURN format('the workspace %s has the image of its first job (runtime %s), with its packages, and this job asks for another',
+        RETURN format('the workspace %s has the image of its first job (runtime %s), with its packages, and this job asks for another; '
+            'run it in a new workspace',
             s.name, s.needs->>'runtime');
     ELSIF NOT coalesce(s.needs->'mounts', '[]') @> coalesce(p_needs->'mounts', '[]') THEN
         RETURN format('the workspace %s has the mounts of its first job, and this job asks for another', s.name);
     ELSIF p_needs->>'user' <> coalesce(s.needs->>'user', '') THEN
         RETURN format('the workspace %s has the user of its first job, and this job asks for another', s.name);
+    ELSIF p_needs ? 'isolation' AND s.kernel_sha256 IS NULL THEN
+        RETURN format('the job needs a microVM, and the workspace %s is not in one; after `enqueue workspace pause %1$s`, such a job moves it to one', s.name);
     ELSIF v_asked <> v_mode AND v_mode = 'host' THEN
         RETURN format('the workspace %s has the host''s network, which cannot be narrowed for one job', s.name);
     ELSIF v_asked NOT IN (v_mode, 'none') THEN
@@ -95,9 +98,11 @@ BEGIN
     ), joined AS (
         UPDATE sandtrail.workspace_jobs SET workspace = s.id WHERE job_id = l.job_id
     )
-    INSERT INTO sandtrail.executions VALUES (l.job_id, v_at, l.attempt + 1, w.host, w.backend, o.enforcement, s.image_digest, v_limits, v_network);
-    PERFORM sandtrail.record('started', l.job_id, l.attempt + 1, v_at, jsonb_build_object('host', w.host, 'backend', w.backend,
-        'enforcement', o.enforcement, 'image_digest', s.image_digest, 'limits', v_limits, 'network_mode', v_network), NULL);
+    INSERT INTO sandtrail.executions
+    VALUES (l.job_id, v_at, l.attempt + 1, w.host, s.backend, s.enforcement, s.image_digest, v_limits, v_network, s.kernel_sha256, s.emulated);
+    PERFORM sandtrail.record('started', l.job_id, l.attempt + 1, v_at, jsonb_build_object('host', w.host, 'backend', s.backend,
+        'enforcement', s.enforcement, 'image_digest', s.image_digest, 'limits', v_limits, 'network_mode', v_network,
+        'kernel_sha256', s.kernel_sha256, 'emulated', s.emulated), NULL);
 END $$;
 
 -- new_workspace is the workspace that a job would open, or o_refusal says why it can open none.
@@ -156,6 +161,9 @@ BEGIN
         s := opening.o_workspace;
         v_refusal := opening.o_refusal;
     END IF;
+    IF s.worker IS NULL AND l.needs::jsonb ? 'isolation' THEN
+        s.needs := sandtrail.in_vm(s.needs::text);
+    END IF;
     IF v_refusal IS NULL AND (s.state = 'paused' OR s.id IS NULL AND s.snapshot IS NOT NULL) THEN
         SELECT * INTO box FROM sandtrail.offers WHERE worker = w.id AND class = sandtrail.class_of(s.needs);
         IF NOT FOUND THEN
@@ -173,6 +181,14 @@ BEGIN
     END IF;
     IF s.worker IS NULL THEN
         s.image_digest := box.image_digest;
+        s.backend := box.backend;
+        s.enforcement := box.enforcement;
+        s.kernel_sha256 := box.kernel_sha256;
+        s.emulated := box.emulated;
+        -- From now on its snapshots hold changes to the root, which no other backend can restore.
+        IF box.kernel_sha256 IS NOT NULL THEN
+            s.needs := sandtrail.in_vm(s.needs::text);
+        END IF;
     END IF;
     v_refusal := coalesce(v_refusal, CASE WHEN s.id IS NOT NULL THEN sandtrail.workspace_mismatch(s, l.needs::jsonb, o.image_digest) END);
     IF v_refusal IS NOT NULL THEN
@@ -186,10 +202,13 @@ BEGIN
         END IF;
         s.id := coalesce(s.id, p_token);
         o_memory := box.memory;
-        INSERT INTO sandtrail.workspaces (id, tenant, name, worker, host, memory, needs, image_digest, limits, durable, holding, snapshot, labels)
-        VALUES (s.id, s.tenant, s.name, w.id, w.host, box.memory, s.needs, s.image_digest, s.limits, true, p_token, s.snapshot, s.labels)
+        INSERT INTO sandtrail.workspaces (id, tenant, name, worker, host, memory, needs, image_digest, limits, durable, holding, snapshot, labels,
+            backend, enforcement, kernel_sha256, emulated)
+        VALUES (s.id, s.tenant, s.name, w.id, w.host, box.memory, s.needs, s.image_digest, s.limits, true, p_token, s.snapshot, s.labels,
+            s.backend, s.enforcement, s.kernel_sha256, s.emulated)
         ON CONFLICT (id) DO UPDATE SET state = 'open', worker = w.id, host = w.host, memory = box.memory, holding = p_token,
-            image_digest = s.image_digest, notices = s.notices;
+            image_digest = s.image_digest, notices = s.notices, needs = s.needs,
+            backend = s.backend, enforcement = s.enforcement, kernel_sha256 = s.kernel_sha256, emulated = s.emulated;
     END IF;
     PERFORM sandtrail.start_held(l, w, o, s, p_token);
     o_answer := 'started';

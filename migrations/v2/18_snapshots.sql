@@ -65,7 +65,8 @@ BEGIN
     INSERT INTO sandtrail.packs SELECT id, s.tenant, size, external FROM linked JOIN unnest(p_new, p_sizes) AS n(id, size) USING (id)
     -- A crash can take back parts, which are written without waiting for the disk.
     WHERE external OR size = (SELECT sum(octet_length(data)) FROM sandtrail.parts WHERE object = id);
-    SELECT jsonb_strip_nulls(jsonb_build_object('blob_store', nullif(bool_or(external), false), 'secret_key', encode(p_public_key, 'base64')))
+    SELECT jsonb_strip_nulls(jsonb_build_object('blob_store', nullif(bool_or(external), false), 'secret_key', encode(p_public_key, 'base64'),
+        'isolation', s.needs->'isolation'))
     INTO v_needs FROM sandtrail.packs WHERE id = ANY (p_packs) AND tenant = s.tenant HAVING count(*) = cardinality(p_packs);
     IF NOT FOUND THEN
         RAISE EXCEPTION 'a pack of the snapshot is missing' USING ERRCODE = 'foreign_key_violation';

@@ -4,9 +4,9 @@ ALTER FUNCTION sandtrail.grant_roles RENAME TO grant_v1_roles;
 CREATE FUNCTION sandtrail.grant_roles()
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    reading constant text := 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.workspace_jobs, sandtrail.kept_snapshots';
+    reading constant text := 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.isolations, sandtrail.workspace_jobs, sandtrail.kept_snapshots';
     workspaces constant name[] := '{reach_workspace, keep_snapshot, delete_snapshot, add_preview, revoke_previews, resend_webhook}';
-    quotas constant name[] := '{snapshot_quota, snapshot_usage}';
+    quotas constant name[] := '{snapshot_quota, snapshot_usage, requires_vm}';
     r record;
     f regprocedure;
 BEGIN
@@ -18,10 +18,10 @@ BEGIN
               sandbox_tokens_of, sandbox_key, sandbox_of_signature, name_sandbox_snapshot,
               webhook_secrets_of, stored_webhook_secrets, reencrypt_webhook_secret}'),
         ('sandtrail_reader', reading, quotas),
-        ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas', quotas ||
+        ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.isolations', quotas ||
             '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable, waiting_processes, start_process,
               holding_of, holdings_of, route_holding, clear_notices, end_holding, report_late, commit_snapshot, read_pack,
-              publish_runtimes}')
+              publish_runtimes, admit}')
     ) AS wanted(name, tables, functions) WHERE to_regrole(name) IS NOT NULL LOOP
         EXECUTE format('GRANT SELECT ON %s TO %I', r.tables, r.name);
         FOR f IN SELECT oid FROM pg_proc WHERE pronamespace = 'sandtrail'::regnamespace AND proname = ANY (r.functions) LOOP

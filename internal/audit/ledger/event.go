@@ -70,6 +70,8 @@ type event struct {
 	Enforcement value `json:"enforcement"`
 	ImageDigest value `json:"image_digest"`
 	Limits      value `json:"limits"`
+	Kernel      value `json:"kernel_sha256"`
+	Emulated    *bool `json:"emulated"`
 
 	Type value `json:"type"`
 	// Workspace is set on the events that may follow a job's end, since they concern what it left in a workspace.

@@ -93,19 +93,26 @@ var views = []view{
 			}
 			return cmp.Or(h.endOf(e).Status, text(string(job.Running)))
 		},
-		"exit_code":    func(h *jobHistory, e *event) value { return h.endOf(e).ExitCode },
-		"signal":       func(h *jobHistory, e *event) value { return h.endOf(e).Signal },
-		"message":      func(h *jobHistory, e *event) value { return h.endOf(e).private.Message },
-		"wall_ms":      func(h *jobHistory, e *event) value { return h.endOf(e).Usage.Wall },
-		"cpu_ms":       func(h *jobHistory, e *event) value { return h.endOf(e).Usage.CPU },
-		"memory_bytes": func(h *jobHistory, e *event) value { return h.endOf(e).Usage.Memory },
-		"finished_at":  func(h *jobHistory, e *event) value { return timeOf(h.endOf(e)) },
-		"image_digest": func(_ *jobHistory, e *event) value { return e.ImageDigest },
-		"backend":      func(_ *jobHistory, e *event) value { return e.Backend },
-		"enforcement":  func(_ *jobHistory, e *event) value { return e.Enforcement },
-		"host":         func(_ *jobHistory, e *event) value { return e.Host },
-		"limits":       func(_ *jobHistory, e *event) value { return e.Limits },
-		"started_at":   func(_ *jobHistory, e *event) value { return timeOf(e) },
+		"exit_code":     func(h *jobHistory, e *event) value { return h.endOf(e).ExitCode },
+		"signal":        func(h *jobHistory, e *event) value { return h.endOf(e).Signal },
+		"message":       func(h *jobHistory, e *event) value { return h.endOf(e).private.Message },
+		"wall_ms":       func(h *jobHistory, e *event) value { return h.endOf(e).Usage.Wall },
+		"cpu_ms":        func(h *jobHistory, e *event) value { return h.endOf(e).Usage.CPU },
+		"memory_bytes":  func(h *jobHistory, e *event) value { return h.endOf(e).Usage.Memory },
+		"finished_at":   func(h *jobHistory, e *event) value { return timeOf(h.endOf(e)) },
+		"image_digest":  func(_ *jobHistory, e *event) value { return e.ImageDigest },
+		"backend":       func(_ *jobHistory, e *event) value { return e.Backend },
+		"enforcement":   func(_ *jobHistory, e *event) value { return e.Enforcement },
+		"host":          func(_ *jobHistory, e *event) value { return e.Host },
+		"limits":        func(_ *jobHistory, e *event) value { return e.Limits },
+		"started_at":    func(_ *jobHistory, e *event) value { return timeOf(e) },
+		"kernel_sha256": func(_ *jobHistory, e *event) value { return e.Kernel },
+		"emulated": func(_ *jobHistory, e *event) value {
+			if e.Emulated == nil {
+				return value{}
+			}
+			return boolean(*e.Emulated)
+		},
 	})},
 	{name: "audit.security_events", key: []string{"event_id"}, rows: ofKind(Security), columns: map[string]column{
 		"job_id":      jobID,

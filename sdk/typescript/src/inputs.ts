@@ -93,6 +93,7 @@ export interface WorkspaceOptions {
   mounts?: readonly string[];
   network?: Network;
   limits?: Limits;
+  isolation?: "pooled" | "fresh" | "vm";
   labels?: Record<string, string>;
   setup?: string;
   env?: Record<string, string>;
@@ -124,7 +125,6 @@ export interface JobOptions extends WorkspaceOptions {
   same_tests?: boolean;
   test_cases?: readonly TestCase[];
   webhook?: string;
-  isolation?: "pooled" | "fresh";
   priority?: "high" | "normal" | "low";
   key?: string;
   attempts?: number;

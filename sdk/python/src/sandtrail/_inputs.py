@@ -106,6 +106,7 @@ class WorkspaceOptions(TypedDict, total=False):
     env: Mapping[str, str]
     secrets: Mapping[str, str]
     user: str
+    isolation: Literal["pooled", "fresh", "vm"]
 
 
 class JobOptions(WorkspaceOptions, total=False):
@@ -133,7 +134,6 @@ class JobOptions(WorkspaceOptions, total=False):
     same_tests: bool
     test_cases: Sequence[TestCase]
     webhook: str
-    isolation: Literal["pooled", "fresh"]
     priority: Literal["high", "normal", "low"]
     key: str
     attempts: int
