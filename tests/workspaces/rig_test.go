@@ -236,6 +236,9 @@ func TestOnOneFleet(t *testing.T) {
 		"HTTP ports": func(u *user) { ports(u, otherReplica) }, "network": func(u *user) { network(u, web) }, "mounts": mountsAndModes,
 		"HTTP snapshots": snapshotsAndForks, "mistakes": mistakes, "erasure": func(u *user) { erasure(u, r) },
 	} {
+		if name == "mounts" && *testenv.InMicroVMs {
+			continue // A VM sees none of the host's folders.
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			u := r.user(t, map[bool]string{true: api}[strings.HasPrefix(name, "HTTP")])
