@@ -24,7 +24,8 @@ func newQEMU(emulate bool) qemu {
 	return qemu{
 		accelerator: fmt.Sprint("tcg,tb-size=", int64(translationCache/job.MiB)), extraMemory: translationCache,
 		// This model has all that current runtimes need, and none of the vector instructions that are slow to emulate.
-		cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand",
+		// Without arat, an idle VM keeps its timer ticking.
+		cpu: "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand,+arat",
 		// An emulated kernel hangs as it calibrates its clock.
 		kernelArguments: fmt.Sprintf("tsc_early_khz=%d tsc=reliable", tscKilohertz()),
 	}

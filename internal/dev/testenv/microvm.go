@@ -21,5 +21,5 @@ func MicroVMDir(t testing.TB) string {
 // MicroVMVariables let a worker boot microVMs on any machine. Emulation can hold a worker up for a long time.
 func MicroVMVariables(t testing.TB) []string {
 	t.Helper()
-	return []string{"SANDTRAIL_MICROVM_DIR=" + MicroVMDir(t), "SANDTRAIL_MICROVM_EMULATE=true", "SANDTRAIL_LEASE=1m"}
+	return []string{"SANDTRAIL_MICROVM_DIR=" + MicroVMDir(t), "SANDTRAIL_MICROVM_EMULATE=true", "SANDTRAIL_LEASE=1m", "SANDTRAIL_WORKSPACES_DISK_DIR=" + t.TempDir()}
 }
