@@ -172,6 +172,8 @@ func (j Job) validatePreparation() error {
 		return invalid("workspace", "%.70q must be at most 128 letters, digits, dots, dashes and underscores", j.Workspace)
 	case j.Workspace != "" && j.Isolation == Fresh:
 		return invalid("isolation", "a job in a workspace cannot have a fresh box")
+	case j.Isolation == VM && (j.Network.Mode == NetworkHost || len(j.Mounts) > 0):
+		return invalid("isolation", "a microVM can have neither the host's network nor mounts")
 	}
 	return validateText("setup", j.Setup, MaxInput)
 }

@@ -55,7 +55,7 @@ func showCommand() *cobra.Command {
 // describe summarises the fields of an event that a reader most needs; --json shows them all.
 func describe(e query.Event) string {
 	var parts []string
-	for _, name := range strings.Fields("attempt action type status exit_code signal limit tenant host backend image_digest actor database_role reason message detail code_sha256 packages") {
+	for _, name := range strings.Fields("attempt action type status exit_code signal limit tenant host backend kernel_sha256 emulated image_digest actor database_role reason message detail code_sha256 packages") {
 		raw, ok := e.Facts[name]
 		if !ok {
 			raw, ok = e.Detail[name]

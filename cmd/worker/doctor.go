@@ -123,13 +123,17 @@ func checkSandbox(ctx context.Context, s *settings.Settings, found *findings) {
 }
 
 func checkBackend(ctx context.Context, s *settings.Settings, kind settings.Backend, found *findings) {
+	suffix := ""
+	if kind != s.Backends()[0] {
+		suffix = " " + string(kind)
+	}
 	backend, err := openBackend(s, kind, job.NewID(), job.NewID())
 	if err != nil {
-		found.add("backend", "", err)
+		found.add("backend"+suffix, "", err)
 		return
 	}
 	defer backend.Close(context.WithoutCancel(ctx))
-	if err := backend.Check(ctx); !found.add("backend", backend.Describe()+": "+backend.Enforcement(), err) {
+	if err := backend.Check(ctx); !found.add("backend"+suffix, backend.Describe()+": "+backend.Enforcement(), err) {
 		return
 	}
 	// A further backend's images are the first one's, unless that has the host's programs.
@@ -137,7 +141,7 @@ func checkBackend(ctx context.Context, s *settings.Settings, kind settings.Backe
 		checkRuntimes(ctx, s, backend, kind == settings.Bubblewrap, found)
 	}
 	if digest, err := backend.Resolve(ctx, s.Runtimes["bash"].Image); err == nil {
-		found.add("box", "a job ran, and was stopped at its memory limit", checkMemoryLimit(ctx, backend, digest))
+		found.add("box"+suffix, "a job ran, and was stopped at its memory limit", checkMemoryLimit(ctx, backend, digest))
 	}
 }
 

@@ -132,7 +132,11 @@ func buildImages(ctx context.Context, s *settings.Settings, names []string, prog
 		if err != nil {
 			return err
 		}
-		return microvm.NewStore(dir, engine).Install(ctx, images)
+		kernel, err := microvm.NewStore(dir, engine).Install(ctx, images)
+		if err == nil {
+			cli.Notify("microVMs boot the kernel with the SHA-256 %s", kernel)
+		}
+		return err
 	})
 }
 

@@ -114,13 +114,13 @@ func (s *Store) bootFiles() (bootFiles, error) {
 }
 
 // Install pins the kernel and the initramfs of the engine's Image, and makes the disks of some images. It replaces
-// whatever in the Store no longer has its hash.
-func (s *Store) Install(ctx context.Context, images []string) error {
+// whatever in the Store no longer has its hash, and returns the kernel's.
+func (s *Store) Install(ctx context.Context, images []string) (kernelSHA256 string, err error) {
 	vmmImage, err := s.engine.Resolve(ctx, Image)
 	if err != nil {
-		return fmt.Errorf("find %s: %w", Image, err)
+		return "", fmt.Errorf("find %s: %w", Image, err)
 	} else if err := cmp.Or(s.installBootFiles(ctx, vmmImage), s.removeDisks(func(_ string, disk *pinnedFile) bool { return disk.check() != nil })); err != nil {
-		return err
+		return "", err
 	}
 	for _, name := range images {
 		digest, err := s.engine.Resolve(ctx, name)
@@ -128,10 +128,11 @@ func (s *Store) Install(ctx context.Context, images []string) error {
 			_, err = s.disk(ctx, vmmImage, digest)
 		}
 		if err != nil && !errors.Is(err, executor.ErrNoImage) {
-			return err
+			return "", err
 		}
 	}
-	return nil
+	boot, err := s.bootFiles()
+	return boot.kernel.sha256, err
 }
 
 func (s *Store) installBootFiles(ctx context.Context, vmmImage string) error {

@@ -5,7 +5,7 @@ import "sync"
 // The reasons for which a worker takes no jobs.
 const (
 	drainPause  = "the worker is draining"
-	enginePause = "the worker's backend does not answer"
+	enginePause = "the worker's backend does not answer or is damaged; its log says more"
 )
 
 // pause is why a worker takes no jobs just now, if it does not. The zero value is no pause.

@@ -27,6 +27,9 @@ BEGIN
         RETURN true;
     ELSIF NOT s.durable THEN
         RETURN s.state = 'open';
+    -- The holder may have passed a job that does not fit its workspace, so any worker may reject one.
+    ELSIF s.worker <> p_worker AND sandtrail.workspace_mismatch(s, (SELECT needs::jsonb FROM sandtrail.live WHERE job_id = p_job), s.image_digest) IS NOT NULL THEN
+        RETURN false;
     ELSIF s.worker IS NOT NULL THEN
         RETURN v_process OR s.worker <> p_worker OR NOT EXISTS (SELECT FROM sandtrail.routes WHERE holding = s.holding);
     END IF;

@@ -75,9 +75,11 @@ func TestWhichJobsGetAMicroVM(t *testing.T) {
 		equal(t, "output", stdoutOf(t, r.Do(inVM)), "lo\n1\nNoNewPrivs:\t1\n")
 	})
 	t.Run("no network of the host's", func(t *testing.T) {
-		got := r.Do(job.Job{Cmd: "true", Isolation: job.VM, Network: job.Network{Mode: job.NetworkHost}})
+		got, err := strict.Run(t.Context(), job.Job{Cmd: "true", Network: job.Network{Mode: job.NetworkHost}})
+		testenv.Must(t, err)
 		mentions(t, string(got.Status)+": "+got.Message, "rejected: a microVM has no network card")
 	})
+	mentions(t, r.OK("audit", "show", asking.String()), "backend=microvm kernel_sha256=", "emulated=true")
 	mentions(t, r.OK("worker", "tenants", "--json"), `"requires_vm":true`)
 	r.OK("worker", "tenants", "unset", "strict")
 	if strings.Contains(r.OK("worker", "tenants", "--json"), `"requires_vm":true`) {

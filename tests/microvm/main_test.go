@@ -75,4 +75,3 @@ func runningVMMs(t *testing.T, r *fault.Rig) (ids []string) {
 	}
 	return ids
 }
-

@@ -5,4 +5,4 @@ test-microvm: test-setup ## Run the conformance suite, and the tests of grading,
 	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 30m -p 1 -parallel 1 ./tests/grading ./tests/network ./tests/workspaces -run '$(MICROVM_TESTS)' -args -microvm
 
 # The others need the host's network or folders, or compare with time limits that emulation passes.
-MICROVM_TESTS := TestVerdicts|TestEachTestStartsClean|TestCustomValidators|TestInteractive|TestReports|TestTheRecord|TestPipOnDemand|TestOnOneFleet|TestANamedUser|TestTheDiskIs
+MICROVM_TESTS := TestVerdicts|TestEachTestStartsClean|TestCustomValidators|TestInteractive|TestReports|TestTheRecord|TestPipOnDemand|TestOnOneFleet|TestTheDiskIs

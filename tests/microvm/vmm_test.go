@@ -79,7 +79,9 @@ func TestTheVMMIsConfinedAndEndsWithTheLease(t *testing.T) {
 		return len(vmms) == 2 && !slices.ContainsFunc(vmms, func(id string) bool { return !strings.Contains(run(t, "docker", "top", id), "qemu") })
 	})
 	testenv.Await(t, "the spare's QEMU to have started its threads", func() bool {
-		return !slices.ContainsFunc(vmms, func(id string) bool { return strings.Count(run(t, "docker", "top", id, "-L", "-o", "pid,comm"), "qemu") < 3 })
+		return !slices.ContainsFunc(vmms, func(id string) bool {
+			return strings.Count(run(t, "docker", "top", id, "-L", "-o", "pid,comm"), "qemu") < 3
+		})
 	})
 	if checkConfinement(t, vmms[0]) == checkConfinement(t, vmms[1]) {
 		t.Error("two VMMs have one user")

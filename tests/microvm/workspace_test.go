@@ -41,7 +41,7 @@ const showRoot = `sudo bash -c 'greeter; ls -A /usr/share/git-core; test -e /usr
 	stat -c "%n %F" /usr/bin/jq /usr/share/misc; stat -c "%n %u:%g %a %h" /srv/own/a /srv/own/b; stat -c "%n %U" /srv by-root mine'; whoami`
 
 const rootShown = "greetings\nonly\n1\nmore\n/usr/bin/jq directory\n/usr/share/misc symbolic link\n" +
-	"/srv/own/a 123:456 4711 2\n/srv/own/b 123:456 4711 2\n/srv root\nby-root root\nmine sandbox\nsandbox\n"
+	"/srv/own/a 123:456 4711 2\n/srv/own/b 123:456 4711 2\n/srv root\nby-root root\nmine agent\nagent\n"
 
 // tamper prints each way to the guest, the kernel or the limits that is open to root.
 const tamper = `sudo bash -c 'exec 2> /dev/null
@@ -55,15 +55,16 @@ func TestAWorkspaceHasRoot(t *testing.T) {
 	t.Parallel()
 	r, role := newRig(t)
 	repository := servePackage(t)
-	r.Join("both", "2", role, "SANDTRAIL_BACKEND=docker,microvm")
+	r.Join("containers", "2", role)
 	in := func(name, cmd string) job.Result { return r.Do(patient(job.Job{Workspace: name, Cmd: cmd})) }
 
 	// It begins in a container, and a job that asks for a VM moves it once it is paused.
-	r.OK("enqueue", "workspace", "create", "w", "--allow", repository, "--setup", "echo early > early")
-	moving := patient(job.Job{Workspace: "w", Isolation: job.VM, Cmd: "cat early; sudo id -u; sudo -u nobody A=b sh -c 'echo $USER $A'"})
+	r.OK("enqueue", "workspace", "create", "w", "--allow", repository, "--setup", "echo early > early", "--user", "agent")
+	r.Join("both", "2", role, "SANDTRAIL_BACKEND=docker,microvm")
+	moving := patient(job.Job{Workspace: "w", Isolation: job.VM, Cmd: "cat /workspace/early; sudo -k; sudo -nl > /dev/null && sudo -D /etc pwd; sudo id -u; sudo -u nobody A=b sh -c 'echo $USER $A'"})
 	mentions(t, r.Do(moving).Message, "the workspace w is not in one", "enqueue workspace pause w")
 	r.OK("enqueue", "workspace", "pause", "w")
-	equal(t, "the moved workspace", stdoutOf(t, r.Do(moving)), "early\n0\nnobody b\n")
+	equal(t, "the moved workspace", stdoutOf(t, r.Do(moving)), "early\n/etc\n0\nnobody b\n")
 
 	stdoutOf(t, in("w", fmt.Sprintf(`set -e; sudo rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*
 		echo 'deb [trusted=yes] http://%s/ ./' | sudo tee /etc/apt/sources.list; sudo apt-get update; sudo apt-get install --yes greeter

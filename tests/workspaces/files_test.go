@@ -165,6 +165,9 @@ func mistakes(u *user) {
 		"exists already": {Cmd: ":", FromSnapshot: job.NewID()}, "no snapshot": {Cmd: ":", Workspace: "new", FromSnapshot: job.NewID()},
 		"has the image": {Runtime: "python", Process: true},
 	} {
+		if j.Mounts != nil && *testenv.InMicroVMs {
+			continue // It waits for a worker that could give mounts.
+		}
 		mentions(t, u.do(j), string(job.Rejected), reason, "SecurityEvents:[]")
 	}
 	mentions(t, u.do(job.Job{Cmd: ":", Labels: map[string]string{"step": "2"}}), "map[step:2 team:a] Workspace:w")

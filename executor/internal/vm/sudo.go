@@ -28,18 +28,29 @@ func Sudo(args []string) error {
 	groupName := flags.StringP("group", "g", "", "run with this primary group")
 	login := flags.BoolP("login", "i", false, "run in a login shell, in the user's home")
 	shell := flags.BoolP("shell", "s", false, "run in a shell")
+	dir := flags.StringP("chdir", "D", "", "run in this folder")
+	list := flags.BoolP("list", "l", false, "say what may be run, which is everything")
+	version := flags.BoolP("version", "V", false, "say which sudo this is")
 	validate := flags.BoolP("validate", "v", false, "run nothing, and succeed")
-	for short, name := range map[string]string{"n": "non-interactive", "H": "set-home", "S": "stdin", "k": "reset-timestamp"} {
+	reset := flags.BoolP("reset-timestamp", "k", false, "accepted, and not needed")
+	for short, name := range map[string]string{"n": "non-interactive", "H": "set-home", "S": "stdin"} {
 		flags.BoolP(name, short, false, "accepted, and not needed")
 	}
 	flags.StringP("preserve-env", "E", "", "accepted, and not needed")
 	flags.Lookup("preserve-env").NoOptDefVal = "all"
-	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) || *validate {
+	switch err := flags.Parse(args); {
+	case errors.Is(err, pflag.ErrHelp), *validate, *reset && len(args) == 1:
 		return nil
-	} else if err != nil {
-		return err
+	case err != nil:
+		return fmt.Errorf("%w; `sudo --help` lists those that Sandtrail's sudo takes", err)
+	case *list || *version:
+		fmt.Println("This is Sandtrail's sudo. You may run any command as any user:\n    (ALL : ALL) NOPASSWD: ALL")
+		return nil
 	}
 	home, err := become(*userName, *groupName)
+	if err == nil && *dir != "" {
+		err = os.Chdir(*dir)
+	}
 	if err != nil {
 		return err
 	}
@@ -54,7 +65,7 @@ func Sudo(args []string) error {
 			argv = []string{"-c", shellquote.Join(argv...)}
 		}
 		if *login {
-			_, argv = os.Chdir(home), slices.Insert(argv, 0, "-l") // Many users have no home.
+			_, argv = os.Chdir(cmp.Or(*dir, home)), slices.Insert(argv, 0, "-l") // Many users have no home.
 		}
 		argv = slices.Insert(argv, 0, cmp.Or(os.Getenv("SHELL"), "/bin/sh"))
 	}
