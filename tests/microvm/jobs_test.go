@@ -23,7 +23,7 @@ func recordOf(r *fault.Rig, id job.ID) string {
 
 // vmRecord is what the record must say of a job in a microVM. The kernel is read from the image that it was built in.
 func vmRecord(t *testing.T) string {
-	sum := run(t, "docker", "run", "--rm", "--network", "none", "sandtrail/microvm", "sha256sum", "/boot/kernel")
+	sum := docker(t, "run", "--rm", "--network", "none", "sandtrail/microvm", "sha256sum", "/boot/kernel")
 	return fmt.Sprintf("%s %.*s t", settings.MicroVM, 2*sha256.Size, sum)
 }
 

@@ -55,11 +55,11 @@ func mentions(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func run(t *testing.T, program string, args ...string) string {
+func docker(t *testing.T, args ...string) string {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "docker", args...).CombinedOutput()
 	if err != nil {
-		t.Fatalf("%s %q: %v\n%s", program, args, err, output)
+		t.Fatalf("docker %q: %v\n%s", args, err, output)
 	}
 	return strings.TrimSpace(string(output))
 }

@@ -32,7 +32,7 @@ func statusOf(t *testing.T, pid string) map[string]string {
 
 // checkConfinement looks at a VMM from the host, and returns its user.
 func checkConfinement(t *testing.T, container string) (user string) {
-	processes := run(t, "docker", "top", container, "-o", "pid,comm")
+	processes := docker(t, "top", container, "-o", "pid,comm")
 	supervisor, qemu := regexp.MustCompile(`(\d+) +guest`).FindStringSubmatch(processes)[1], regexp.MustCompile(`(\d+) +qemu`).FindStringSubmatch(processes)[1]
 	status, parent := statusOf(t, qemu), statusOf(t, supervisor)
 	if user = strings.Fields(status["Uid"])[0]; slices.Contains([]string{"0", fmt.Sprint(os.Getuid()), strings.Fields(parent["Uid"])[0]}, user) {
@@ -60,7 +60,7 @@ func checkConfinement(t *testing.T, container string) (user string) {
 		"/ /.sandtrail /.sandtrail/socket /etc/hostname /etc/hosts /etc/resolv.conf /vm/image /vm/initramfs /vm/kernel /vm/workspace")
 	equal(t, "QEMU's writable files", strings.Join(writable, " "), "/vm/workspace")
 
-	caps := run(t, "docker", "exec", container, "sh", "-c",
+	caps := docker(t, "exec", container, "sh", "-c",
 		"cd /sys/fs/cgroup; cat memory.max pids.max 2> /dev/null || cat memory/memory.limit_in_bytes pids/pids.max; ls /dev/kvm /dev/vd* /dev/sd* 2> /dev/null; true")
 	// The VM has the box's 64 MiB and 108 more, and QEMU takes up to 192.
 	equal(t, "the caps on memory and processes", caps, fmt.Sprint(int64(364*job.MiB), "\n65"))
@@ -76,11 +76,11 @@ func TestTheVMMIsConfinedAndEndsWithTheLease(t *testing.T) {
 	var vmms []string
 	testenv.Await(t, "a spare VM", func() bool {
 		vmms = runningVMMs(t, r)
-		return len(vmms) == 2 && !slices.ContainsFunc(vmms, func(id string) bool { return !strings.Contains(run(t, "docker", "top", id), "qemu") })
+		return len(vmms) == 2 && !slices.ContainsFunc(vmms, func(id string) bool { return !strings.Contains(docker(t, "top", id), "qemu") })
 	})
 	testenv.Await(t, "the spare's QEMU to have started its threads", func() bool {
 		return !slices.ContainsFunc(vmms, func(id string) bool {
-			return strings.Count(run(t, "docker", "top", id, "-L", "-o", "pid,comm"), "qemu") < 3
+			return strings.Count(docker(t, "top", id, "-L", "-o", "pid,comm"), "qemu") < 3
 		})
 	})
 	if checkConfinement(t, vmms[0]) == checkConfinement(t, vmms[1]) {
