@@ -38,7 +38,8 @@ type Store struct {
 	// transaction can wait for an upload without a deadlock over connections.
 	contentPool *pgxpool.Pool
 	bucket      *bucket
-	webhookKeys []cipher.AEAD
+	// webhookKeys is a pointer because a released Store could be compared.
+	webhookKeys *[]cipher.AEAD
 }
 
 // Open connects to Postgres 14 or later. It does not look at the schema.

@@ -21,28 +21,28 @@ const (
 // UseWebhookKeys has webhook secrets encrypted with the first key, and decrypted with any. Each must be random text. It
 // must be called before the Store is used.
 func (s *Store) UseWebhookKeys(keys []string) {
-	s.webhookKeys = make([]cipher.AEAD, len(keys))
+	s.webhookKeys = new(make([]cipher.AEAD, len(keys)))
 	for i, text := range keys {
 		// None of these fails for a key of this size.
 		key, _ := hkdf.Key(sha256.New, []byte(text), nil, "sandtrail webhook secrets", 32)
 		block, _ := aes.NewCipher(key)
-		s.webhookKeys[i], _ = cipher.NewGCMWithRandomNonce(block)
+		s.webhookCiphers()[i], _ = cipher.NewGCMWithRandomNonce(block)
 	}
 }
 
 func (s *Store) encryptWebhookSecret(tenant string, secret []byte) []byte {
-	if len(s.webhookKeys) == 0 {
+	if len(s.webhookCiphers()) == 0 {
 		return secret
 	}
-	return s.webhookKeys[0].Seal([]byte{webhookSecretVersion}, nil, secret, []byte(tenant))
+	return s.webhookCiphers()[0].Seal([]byte{webhookSecretVersion}, nil, secret, []byte(tenant))
 }
 
 // decryptWebhookSecret also reports whether encryptWebhookSecret would store the secret in the same way.
 func (s *Store) decryptWebhookSecret(tenant string, stored []byte) (secret []byte, current bool, err error) {
 	if len(stored) <= webhookSecretSize {
-		return stored, len(s.webhookKeys) == 0, nil
+		return stored, len(s.webhookCiphers()) == 0, nil
 	}
-	for i, key := range s.webhookKeys {
+	for i, key := range s.webhookCiphers() {
 		if secret, err := key.Open(nil, nil, stored[1:], []byte(tenant)); err == nil && stored[0] == webhookSecretVersion {
 			return secret, i == 0, nil
 		}
@@ -95,4 +95,11 @@ func (s *Store) newWebhookSecret(tenant string) []byte {
 	secret := make([]byte, webhookSecretSize)
 	_, _ = rand.Read(secret) // It never fails.
 	return s.encryptWebhookSecret(tenant, secret)
+}
+
+func (s *Store) webhookCiphers() []cipher.AEAD {
+	if s.webhookKeys == nil {
+		return nil
+	}
+	return *s.webhookKeys
 }
