@@ -29,8 +29,11 @@ func TestVerdicts(t *testing.T) {
 	}
 
 	short := job.Limits{CPU: job.Duration(300 * time.Millisecond)}
+	if *testenv.InMicroVMs {
+		short.CPU *= 5 // Emulated, merely starting takes as long.
+	}
 	r = f.Do(job.Job{Cmd: `eval "$(cat)"`, Limits: short, Tests: cases("while :; do :; done", "", "sleep 600", "")})
-	expect(t, r, "failed TLE 0: TLE TLE", "CPU time limit of 300ms", "wall time limit of 1.9s")
+	expect(t, r, "failed TLE 0: TLE TLE", "CPU time limit of "+short.CPU.String(), "wall time limit of "+job.GradedWall(short.CPU).String())
 	expect(t, f.Do(job.Job{Runtime: "c", Code: "int main( {", Tests: cases("", "")}), "compile_failed CE 0:")
 }
 

@@ -114,7 +114,9 @@ func (u *user) enqueue(args ...string) string {
 // do runs a job, by default in w.
 func (u *user) do(j job.Job) job.Result {
 	u.t.Helper()
-	j.Workspace = cmp.Or(j.Workspace, "w")
+	if j.Workspace = cmp.Or(j.Workspace, "w"); *testenv.InMicroVMs {
+		j.Limits.Wall = cmp.Or(j.Limits.Wall, job.Duration(testenv.Patience))
+	}
 	result, err := u.Client.Run(u.ctx, j)
 	u.must(err)
 	return result
