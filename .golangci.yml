@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [upgrade]
+  build-tags: [upgrade, microvm]
 
 linters:
   enable:

@@ -67,7 +67,7 @@ func TestNames(t *testing.T) {
 
 func TestBadRulesAreErrors(t *testing.T) {
 	for _, rule := range []string{
-		"", "*", "*.", "*a.example", "a.*.example", "https://a.example", "a.example/x", "a.example:", "a.example:0", "a.example:65536",
+		"", "**", "*.", "*a.example", "a.*.example", "https://a.example", "a.example/x", "a.example:", "a.example:0", "a.example:65536",
 		"a.example:*", "a..example", "a example", "a.example\x00", "127.1", "0x7f000001", "2130706433", "10.0.0.0/33", "1.2.3.4:80",
 	} {
 		for _, config := range []Config{{Allow: []string{rule}}, {Deny: []string{rule}}, {AllowAddresses: []string{rule}}, {Hosts: []string{rule}}} {

@@ -19,7 +19,8 @@ func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 		pglock.CapChange:  {"choose", "set_extra_slots", "set_tenant", "start_jobs", "unset_tenant"},
 		pglock.Unrunnable: {"reject_unrunnable"},
 		pglock.Workspace:  {"close_workspace", "offer_in_workspace", "start_in_workspace"},
-		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "forget_workspaces", "keep_snapshot"},
+		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "forget_workspaces", "keep_snapshot", "name_sandbox_snapshot"},
+		pglock.Isolation:  {"isolate_retry", "set_isolation", "submit"},
 	}
 	got := testenv.Query[map[pglock.Class][]string](t, testenv.Store(t, testenv.Database(t)), `
 		SELECT json_object_agg(class, functions) FROM (

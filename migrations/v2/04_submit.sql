@@ -15,7 +15,7 @@ DECLARE
     v_rejected jsonb := '[]';
     v_in_workspace boolean := false;
     -- An assignment takes the lock at less cost than a statement.
-    v_lock text := pg_advisory_xact_lock_shared(1398030350, 0)::text;
+    v_lock text := pg_advisory_xact_lock_shared(1398030346, 0)::text;
     v_vm boolean;
 BEGIN
     SELECT (SELECT max_queued FROM sandtrail.tenants WHERE name IN (p_tenant, '*') ORDER BY name = '*' LIMIT 1), sandtrail.requires_vm(p_tenant)

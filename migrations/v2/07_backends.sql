@@ -52,7 +52,7 @@ RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     v_found boolean;
 BEGIN
-    PERFORM pg_advisory_xact_lock(1398030350, 0);
+    PERFORM pg_advisory_xact_lock(1398030346, 0);
     IF p_vm IS NULL THEN
         DELETE FROM sandtrail.isolations WHERE tenant = p_tenant;
     ELSE
@@ -71,7 +71,7 @@ END $$;
 CREATE FUNCTION sandtrail.isolate_retry()
 RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock_shared(1398030350, 0);
+    PERFORM pg_advisory_xact_lock_shared(1398030346, 0);
     IF sandtrail.requires_vm(NEW.tenant) THEN
         NEW.needs := sandtrail.in_vm(NEW.needs);
         NEW.class := sha256(convert_to(NEW.needs, 'UTF8'));

@@ -106,7 +106,7 @@ func TestEveryColumnIsCovered(t *testing.T) {
 	testenv.Must(t, err)
 	changes := map[string]string{
 		"text": "coalesce(%s, '') || 'x'", "bytea": `coalesce(%s, '') || '\x20'::bytea`, "jsonb": `%s || '{"x": "y"}'`,
-		"integer": "coalesce(%s, 0) + 100", "bigint": "coalesce(%s, 0) + 100", "numeric": "coalesce(%s, 0) + 1",
+		"integer": "coalesce(%s, 0) + 100", "bigint": "coalesce(%s, 0) + 100", "numeric": "coalesce(%s, 0) + 1", "boolean": "NOT coalesce(%s, false)",
 		"uuid": "coalesce(nullif(%[1]s, %[1]s), gen_random_uuid())", "timestamp with time zone": "coalesce(%s, now()) + interval '1 microsecond'",
 	}
 	// No view shows jobs.attempts, an event's id only names its row, and small content has no object.

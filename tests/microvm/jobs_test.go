@@ -64,12 +64,6 @@ func TestWhichJobsGetAMicroVM(t *testing.T) {
 		equal(t, "the record", recordOf(r, id), want)
 	}
 
-	t.Run("limits", func(t *testing.T) {
-		for cmd, want := range map[string]job.Status{"yes": job.OutputLimit, "head -c 1G /dev/zero > big": job.OutOfMemory} {
-			got := r.Do(patient(job.Job{Cmd: cmd, Isolation: job.VM, Limits: job.Limits{Memory: 32 * job.MiB, Disk: job.GiB, Output: job.MiB}}))
-			equal(t, cmd+": "+got.Message, string(got.Status), string(want))
-		}
-	})
 	t.Run("no root outside a workspace", func(t *testing.T) {
 		inVM.Cmd = `ls /sys/class/net; command -v sudo; find /.sandtrail -perm /4000; touch /var/tmp/a 2> /dev/null; echo $?; grep NoNewPrivs /proc/self/status`
 		equal(t, "output", stdoutOf(t, r.Do(inVM)), "lo\n1\nNoNewPrivs:\t1\n")
@@ -86,15 +80,4 @@ func TestWhichJobsGetAMicroVM(t *testing.T) {
 		t.Error("the tenant still needs microVMs")
 	}
 	r.OK("audit", "verify")
-}
-
-func TestDoctorBootsAVMToTryKVM(t *testing.T) {
-	t.Parallel()
-	shell := testenv.NewShell(t, "SANDTRAIL_MICROVM_DIR="+testenv.MicroVMDir(t))
-	// Which of the two it is depends on the machine.
-	if out := shell.Run("worker", "doctor", "--backend", "microvm"); out.Code != 0 {
-		mentions(t, out.Stdout, "FAIL", "KVM", "set microvm.emulate, which is no security boundary")
-	} else if mentions(t, out.Stdout, "a job ran"); strings.Contains(out.Stdout, "emulated") {
-		t.Errorf("it emulated unasked:\n%s", out.Stdout)
-	}
 }

@@ -1,5 +1,5 @@
-// Package microvm_test is the short part of the tests of the backend microvm. It emulates, so that it runs on any
-// x86-64 machine. `make test-microvm` has the rest.
+// Package microvm_test tests the backend microvm. It emulates, so that it runs on any x86-64 machine. Each boot then
+// takes seconds, so most tests have the build tag microvm, which `make test-microvm` sets.
 package microvm_test
 
 import (

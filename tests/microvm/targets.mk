@@ -1,6 +1,7 @@
 .PHONY: test-microvm
 
-test-microvm: test-setup ## Run the conformance suite, and the tests of grading, the network and workspaces, in emulated microVMs
+test-microvm: test-setup ## Test emulated microVMs at length: their confinement, the conformance suite, grading, the network and workspaces
+	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 30m -tags microvm ./tests/microvm
 	CGO_ENABLED=0 SANDTRAIL_TEST_SLOW=5 go test -vet=off -count=1 -timeout 30m ./executor -run 'Conformance/microvm' -args -microvm
 	CGO_ENABLED=0 go test -vet=off -count=1 -timeout 30m -p 1 -parallel 1 ./tests/grading ./tests/network ./tests/workspaces -run '$(MICROVM_TESTS)' -args -microvm
 

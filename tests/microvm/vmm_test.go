@@ -1,3 +1,5 @@
+//go:build microvm
+
 package microvm_test
 
 import (
@@ -138,5 +140,16 @@ func TestAFileThatLacksItsHashRunsNothing(t *testing.T) {
 	r.OK("worker", "images", "build", "microvm")
 	if left, _ := filepath.Glob(filepath.Join(dir, "*")); len(left) != 3 {
 		t.Errorf("the damaged disk was not removed: %q", left)
+	}
+}
+
+func TestDoctorBootsAVMToTryKVM(t *testing.T) {
+	t.Parallel()
+	shell := testenv.NewShell(t, "SANDTRAIL_MICROVM_DIR="+testenv.MicroVMDir(t))
+	// Which of the two it is depends on the machine.
+	if out := shell.Run("worker", "doctor", "--backend", "microvm"); out.Code != 0 {
+		mentions(t, out.Stdout, "FAIL", "KVM", "set microvm.emulate, which is no security boundary")
+	} else if mentions(t, out.Stdout, "a job ran"); strings.Contains(out.Stdout, "emulated") {
+		t.Errorf("it emulated unasked:\n%s", out.Stdout)
 	}
 }

@@ -26,6 +26,8 @@ const (
 	Unrunnable Class = 1398030344
 	// Snapshots, by tenant, orders the adding and deleting of snapshots, which share packs.
 	Snapshots Class = 1398030345
+	// Isolation, with the key 0, is shared by whatever queues a job, and taken alone to require microVMs of a tenant.
+	Isolation Class = 1398030346
 )
 
 // The one-key locks.
