@@ -53,7 +53,7 @@ services:
       - -ec
       - |
         worker migrate
-        [ -e "$$SANDTRAIL_LEDGER_KEY" ] || worker keys ledger create
+        [ -e "$$SANDTRAIL_LEDGER_KEY" ] || { worker keys ledger require-signatures && worker keys ledger create; }
         [ -e "$$SANDTRAIL_SECRETS_KEY" ] || worker keys secrets create
     environment:
       SANDTRAIL_DATABASE_URL: postgres://sandtrail@postgres/sandtrail?sslmode=disable

@@ -37,6 +37,11 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "Events are not being sealed. Check that a worker has ledger.key, and read its log."}
+      - alert: SandtrailWitnessDown
+        expr: max by (witness) (sandtrail_witness_up) == 0
+        for: 3m
+        labels: {severity: warning}
+        annotations: {summary: "The witness {{ $labels.witness }} is down or refuses to cosign. A sealing worker's log says why."}
       - alert: SandtrailJobErrors
         expr: sum(rate(sandtrail_jobs_total{status="error"}[10m])) / sum(rate(sandtrail_jobs_total[10m])) > 0.01
         for: 5m

@@ -52,6 +52,7 @@ type Attempt struct {
 	loaded  bool
 	token   job.ID
 	reports int
+	key     *WorkerKey
 }
 
 // Report is what an attempt has to store. At most one of Outcome and Loss is set, and either closes it.
@@ -92,6 +93,8 @@ type reportJSON struct {
 	Files    []File              `json:"files,omitempty"`
 	Outcome  *outcomeJSON        `json:"outcome,omitempty"`
 	Loss     *Loss               `json:"loss,omitempty"`
+
+	Signature signatureJSON `json:"signature,omitzero"`
 }
 
 // outcomeJSON is an Outcome as sandtrail.end_job reads it. Any field that end_job does not know goes into the ledger in clear.
@@ -165,6 +168,7 @@ func (s *Store) Report(ctx context.Context, a *Attempt, r Report) error {
 	if r.Loss != nil {
 		out.Loss = &Loss{withoutNUL(r.Loss.Reason), r.Loss.Spend}
 	}
+	out.Signature = a.sign(out.Trail, out.Outcome)
 	hashes, contents := outputs.columns()
 
 	var held bool

@@ -16,13 +16,17 @@ type End struct {
 
 // endJSON is an End as sandtrail.finish_jobs reads it. Facts and Private make the same event as sandtrail.end_job does.
 type endJSON struct {
-	Job     job.ID      `json:"job_id"`
-	Token   job.ID      `json:"token"`
-	Facts   job.Outcome `json:"facts"`
+	Job   job.ID `json:"job_id"`
+	Token job.ID `json:"token"`
+	Facts struct {
+		job.Outcome
+		Signature []byte `json:"signature,omitempty"`
+	} `json:"facts"`
 	Private struct {
-		Message      string       `json:"message,omitempty"`
-		Trail        OutputDigest `json:"trail"`
-		DetailSHA256 string       `json:"detail_sha256,omitempty"`
+		Message       string       `json:"message,omitempty"`
+		Trail         OutputDigest `json:"trail"`
+		DetailSHA256  string       `json:"detail_sha256,omitempty"`
+		SignatureSalt string       `json:"signature_salt,omitempty"`
 	} `json:"private"`
 	OutputBytes int64  `json:"output_bytes"`
 	Detail      string `json:"detail,omitempty"`
@@ -45,13 +49,16 @@ func NewEnd(a *Attempt, r Report) *End {
 	if err != nil || size+len(outcome.Detail) > maxGroupedBytes {
 		return nil
 	}
-	e := &End{row: endJSON{Job: a.ID, Token: a.token, Facts: outcome.Outcome, Detail: outcome.Detail}}
+	e := &End{row: endJSON{Job: a.ID, Token: a.token, Detail: outcome.Detail}}
+	e.row.Facts.Outcome = outcome.Outcome
 	e.row.Private.Message, e.row.Facts.Message = outcome.Message, ""
 	if outcome.Detail != "" {
 		e.row.Private.DetailSHA256 = hexSum([]byte(outcome.Detail))
 	}
 	e.row.Private.Trail, e.chunks, e.data = a.numberChunks(r.Output)
 	e.row.OutputBytes = e.row.Private.Trail.Bytes
+	signed := a.sign(e.row.Private.Trail, outcome)
+	e.row.Facts.Signature, e.row.Private.SignatureSalt = signed.Signature, signed.Salt
 	return e
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/google/renameio/v2/maybe"
@@ -38,6 +39,7 @@ events and security_events, --since, --until and --event apply to the event and 
 	flags.Bool("json", true, "the same as --format jsonl")
 	after := flags.Int64("after", -1, "export the events after this log `index`")
 	cursor := flags.String("cursor", "", "`file` that remembers the last event exported; it is made if missing")
+	manifest := flags.String("manifest", "", "also write a manifest, sealed in the ledger, to this `file`; verify --export checks the rows against it")
 	cli.Choices(command, "format", "jsonl", "csv")
 	command.MarkFlagsMutuallyExclusive("format", "json")
 	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) (err error) {
@@ -61,7 +63,12 @@ events and security_events, --since, --until and --event apply to the event and 
 		if export.Actor, err = audit.ResolveActor(s.Actor); err != nil {
 			return err
 		}
-		next, err := export.Run(ctx, db, os.Stdout)
+		var next query.Cursor
+		if flags.Changed("manifest") {
+			next, err = exportWithManifest(ctx, db, export, *manifest)
+		} else {
+			next, err = export.Run(ctx, db, os.Stdout)
+		}
 		if err != nil || !flags.Changed("cursor") {
 			return err
 		}
@@ -69,6 +76,18 @@ events and security_events, --since, --until and --event apply to the event and 
 		return maybe.WriteFile(*cursor, append(text, '\n'), 0o644)
 	})
 	return command
+}
+
+func exportWithManifest(ctx context.Context, db *store.Store, export query.Export, file string) (query.Cursor, error) {
+	// A mistyped name is found before the rows are written.
+	if info, err := os.Stat(filepath.Dir(file)); file == "" || err != nil || !info.IsDir() {
+		return query.Cursor{}, fmt.Errorf("--manifest: %q is not a file in a folder that exists", file)
+	}
+	next, manifest, err := export.RunWithManifest(ctx, db, os.Stdout)
+	if err != nil {
+		return next, err
+	}
+	return next, os.WriteFile(file, manifest.JSON(), 0o600)
 }
 
 func readCursor(file string) (query.Cursor, error) {

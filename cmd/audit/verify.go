@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/cli"
@@ -23,22 +24,29 @@ const (
 )
 
 type verifyFlags struct {
-	checkpoints  []string
-	receipt      string
-	acceptBreaks int
-	json         bool
+	checkpoints              []string
+	receipt                  string
+	acceptBreaks             int
+	json                     bool
+	export, manifest, resume string
+	witnesses                []string
+	witnessAge               time.Duration
+	demands                  ledger.Demands
 }
 
 func verifyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "verify",
 		Short: "Check that nobody has changed the record",
-		Long: `Check the log against its signed checkpoints, and all that the audit views show against the log.
+		Long: `Check the log against its signed checkpoints, all that the audit views show against the log, and each
+run against its worker's signature. Or check a receipt or an export, with no database.
 
 The exit code is 0 if the record is whole, 1 if it is not, and 2 if it could not be checked. Only a
-checkpoint kept outside the database can show that the database was rolled back.`,
+witness, or a checkpoint kept outside the database, can show that the database was rolled back.`,
 		Example: `  audit verify --public-key ledger.key.pub --checkpoint last-quarter.checkpoint
-  audit verify --public-key ledger.key.pub --receipt receipt.json`,
+  audit verify --public-key ledger.key.pub --witness witness.pub --resume verified.json
+  audit verify --public-key ledger.key.pub --receipt receipt.json
+  audit verify --public-key ledger.key.pub --export march.csv --manifest march.json`,
 		Args:        cobra.NoArgs,
 		Annotations: cli.FailsWith(exitCannotCheck),
 	}
@@ -50,14 +58,50 @@ checkpoint kept outside the database can show that the database was rolled back.
 	flags.StringVar(&f.receipt, "receipt", "", "check this receipt's `file` instead, with no database")
 	flags.IntVar(&f.acceptBreaks, "accept-breaks", 0, "still report the first `N` restarts of the log, but do not fail for them")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
-	command.MarkFlagsMutuallyExclusive("receipt", "checkpoint")
+	flags.StringVar(&f.export, "export", "", "check this export's `file` against --manifest instead, with no database")
+	flags.StringVar(&f.manifest, "manifest", "", "the `file` that the export's --manifest named")
+	flags.StringVar(&f.resume, "resume", "", "check only what is new since the last run with this `file`; it is made if missing")
+	flags.StringArrayVar(&f.witnesses, "witness", nil, "demand a cosignature by the witness with this `key`, or by each in a file; can be repeated")
+	flags.DurationVar(&f.witnessAge, "witness-age", ledger.DefaultWitnessAge, "how old a witness's latest cosignature of the database's log may be")
+	flags.DurationVar(&f.demands.Within, "witnessed-within", 0, "demand that each event was cosigned within this `duration` of its own time")
+	flags.BoolVar(&f.demands.Signed, "signed", false, "demand a worker's signature on every run, also from before the fleet required them")
+	command.MarkFlagsRequiredTogether("export", "manifest")
+	command.MarkFlagsMutuallyExclusive("export", "signed")
+	for _, ofDatabase := range []string{"checkpoint", "resume", "witness-age"} {
+		command.MarkFlagsMutuallyExclusive("receipt", "export", ofDatabase)
+	}
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if command.Flags().Changed("receipt") {
+		switch err := f.check(flags); {
+		case err != nil:
+			return err
+		case flags.Changed("receipt"):
 			return cli.Run(f.verifyReceipt)(command, args)
+		case flags.Changed("export"):
+			return cli.Run(f.verifyExport)(command, args)
 		}
 		return withStore(f.verifyRecord)(command, args)
 	}
 	return command
+}
+
+// check also loads the witnesses' keys.
+func (f *verifyFlags) check(flags *pflag.FlagSet) error {
+	for name, value := range map[string]time.Duration{"witness-age": f.witnessAge, "witnessed-within": f.demands.Within} {
+		if flags.Changed(name) && (value <= 0 || len(f.witnesses) == 0) {
+			return fmt.Errorf("--%s needs a duration above zero, and --witness", name)
+		}
+	}
+	if flags.Changed("resume") && f.resume == "" {
+		return errors.New("--resume: the file's name is empty")
+	}
+	for _, keyOrFile := range f.witnesses {
+		keys, err := ledger.LoadWitnessKeys(keyOrFile)
+		if err != nil {
+			return fmt.Errorf("--witness: %w", err)
+		}
+		f.demands.Witnesses = append(f.demands.Witnesses, keys...)
+	}
+	return nil
 }
 
 func loadTrustedKeys(s *settings.Settings) (ledger.TrustedKeys, error) {
@@ -76,7 +120,12 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 	if len(paths) == 0 && s.Ledger.Checkpoints != "" {
 		paths = []string{s.Ledger.Checkpoints}
 	}
-	var outside []ledger.Checkpoint
+	options := &ledger.Options{Demands: f.demands, WitnessAge: f.witnessAge}
+	if f.resume != "" {
+		if options.Resume, err = ledger.ReadProgress(f.resume); err != nil {
+			return err
+		}
+	}
 	for _, path := range paths {
 		found, err := trust.ReadCheckpoints(path)
 		if err != nil {
@@ -84,13 +133,13 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 		} else if len(found) == 0 {
 			return fmt.Errorf("%s holds no checkpoint", path)
 		}
-		outside = append(outside, found...)
+		options.Outside = append(options.Outside, found...)
 	}
 	// Verification allocates a lot but keeps little, so with the default settings the garbage collector would run
 	// constantly.
 	debug.SetGCPercent(400)
 	debug.SetMemoryLimit(128 << 20)
-	report, err := ledger.Verify(ctx, db, trust, outside)
+	report, err := ledger.Verify(ctx, db, trust, options)
 	if err != nil && report.ProblemCount == 0 {
 		return err
 	}
@@ -102,8 +151,13 @@ func (f *verifyFlags) verifyRecord(ctx context.Context, s *settings.Settings, db
 		}{whole, report}))
 	} else {
 		printReport(report, whole)
+		if report.SignaturesRequiredFrom == nil && !f.demands.Signed {
+			cli.Notify("This fleet does not require signatures, so a forged run would only count as unsigned; see `worker keys ledger require-signatures`.")
+		}
 	}
 	switch {
+	case whole && err == nil && f.resume != "":
+		return report.SaveProgress(f.resume)
 	case whole:
 		return err
 	case report.ProblemCount == 0:
@@ -133,47 +187,30 @@ func printReport(r ledger.Report, whole bool) {
 		fmt.Printf(" (the oldest is from %s)", r.OldestUnsealed.Format(time.RFC3339))
 	}
 	fmt.Println(".")
+	if r.ResumedAt > 0 {
+		fmt.Printf("Resumed: the first %d events were verified before, and jobs with no later event were not checked again.\n", r.ResumedAt)
+	}
+	fmt.Println("Attempts:", describeRuns(r.Runs)+".")
+	for _, w := range r.Witnesses {
+		if !w.Time.IsZero() {
+			fmt.Printf("Witness %s: cosigned %d events at %s; their times are attested to within %.0f s.\n",
+				escape.Text(w.Witness), w.Size, w.Time.Format(time.RFC3339), w.LongestDelay+1)
+		}
+	}
 	if r.Checkpoint.Origin != "" {
 		fmt.Println("Checkpoint:", escape.Text(r.Checkpoint.String()))
 	}
-	if r.Outside == 0 {
+	if r.Outside+len(r.Witnesses) == 0 {
 		cli.Notify("No checkpoint from outside the database was given, so a rollback would not show; see --checkpoint.")
 	}
+}
+
+func describeRuns(runs ledger.RunCounts) string {
+	return fmt.Sprintf("%d signed by their workers, %d unsigned, %d with nothing but a start", runs.Signed, runs.Unsigned, runs.Unconfirmed)
 }
 
 func printBreaks(c ledger.Checkpoint) {
 	for i, head := range c.Abandoned {
 		fmt.Printf("Break %d: an operator started a new log after a restore, and abandoned the checkpoint %s\n", i+1, escape.Text(head.String()))
 	}
-}
-
-func (f *verifyFlags) verifyReceipt(_ context.Context, s *settings.Settings, _ []string) error {
-	trust, err := loadTrustedKeys(s)
-	if err != nil {
-		return err
-	}
-	receipt, err := ledger.ReadReceipt(f.receipt)
-	if err != nil {
-		return err
-	}
-	verified, err := receipt.Check(trust)
-	if err != nil {
-		return &cli.ExitError{Code: exitDiffers, Err: fmt.Errorf("the receipt of job %s does not hold: %w", receipt.Job, err)}
-	}
-	if f.json {
-		return printJSON(verified)
-	}
-	content := "left out of the receipt"
-	if verified.Content {
-		content = "in the receipt, and as recorded"
-	} else if verified.Erased {
-		content = "erased"
-	}
-	printBreaks(verified.Checkpoint)
-	fmt.Printf("The receipt holds: its %d events are in the signed log.\n", verified.Events)
-	return printFields(
-		"job", verified.Job.String(), "tenant", verified.Tenant, "actor", verified.Actor, "code", verified.CodeSHA256,
-		"submitted", showTime(verified.SubmittedAt), "host", verified.Host, "image", verified.ImageDigest,
-		"status", string(verified.Status), "exit code", verified.ExitCode, "finished", showTime(verified.FinishedAt),
-		"content", content, "checkpoint", verified.Checkpoint.String())
 }

@@ -74,6 +74,9 @@ func runDevStack(drain, abort context.Context, s *settings.Settings, stack *devs
 	if s.Blobs.URL != "" {
 		variables["SANDTRAIL_BLOBS_URL"] = s.Blobs.URL
 	}
+	if err := requireDevSignatures(drain, s, stack.Dir); err != nil {
+		return err
+	}
 	if err := cmp.Or(useDevLedger(s, stack.Dir, variables), useDevSecrets(s, stack.Dir, variables), useDevWebhookKey(s, stack.Dir, variables)); err != nil {
 		return err
 	}

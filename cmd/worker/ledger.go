@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit"
@@ -53,7 +54,7 @@ database. Its public keys are written beside it as FILE.pub, which is all that a
 			}
 			return strings.Join(key.Public, "\n"), nil
 		}),
-		restartCommand(),
+		restartCommand(), originCommand(), endorseCommand(), requireSignaturesCommand(),
 	)
 	return command
 }
@@ -94,10 +95,40 @@ so ` + "`audit verify`" + ` reports the break for good.`,
 	return command
 }
 
-// startSealer starts sealing the ledger in the background, if this worker has the ledger's key.
-func startSealer(ctx context.Context, s *settings.Settings, db *store.Store) (stop func(), err error) {
+func originCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "origin", Short: "Print the log's name and public key, which a witness must be given", Args: cobra.NoArgs,
+		RunE: cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
+			key, err := loadLedgerKey(s)
+			if err != nil {
+				return err
+			}
+			origin, public, err := key.Origin(ctx, db)
+			if err == nil {
+				_, err = fmt.Printf("vkey %s\norigin %s\n", public, origin)
+			}
+			return err
+		}),
+	}
+}
+
+func loadLedgerKey(s *settings.Settings) (*ledger.Key, error) {
 	if s.Ledger.Key == "" {
-		s.Logger().Warn("this worker does not seal the ledger, since ledger.key is not set; see `worker keys ledger --help`")
+		return nil, errNoLedgerKey
+	}
+	return ledger.LoadKey(s.Ledger.Key)
+}
+
+// startSealer starts sealing the ledger and having it cosigned in the background, if this worker has the ledger's key.
+func startSealer(ctx context.Context, s *settings.Settings, db *store.Store, metrics prometheus.Registerer) (stop func(), err error) {
+	witnesses := make([]ledger.Witness, len(s.Ledger.Witnesses))
+	for i, w := range s.Ledger.Witnesses {
+		if witnesses[i], err = ledger.NewWitness(w.URL, w.Key); err != nil {
+			return nil, fmt.Errorf("setting ledger.witnesses[%d].%w", i, err)
+		}
+	}
+	if s.Ledger.Key == "" {
+		s.Logger().Warn("this worker does not seal the ledger or ask witnesses, since ledger.key is not set; see `worker keys ledger --help`")
 		return func() {}, nil
 	}
 	if s.Ledger.Checkpoints == "" {
@@ -107,12 +138,16 @@ func startSealer(ctx context.Context, s *settings.Settings, db *store.Store) (st
 	if err != nil {
 		return nil, err
 	}
-	return sealer.Start(ctx, s.Logger()), nil
+	stopSealing := sealer.Start(ctx, s.Logger())
+	stopCosigning := ledger.NewCosigner(db, s.Ledger.Key, witnesses, metrics).Start(ctx, s.Logger())
+	return func() { stopSealing(); stopCosigning() }, nil
 }
+
+func devLedgerKey(dir string) string { return filepath.Join(dir, "ledger.key") }
 
 // useDevLedger gives a private stack a key and a folder of checkpoints of its own, and adds them to variables.
 func useDevLedger(s *settings.Settings, dir string, variables map[string]string) error {
-	s.Ledger.Key, s.Ledger.Checkpoints = filepath.Join(dir, "ledger.key"), filepath.Join(dir, "checkpoints")
+	s.Ledger.Key, s.Ledger.Checkpoints = devLedgerKey(dir), filepath.Join(dir, "checkpoints")
 	s.Ledger.PublicKey = ledger.PublicFile(s.Ledger.Key)
 	variables["SANDTRAIL_LEDGER_KEY"] = s.Ledger.Key
 	variables["SANDTRAIL_LEDGER_PUBLIC_KEY"] = s.Ledger.PublicKey

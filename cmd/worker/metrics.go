@@ -7,13 +7,14 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sandtrail/sandtrail/internal/worker"
 )
 
 // serveMetrics serves a worker's metrics and health on address, if one is given, until stop is called.
-func serveMetrics(ctx context.Context, address string, w *worker.Worker) (stop func(), err error) {
+func serveMetrics(ctx context.Context, address string, w *worker.Worker, others prometheus.Gatherer) (stop func(), err error) {
 	if address == "" {
 		return func() {}, nil
 	}
@@ -22,7 +23,7 @@ func serveMetrics(ctx context.Context, address string, w *worker.Worker) (stop f
 		return nil, fmt.Errorf("setting metrics.listen: %w", err)
 	}
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(w.Metrics(), promhttp.HandlerOpts{}))
+	routes.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{w.Metrics(), others}, promhttp.HandlerOpts{}))
 	routes.HandleFunc("GET /healthz", func(out http.ResponseWriter, _ *http.Request) { fmt.Fprintln(out, "ok") })
 	routes.HandleFunc("GET /readyz", func(out http.ResponseWriter, _ *http.Request) {
 		if err := w.Ready(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -86,7 +87,8 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	if err != nil {
 		return err
 	}
-	stopSealing, err := startSealer(drain, s, db)
+	ledgerMetrics := prometheus.NewRegistry()
+	stopSealing, err := startSealer(drain, s, db, ledgerMetrics)
 	if err != nil {
 		return err
 	}
@@ -103,6 +105,10 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	}
 
 	id := job.NewID()
+	workerKey, err := registerWorkerKey(drain, s, db, id)
+	if err != nil {
+		return err
+	}
 	backends, stopBackends, err := startBackends(drain, s, fleet, id)
 	defer stopBackends()
 	if err != nil {
@@ -114,7 +120,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	}
 	defer closeBuilder()
 	w := worker.New(worker.Config{
-		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
+		ID: id, Key: workerKey, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
 			Runtimes: s.Runtimes, Ceilings: s.Ceilings, MaxFileData: s.Blobs.Ceiling, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
@@ -129,7 +135,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 		},
 		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backends: backends, Builder: builder, Logger: logger,
 	})
-	stop, err := serveMetrics(drain, s.Metrics.Listen, w)
+	stop, err := serveMetrics(drain, s.Metrics.Listen, w, ledgerMetrics)
 	if err != nil {
 		return err
 	}

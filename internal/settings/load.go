@@ -67,7 +67,7 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 	err := v.Unmarshal(&s, func(c *mapstructure.DecoderConfig) {
 		c.TagName, c.Metadata = "json", &unused
 		c.DecodeHook = mapstructure.ComposeDecodeHookFunc(
-			scalarsAsText, mapstructure.TextUnmarshallerHookFunc(), mapstructure.StringToWeakSliceHookFunc(","))
+			scalarsAsText, witnessFromText, mapstructure.TextUnmarshallerHookFunc(), mapstructure.StringToWeakSliceHookFunc(","))
 	})
 	if bad, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
 		err = fmt.Errorf("%s: %w", bad.Name(), bad.Unwrap())

@@ -61,6 +61,9 @@ type Settings struct {
 		Key         string `json:"key"`
 		PublicKey   string `json:"public_key"`
 		Checkpoints string `json:"checkpoints"`
+		// WorkerKey is the file of the key with which a worker that lacks Key signs its runs.
+		WorkerKey string    `json:"worker_key"`
+		Witnesses []Witness `json:"witnesses"`
 	} `json:"ledger"`
 	Images struct {
 		Allow  []string `json:"allow"`

@@ -16,7 +16,10 @@ const (
 	flushDelay = 30 * time.Millisecond
 	// terminalFlushDelay is shorter, since a person waits for the echo of each key.
 	terminalFlushDelay = 4 * time.Millisecond
-	chunkSize          = 128 << 10
+	// An attempt that has reported nothing for this long sends its signature alone. A shorter one signs its start
+	// together with its result.
+	signStartDelay = time.Second
+	chunkSize      = 128 << 10
 	// A program is held back while this much of its output waits for the store.
 	maxBufferedBytes = 1 << 20
 	// Past this many pieces in one flush, the streams keep their own order but not each other's.
@@ -33,8 +36,11 @@ type recorder struct {
 	kill    context.CancelCauseFunc
 	delay   time.Duration
 
-	// sending is held for each write, and guards attempt.
+	// sending is held for each write, and guards attempt and closed.
 	sending sync.Mutex
+	closed  bool
+	// startTimer calls signStart.
+	startTimer *time.Timer
 
 	mu      sync.Mutex
 	drained *sync.Cond
@@ -51,6 +57,8 @@ func newRecorder(ctx context.Context, w *Worker, s *slot, kill context.CancelCau
 		r.delay = terminalFlushDelay
 	}
 	r.drained = sync.NewCond(&r.mu)
+	s.attempt.SignWith(w.Key)
+	r.startTimer = time.AfterFunc(signStartDelay, r.signStart)
 	if s.attempt.Number > 1 {
 		r.Output(job.PhaseRun, job.Restart, nil)
 	}
@@ -118,8 +126,19 @@ func (r *recorder) schedule() {
 	}
 }
 
+// signStart stores an empty report, for its signature. If that fails, the next report is signed all the same.
+func (r *recorder) signStart() {
+	r.sending.Lock()
+	defer r.sending.Unlock()
+	if r.worker.Key != nil && !r.closed && !r.attempt.Reported() {
+		// It is repeated like any report, since the next would be dropped as a repeat if only this one's answer was lost.
+		_ = r.worker.retry(r.ctx, func(ctx context.Context) error { return r.worker.Store.Report(ctx, r.attempt, store.Report{}) })
+	}
+}
+
 // close commits the rest of the output together with the attempt's end.
 func (r *recorder) close(last store.Report) error {
+	r.startTimer.Stop()
 	_, err := r.flush(last)
 	return err
 }
@@ -127,6 +146,7 @@ func (r *recorder) close(last store.Report) error {
 func (r *recorder) flush(end store.Report) (sent bool, err error) {
 	r.sending.Lock()
 	defer r.sending.Unlock()
+	r.closed = r.closed || !end.Empty()
 
 	r.mu.Lock()
 	report, err := r.pending, r.err

@@ -45,6 +45,9 @@ type Config struct {
 	// UnrunnableAfter is how long a job that every worker passes waits before it is rejected.
 	UnrunnableAfter time.Duration
 
+	// Key, if set, signs the worker's starts and results.
+	Key *store.WorkerKey
+
 	Store *store.Store
 	Queue *queue.Queue
 	// Backends starts with the one for jobs that ask for none.

@@ -23,4 +23,13 @@ BEGIN
     INSERT INTO sandtrail.unsealed SELECT id FROM event;
 END $$;
 
+-- earlier_events counts a job's events by kind. Its end holds the counts, so that a receipt can leave none out. The
+-- submission and the starts need no count, since the other events imply them.
+CREATE FUNCTION sandtrail.earlier_events(p_job uuid)
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT coalesce(jsonb_object_agg(kind, count), '{}') FROM (
+        SELECT kind, count(*) FROM sandtrail.events WHERE job_id = p_job AND kind NOT IN ('submitted', 'started') GROUP BY kind) AS kinds);
+END $$;
+
 ALTER FUNCTION sandtrail.seal SET plan_cache_mode = force_generic_plan SET jit = off;

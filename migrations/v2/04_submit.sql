@@ -133,7 +133,8 @@ BEGIN
     ), events AS (
         INSERT INTO sandtrail.events (occurred_at, job_id, attempt, kind, salt, private, body)
         SELECT v_at, job_id, nullif(attempt, 0), 'ended', salt, private,
-            sandtrail.event_body('ended', job_id, nullif(attempt, 0), v_at, '{"status": "cancelled"}', salt, private) FROM gone
+            sandtrail.event_body('ended', job_id, nullif(attempt, 0), v_at,
+                jsonb_build_object('status', 'cancelled', 'earlier', sandtrail.earlier_events(job_id)), salt, private) FROM gone
         RETURNING id
     )
     INSERT INTO sandtrail.unsealed SELECT id FROM events;

@@ -197,7 +197,10 @@ BEGIN
         DELETE FROM sandtrail.live l
         USING jsonb_to_recordset(p_ends) AS e(job_id uuid, token uuid, facts jsonb, private jsonb, output_bytes bigint, detail text)
         WHERE l.job_id = ANY (p_jobs) AND l.job_id = e.job_id AND l.token = e.token AND NOT l.cancelled AND l.workspace IS NULL
-        RETURNING l.job_id, l.attempt, e.facts, e.output_bytes, e.detail, e.private->>'message' AS message,
+        RETURNING l.job_id, l.attempt, e.output_bytes, e.detail, e.private->>'message' AS message,
+            -- Most jobs have nothing to count, and finding that out costs less than the call.
+            e.facts || jsonb_build_object('earlier', coalesce((SELECT sandtrail.earlier_events(l.job_id) FROM sandtrail.events
+                WHERE job_id = l.job_id AND kind NOT IN ('submitted', 'started') LIMIT 1), '{}')) AS facts,
             uuid_send(gen_random_uuid()) AS salt, convert_to(e.private::text, 'UTF8') AS private
     ), results AS (
         INSERT INTO sandtrail.results (job_id, finished_at, output_bytes, wall_ms, cpu_ms, memory_bytes, attempt,

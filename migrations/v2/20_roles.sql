@@ -29,6 +29,7 @@ BEGIN
         END LOOP;
     END LOOP;
     PERFORM sandtrail.grant_content_roles();
+    PERFORM sandtrail.grant_signature_roles();
 END $$;
 
 SELECT sandtrail.grant_roles();

@@ -25,6 +25,8 @@ type record struct {
 	db               *store.Store
 	sealer           *ledger.Sealer
 	worker           job.ID
+	// signer, if set, signs the attempts that start.
+	signer *store.WorkerKey
 }
 
 // newKey returns a key's file, a folder for checkpoints, and the variables that name them.
@@ -96,6 +98,7 @@ func (r *record) start(id job.ID) *store.Attempt {
 	if grant.Attempt == nil || grant.Attempt.ID != id {
 		r.T.Fatalf("job %s was not started: %+v", id, grant)
 	}
+	grant.Attempt.SignWith(r.signer)
 	return grant.Attempt
 }
 

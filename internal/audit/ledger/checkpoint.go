@@ -46,6 +46,9 @@ type Checkpoint struct {
 
 	note, source string
 	keyHash      uint32
+	// witness is the key of the witness whose signature was checked, if one's was.
+	witness    string
+	cosignedAt time.Time
 }
 
 // log returns the number of the checkpoint's log. It starts at 1 and grows with each restart.

@@ -37,6 +37,9 @@ const (
 	Purged    Kind = "purged"
 	Exported  Kind = "exported"
 	Restarted Kind = "restarted"
+	// SignaturesRequired says that workers sign all later runs. ExportManifest holds the hash of an export's manifest.
+	SignaturesRequired Kind = "signatures_required"
+	ExportManifest     Kind = "manifest"
 	// Resent is a request to send the webhook of the job, or of its batch, again.
 	Resent Kind = "resent"
 	// Workspace is a direct call on the workspace in which the job was the latest to start.
@@ -87,6 +90,16 @@ type event struct {
 		CPU    value `json:"cpu_ms"`
 		Memory value `json:"memory_bytes"`
 	} `json:"usage"`
+	// Earlier counts, in a job's end, its events before that. The release did not write it.
+	Earlier map[Kind]int `json:"earlier"`
+	// Signature is the worker's, in the event that closes an attempt. Reported is how the worker saw a cancelled job end.
+	Signature value `json:"signature"`
+	Reported  value `json:"reported"`
+
+	ManifestSHA256 value `json:"manifest_sha256"`
+
+	// index is the event's place in the log, or unsealedIndex.
+	index int64
 
 	// id is the event's row id. hasPrivate is false, and private is zero, once the private part has been erased.
 	id         value
@@ -111,6 +124,8 @@ type private struct {
 	Message      value              `json:"message"`
 	Reason       value              `json:"reason"`
 	Trail        store.OutputDigest `json:"trail"`
+
+	SignatureSalt value `json:"signature_salt"`
 
 	Connections []store.Connection `json:"connections"`
 	Packages    []store.Package    `json:"packages"`

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -15,14 +14,9 @@ import (
 
 const (
 	receiptFormat = "sandtrail receipt 1"
-	// sealWaitTimeout is how long a receipt waits for the sealer.
-	sealWaitTimeout = 10 * time.Second
 	// maxHeldContent is how many bytes of a job's files a new receipt holds in memory.
 	maxHeldContent = 64 << 10
 )
-
-// ErrUnsealed says that a receipt cannot be made yet, because no checkpoint covers the job's events.
-var ErrUnsealed = errors.New("its events are not sealed yet; is a worker with the setting ledger.key running?")
 
 // Receipt proves one job's events to someone who has only the public key. The checkpoint's signature
 // covers all that it says.
@@ -31,15 +25,10 @@ type Receipt struct {
 	Job        job.ID         `json:"job_id"`
 	Checkpoint string         `json:"checkpoint"`
 	Events     []receiptEvent `json:"events"`
-	Content    *content       `json:"content,omitempty"`
-}
-
-type receiptEvent struct {
-	Index   int64            `json:"log_index"`
-	Body    string           `json:"body"`
-	Salt    []byte           `json:"salt,omitempty"`
-	Private string           `json:"private,omitempty"`
-	Proof   tlog.RecordProof `json:"proof" db:"-"`
+	// WorkerKeys has the endorsements of the keys that signed the job's attempts.
+	WorkerKeys   []string             `json:"worker_keys,omitempty"`
+	Cosignatures []cosignedCheckpoint `json:"cosignatures,omitempty"`
+	Content      *content             `json:"content,omitempty"`
 }
 
 // content holds the data that a job's events refer to by hash.
@@ -55,69 +44,66 @@ type content struct {
 
 // MakeReceipt builds the receipt of a job that has ended. If its events are not sealed within sealWaitTimeout, the
 // error is ErrUnsealed. The receipt must be written with WriteJSON.
-func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bool) (*Receipt, error) {
-	for deadline := time.Now().Add(sealWaitTimeout); ; time.Sleep(sealInterval / 5) {
-		r := &Receipt{Format: receiptFormat, Job: id}
-		err := pgx.BeginTxFunc(ctx, db.DB(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly},
-			func(tx pgx.Tx) error { return r.fill(ctx, db, tx, withContent) })
-		if err == nil {
-			err = r.checkStored(ctx)
-		}
-		if err == nil {
-			return r, nil
-		} else if !errors.Is(err, ErrUnsealed) || time.Now().After(deadline) {
-			return nil, fmt.Errorf("job %s: %w", id, err)
-		}
+func MakeReceipt(ctx context.Context, db *store.Store, id job.ID, withContent bool) (r *Receipt, err error) {
+	err = withProver(ctx, db, func(p *prover) error {
+		r = &Receipt{Format: receiptFormat, Job: id}
+		return r.fill(ctx, db, p, withContent)
+	})
+	if err == nil {
+		err = r.checkStored(ctx)
 	}
+	if err != nil {
+		return nil, fmt.Errorf("job %s: %w", id, err)
+	}
+	return r, nil
 }
 
-func (r *Receipt) fill(ctx context.Context, db *store.Store, tx pgx.Tx, withContent bool) (err error) {
-	var exists, ended, contentRemoved bool
-	if err := tx.QueryRow(ctx, `
-		SELECT count(*) > 0, count(*) FILTER (WHERE kind IN ('ended', 'rejected')) > 0, count(*) FILTER (WHERE kind IN ('erased', 'purged')) > 0,
-			coalesce((`+selectNewest+`), '')
-		FROM audit.events WHERE job_id = $1`, r.Job).Scan(&exists, &ended, &contentRemoved, &r.Checkpoint); err != nil {
+func (r *Receipt) fill(ctx context.Context, db *store.Store, p *prover, withContent bool) (err error) {
+	var exists, ended bool
+	switch err := p.tx.QueryRow(ctx, "SELECT count(*) > 0, count(*) FILTER (WHERE kind IN ('ended', 'rejected')) > 0 FROM audit.events WHERE job_id = $1",
+		r.Job).Scan(&exists, &ended); {
+	case err != nil:
 		return err
-	}
-	switch {
 	case !exists:
 		return store.ErrNotFound
 	case !ended:
 		return errors.New("it has not ended")
-	case r.Checkpoint == "":
-		return ErrUnsealed
 	}
-	// Whoever checks the receipt decides which keys to trust.
-	checkpoint, err := TrustedKeys{}.open(r.Checkpoint, "the database")
-	if !errors.Is(err, errUnknownKey) {
+	if r.Events, err = p.events(ctx, "job_id = $1", r.Job); err != nil {
 		return err
 	}
-	rows, _ := tx.Query(ctx, `
-		SELECT coalesce(log_index, $2), convert_from(body, 'UTF8'), salt, coalesce(convert_from(private, 'UTF8'), '')
-		FROM audit.events WHERE job_id = $1 ORDER BY 1`, r.Job, checkpoint.Size)
-	if r.Events, err = pgx.CollectRows(rows, pgx.RowToStructByPos[receiptEvent]); err != nil {
-		return err
-	}
-	tree, err := openTree(ctx, tx)
+	r.Checkpoint = p.checkpoint.note
+	h, err := r.history(p.checkpoint)
 	if err != nil {
-		return err
-	}
-	for i, e := range r.Events {
-		if e.Index >= checkpoint.Size {
-			return ErrUnsealed
-		}
-		if r.Events[i].Proof, err = tlog.ProveRecord(checkpoint.Size, e.Index, tree); err != nil {
-			return err
-		}
-	}
-	if withContent && !contentRemoved {
-		if r.Content, err = readContent(ctx, db, tx, r.Job); err != nil {
-			return fmt.Errorf("read its content, which --no-content leaves out: %w", err)
-		}
-	}
-	if _, err := r.check(checkpoint); err != nil {
 		return fmt.Errorf("%w; run `audit verify`", err)
 	}
+	if r.Cosignatures, err = p.cosignatures(ctx, h.final.index); err != nil {
+		return err
+	}
+	if err := r.addEndorsements(ctx, p.tx, h); err != nil || !withContent || h.contentRemoved() {
+		return err
+	}
+	if r.Content, err = readContent(ctx, db, p.tx, r.Job); err != nil {
+		return fmt.Errorf("read its content, which --no-content leaves out: %w", err)
+	}
+	if err := r.Content.check(h); err != nil {
+		return fmt.Errorf("%w; run `audit verify`", err)
+	}
+	return nil
+}
+
+func (r *Receipt) addEndorsements(ctx context.Context, tx pgx.Tx, h *jobHistory) error {
+	for _, run := range h.runs(nil) {
+		if signature, err := store.ParseRunSignature(run.last.Signature.text); err == nil {
+			notes, err := readEndorsements(ctx, tx, signature.Key)
+			if err != nil {
+				return err
+			}
+			r.WorkerKeys = append(r.WorkerKeys, notes...)
+		}
+	}
+	slices.Sort(r.WorkerKeys)
+	r.WorkerKeys = slices.Compact(r.WorkerKeys)
 	return nil
 }
 

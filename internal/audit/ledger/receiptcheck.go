@@ -2,13 +2,11 @@ package ledger
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -27,6 +25,10 @@ type VerifiedJob struct {
 	SubmittedAt time.Time  `json:"submitted_at"`
 	FinishedAt  time.Time  `json:"finished_at"`
 	Events      int        `json:"events"`
+	// Complete says that no event up to the job's end was left out. For a job that ended under the first release, that cannot be shown.
+	Complete  bool          `json:"complete"`
+	Runs      RunCounts     `json:"runs"`
+	Witnesses []Attestation `json:"witnesses,omitempty"`
 	// Content says that the receipt holds the job's code, input and output; Erased, that they are gone.
 	Content    bool       `json:"content"`
 	Erased     bool       `json:"erased"`
@@ -35,60 +37,28 @@ type VerifiedJob struct {
 
 // ReadReceipt reads a receipt's file. It does not check it.
 func ReadReceipt(file string) (*Receipt, error) {
-	text, err := readTextFile(file)
-	if err != nil {
-		return nil, err
-	}
 	r := new(Receipt)
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(r); {
-	case r.Format != "" && r.Format != receiptFormat:
-		return nil, fmt.Errorf("%s has the format %q, and this program reads %q", file, r.Format, receiptFormat)
-	case err != nil:
-		return nil, fmt.Errorf("%s is not a receipt: %w", file, err)
-	case r.Format == "" || strings.TrimSpace(text[decoder.InputOffset():]) != "":
-		return nil, fmt.Errorf("%s is not one receipt", file)
-	}
-	return r, nil
+	return r, readDocument(file, "receipt", receiptFormat, r, &r.Format)
 }
 
 // Check verifies the receipt against the trusted keys, and returns what it proves.
-func (r *Receipt) Check(trust TrustedKeys) (VerifiedJob, error) {
+func (r *Receipt) Check(trust TrustedKeys, demands Demands) (VerifiedJob, error) {
 	checkpoint, err := trust.open(r.Checkpoint, "the receipt")
 	if err != nil {
 		return VerifiedJob{}, err
 	}
-	return r.check(checkpoint)
-}
-
-func (r *Receipt) check(checkpoint Checkpoint) (VerifiedJob, error) {
-	h := &jobHistory{id: r.Job}
-	for i, leaf := range r.Events {
-		if i > 0 && leaf.Index <= r.Events[i-1].Index {
-			return VerifiedJob{}, errors.New("its events are not in the log's order")
-		}
-		if tlog.CheckRecord(leaf.Proof, checkpoint.Size, checkpoint.Hash, leaf.Index, tlog.RecordHash([]byte(leaf.Body))) != nil {
-			return VerifiedJob{}, fmt.Errorf("its event at log index %d is not the one that was sealed", leaf.Index)
-		}
-		e, err := parseEvent([]byte(leaf.Body), leaf.Salt, []byte(leaf.Private))
-		if err == nil && e.Job != r.Job {
-			err = fmt.Errorf("it belongs to job %s", e.Job)
-		}
-		if err == nil {
-			err = h.add(e)
-		}
-		if err != nil {
-			return VerifiedJob{}, fmt.Errorf("the event at log index %d: %w", leaf.Index, err)
-		}
-	}
-	if h.final == nil {
-		return VerifiedJob{}, errors.New("the event of its end is missing")
-	}
-	err := h.checkPrivate()
+	h, err := r.history(checkpoint)
 	if err == nil && r.Content != nil {
 		err = r.Content.check(h)
 	}
+	if err != nil {
+		return VerifiedJob{}, err
+	}
+	runs, err := r.checkRuns(h, trust, demands)
+	if err != nil {
+		return VerifiedJob{}, err
+	}
+	witnesses, err := demands.attest(r.Cosignatures, checkpoint, h.final)
 	if err != nil {
 		return VerifiedJob{}, err
 	}
@@ -97,8 +67,70 @@ func (r *Receipt) check(checkpoint Checkpoint) (VerifiedJob, error) {
 		Job: r.Job, Tenant: h.submitted.Tenant.text, Actor: h.submitted.private.Actor.text, CodeSHA256: h.codeHash().text,
 		Status: job.Status(h.final.Status.text), ExitCode: h.final.ExitCode.text, Host: ran.Host.text, ImageDigest: ran.ImageDigest.text,
 		SubmittedAt: h.submitted.Time, FinishedAt: h.final.Time, Events: len(r.Events),
+		Complete: h.final.Earlier != nil, Runs: runs, Witnesses: witnesses,
 		Content: r.Content != nil && !h.contentRemoved(), Erased: h.contentRemoved(), Checkpoint: checkpoint,
 	}, nil
+}
+
+// history checks that the events are in the checkpoint's log, and are those of a job that has ended.
+func (r *Receipt) history(checkpoint Checkpoint) (*jobHistory, error) {
+	h := &jobHistory{id: r.Job}
+	for i, leaf := range r.Events {
+		if i > 0 && leaf.Index <= r.Events[i-1].Index {
+			return nil, errors.New("its events are not in the log's order")
+		}
+		e, err := leaf.open(checkpoint)
+		if err != nil {
+			return nil, err
+		}
+		if e.Job != r.Job {
+			err = fmt.Errorf("it belongs to job %s", e.Job)
+		} else {
+			err = h.add(e)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the event at log index %d: %w", leaf.Index, err)
+		}
+	}
+	if h.final == nil {
+		return nil, errors.New("the event of its end is missing")
+	}
+	return h, cmp.Or(h.checkComplete(), h.checkPrivate())
+}
+
+// checkComplete returns an error if the job has fewer events of some kind before its end than the end counted. It can
+// have more: a hold or a call on its workspace may have committed at the same moment.
+func (h *jobHistory) checkComplete() error {
+	if h.final == nil {
+		return nil
+	}
+	before := h.events[:slices.Index(h.events, h.final)]
+	for kind, counted := range h.final.Earlier {
+		found := 0
+		for _, e := range before {
+			if e.Kind == kind {
+				found++
+			}
+		}
+		if found < counted {
+			return fmt.Errorf("it had %d %s events before its end, and %d of them are left out", counted, kind, counted-found)
+		}
+	}
+	return nil
+}
+
+func (r *Receipt) checkRuns(h *jobHistory, trust TrustedKeys, demands Demands) (RunCounts, error) {
+	var first error
+	c := &runChecker{
+		trust: trust, requiredFrom: never, problem: func(_ job.ID, err error) { first = cmp.Or(first, err) },
+		endorsements: func(store.WorkerKeyID) ([]string, error) { return r.WorkerKeys, nil },
+	}
+	if demands.Signed {
+		c.requiredFrom = 0
+	}
+	err := c.add(h, nil)
+	c.flush()
+	return c.RunCounts, cmp.Or(err, first)
 }
 
 func (c *content) check(h *jobHistory) error {

@@ -108,6 +108,9 @@ func (s *Sealer) sealIfNeeded(ctx context.Context) (more bool, err error) {
 	var idle bool
 	err = s.db.QueryRow(ctx, `SELECT (SELECT min(event_id) FROM sandtrail.unsealed) IS NULL
 		AND (`+selectSize+`) = $1 AND coalesce((`+selectNewest+`) = $2, false)`, s.last.Size, s.last.note).Scan(&idle)
+	if err == nil && s.last.keyHash != key.signer.KeyHash() {
+		err = s.renewEndorsements(ctx, key)
+	}
 	if err == nil && (!idle || s.last.keyHash != key.signer.KeyHash()) {
 		more, err = s.sealOnce(ctx, key, nil)
 	}

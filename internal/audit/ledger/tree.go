@@ -12,6 +12,8 @@ import (
 const (
 	selectSize   = "SELECT coalesce(max(log_index) + 1, 0) FROM sandtrail.leaves"
 	selectNewest = "SELECT note FROM sandtrail.checkpoints ORDER BY log DESC, size DESC, id DESC LIMIT 1"
+	// selectLatestCosignature is that of the witness w.
+	selectLatestCosignature = "SELECT * FROM sandtrail.cosignatures WHERE witness = w.key ORDER BY log DESC, size DESC, id DESC LIMIT 1"
 )
 
 var errDamaged = errors.New("the log lacks some of its hashes")

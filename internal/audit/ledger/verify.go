@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,56 +42,84 @@ type Report struct {
 	// Unsealed counts the events that no checkpoint covers yet.
 	Unsealed       int64     `json:"unsealed"`
 	OldestUnsealed time.Time `json:"oldest_unsealed,omitzero"`
-	Problems       []Problem `json:"problems"`
-	ProblemCount   int64     `json:"problem_count"`
+	// ResumedAt is the number of events that this run took as verified, if it resumed.
+	ResumedAt int64     `json:"resumed_at,omitempty"`
+	Runs      RunCounts `json:"runs"`
+	// SignaturesRequiredFrom is the log index from which an unsigned run is a problem, if there is one.
+	SignaturesRequiredFrom *int64        `json:"signatures_required_from,omitempty"`
+	Witnesses              []Attestation `json:"witnesses,omitempty"`
+	Problems               []Problem     `json:"problems"`
+	ProblemCount           int64         `json:"problem_count"`
 }
 
-// verifier checks one snapshot of the database.
+// Options adds to what Verify checks, or lets it resume.
+type Options struct {
+	Demands
+	// Outside has checkpoints that were kept elsewhere. They must have been read before the call.
+	Outside []Checkpoint
+	// WitnessAge is how old each witness's latest cosignature may be. Zero stands for DefaultWitnessAge.
+	WitnessAge time.Duration
+	// Resume, if set, limits the check to the newer events, and to the jobs that have one.
+	Resume *Progress
+}
+
+// verification is what all verifiers of one call of Verify share. They only read it.
+type verification struct {
+	// db also reads large content, outside the snapshot.
+	db      *store.Store
+	trust   TrustedKeys
+	options Options
+	began   time.Time
+	// due is the size up to which witnesses must have cosigned, and requiredFrom the index from which workers must have signed.
+	due, requiredFrom int64
+	seed              maphash.Seed
+}
+
+// verifier checks parts of one snapshot of the database, over one connection.
 type verifier struct {
 	Report
-	tx pgx.Tx
-	// db reads large content, outside the snapshot.
-	db    *store.Store
-	trust TrustedKeys
+	*verification
+	tx   pgx.Tx
+	runs *runChecker
 	// The log is read twice: by index from the tables, and by job from the view. Each reading sums the events' hashes
 	// under a secret seed. Equal sums show that both saw the same events, without keeping any in memory.
-	seed                 maphash.Seed
 	sumByIndex, sumByJob uint64
 }
 
-// Verify checks the log against its checkpoints, and the audit views against the log. The outside
-// checkpoints must have been read before the call. If it fails, the report has what it found until then.
-func Verify(ctx context.Context, db *store.Store, trust TrustedKeys, outside []Checkpoint) (Report, error) {
-	tx, err := db.DB().BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
-	if err != nil {
-		return Report{}, err
+// Verify checks the log against its checkpoints, the audit views against the log, and the runs against their workers'
+// signatures. options may be nil. If it fails, the report has what it found until then.
+func Verify(ctx context.Context, db *store.Store, trust TrustedKeys, options *Options) (_ Report, err error) {
+	v := &verifier{verification: &verification{db: db, trust: trust, options: *cmp.Or(options, new(Options)), began: time.Now(), seed: maphash.MakeSeed()}}
+	v.Outside, v.Problems = len(v.options.Outside), []Problem{}
+	if v.due, err = awaitCosignatures(ctx, db, v.options.Witnesses); err != nil {
+		return v.Report, err
 	}
-	defer tx.Rollback(ctx)
-	v := &verifier{Report: Report{Outside: len(outside), Problems: []Problem{}}, tx: tx, db: db, trust: trust, seed: maphash.MakeSeed()}
-	err = v.run(ctx, outside)
+	if err := v.begin(ctx, ""); err != nil {
+		return v.Report, err
+	}
+	defer v.tx.Rollback(ctx)
+	err = v.run(ctx)
 	return v.Report, err
 }
 
-func (v *verifier) run(ctx context.Context, outside []Checkpoint) error {
-	// Columns are compared as text. Pages are joined by index, since a range does not carry across a join.
-	if _, err := v.tx.Exec(ctx, `
-		SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO'; SET LOCAL jit = off;
-		SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
-		SET LOCAL enable_bitmapscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
-		SELECT FROM audit.output_chunks, audit.contents LIMIT 0`); err != nil {
+func (v *verifier) run(ctx context.Context) error {
+	checkLog, err := v.planLog(ctx)
+	if err != nil {
 		return err
 	}
-	if err := v.checkLog(ctx, outside); err != nil {
+	if err := v.findRequirement(ctx); err != nil {
 		return err
 	}
-	if err := v.checkJobs(ctx); err != nil {
+	checkJobs, err := v.planJobs(ctx)
+	if err != nil {
+		return err
+	}
+	// The long tasks come first, so that the short ones can even out the load.
+	if err := v.runTasks(ctx, append([]task{checkLog, (*verifier).checkFleet}, checkJobs...)); err != nil {
 		return err
 	}
 	if v.sumByIndex != v.sumByJob {
 		v.problem(job.ID{}, "audit.events does not show the events that the log holds")
-	}
-	if err := v.checkFleet(ctx); err != nil {
-		return err
 	}
 	if v.Checkpoint.note == "" {
 		return errors.New("no checkpoint has been signed, so nothing is proved; give a worker the setting ledger.key")
@@ -110,7 +139,11 @@ func (v *verifier) problemIf(id job.ID, err error) {
 	}
 }
 
+// fingerprint is zero for an event that an earlier run has checked.
 func (v *verifier) fingerprint(index int64, body []byte) uint64 {
+	if index >= 0 && index < v.ResumedAt {
+		return 0
+	}
 	return maphash.Comparable(v.seed, [2]uint64{uint64(index), maphash.Bytes(v.seed, body)})
 }
 

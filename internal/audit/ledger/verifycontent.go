@@ -131,35 +131,46 @@ func (p *jobRange) checkFiles(ctx context.Context) error {
 
 // checkFleet checks the data that does not belong to a single job.
 func (v *verifier) checkFleet(ctx context.Context) error {
-	if err := v.checkContents(ctx); err != nil {
-		return fmt.Errorf("read audit.contents: %w", err)
-	}
-	// audit.code only sums up audit.jobs and audit.executions, whose rows have been checked.
-	if _, err := v.tx.Exec(ctx, "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on"); err != nil {
+	if err := v.problemsOf(ctx, `
+		SELECT format('event %s was deleted before it was sealed', event_id) FROM sandtrail.unsealed u
+		WHERE (SELECT true FROM sandtrail.events WHERE id = u.event_id) IS NULL
+		UNION ALL
+		SELECT format('the log has a leaf at index %s', log_index) FROM sandtrail.leaves WHERE log_index < 0`); err != nil || v.ResumedAt > 0 {
 		return err
 	}
-	var found string
-	return v.forEachRow(ctx, `
+	if err := v.checkContents(ctx, selection{}); err != nil {
+		return err
+	}
+	// audit.code only sums up audit.jobs and audit.executions, whose rows are checked. The savepoint undoes the settings.
+	whole, err := v.tx.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer whole.Rollback(ctx)
+	if _, err := whole.Exec(ctx, "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on"); err != nil {
+		return err
+	}
+	return v.problemsOf(ctx, `
 		SELECT format('audit.code does not agree with audit.jobs about the code %s', code_sha256) FROM (
 			SELECT code_sha256, tenant, first_seen, last_seen, runs, 1 AS side FROM audit.code
 			UNION ALL
 			SELECT j.code_sha256, j.tenant, min(j.submitted_at), max(j.submitted_at), count(e.job_id), -1
 			FROM audit.jobs j LEFT JOIN audit.executions e USING (job_id) WHERE j.code_sha256 IS NOT NULL GROUP BY 1, 2
-		) AS sides GROUP BY code_sha256, tenant, first_seen, last_seen, runs HAVING sum(side) <> 0
-		UNION ALL
-		SELECT format('event %s was deleted before it was sealed', event_id) FROM sandtrail.unsealed u
-		WHERE (SELECT true FROM sandtrail.events WHERE id = u.event_id) IS NULL
-		UNION ALL
-		SELECT format('the log has a leaf at index %s', log_index) FROM sandtrail.leaves WHERE log_index < 0`,
-		nil, []any{&found}, func() error {
-			v.problem(job.ID{}, "%s", found)
-			return nil
-		})
+		) AS sides GROUP BY code_sha256, tenant, first_seen, last_seen, runs HAVING sum(side) <> 0`)
+}
+
+// problemsOf reports each row of a query as a problem.
+func (v *verifier) problemsOf(ctx context.Context, sql string) error {
+	var found string
+	return v.forEachRow(ctx, sql, nil, []any{&found}, func() error {
+		v.problem(job.ID{}, "%s", found)
+		return nil
+	})
 }
 
 // checkContents hashes each content as audit.contents shows it. Content that is larger than maxShownContent, or in
 // the blob store, is streamed as a download is.
-func (v *verifier) checkContents(ctx context.Context) error {
+func (v *verifier) checkContents(ctx context.Context, s selection) error {
 	var (
 		tenant, hash string
 		size         int64
@@ -168,11 +179,11 @@ func (v *verifier) checkContents(ctx context.Context) error {
 		owner        pgtype.UUID
 		object       pgtype.UUID
 	)
-	return v.forEachRow(ctx, `
-		SELECT tenant, sha256, size, CASE WHEN size <= $1 THEN data END, size > $1 OR object IS NOT NULL, object, (
+	err := v.forEachRow(ctx, fmt.Sprintf(`
+		SELECT tenant, sha256, size, CASE WHEN size <= %d THEN data END, size > %[1]d OR object IS NOT NULL, object, (
 			SELECT job_id FROM sandtrail.files f
 			WHERE f.sha256 = c.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1)
-		FROM audit.contents c`, []any{maxShownContent}, []any{&tenant, &hash, &size, &data, &streamed, &object, &owner}, func() error {
+		FROM audit.contents c`, maxShownContent)+s.where, s.args, []any{&tenant, &hash, &size, &data, &streamed, &object, &owner}, func() error {
 		if !owner.Valid {
 			v.problem(job.ID{}, "audit.contents shows %s, which is no file of any job", hash)
 			return nil
@@ -192,6 +203,10 @@ func (v *verifier) checkContents(ctx context.Context) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return fmt.Errorf("read audit.contents: %w", err)
+	}
+	return nil
 }
 
 // readToEnd has a blob of the store checked against its hash.

@@ -21,34 +21,61 @@ const eventsPerRange = 3000
 // memory.
 type jobRange struct {
 	*verifier
-	// where is the SQL clause that selects the range, and args are its parameters.
-	where     string
-	args      []any
+	selection
 	histories map[job.ID]*jobHistory
 	order     []*jobHistory
 }
 
-// checkJobs checks ranges that together cover every possible id, so it also finds rows of jobs that have no events.
-func (v *verifier) checkJobs(ctx context.Context) error {
-	// Exports and restarts belong to no job, and can be many; so they are checked without being kept.
-	jobless := &jobRange{verifier: v, where: " WHERE job_id IS NULL"}
-	if err := jobless.readEvents(ctx); err != nil {
-		return err
+// selection is an SQL clause that selects jobs by their ids, and its parameters.
+type selection struct {
+	where string
+	args  []any
+}
+
+// planJobs returns the tasks that check the events, and all else that belongs to jobs.
+func (v *verifier) planJobs(ctx context.Context) ([]task, error) {
+	selectJobs := v.allJobs
+	if v.ResumedAt > 0 {
+		selectJobs = v.changedJobs
 	}
+	selections, err := selectJobs(ctx)
+	tasks := []task{(*verifier).checkJobless}
+	for _, s := range selections {
+		tasks = append(tasks, func(v *verifier, ctx context.Context) error { return v.checkJobs(ctx, s) })
+	}
+	return tasks, err
+}
+
+// allJobs returns ranges that together cover every possible id, so rows of jobs that have no events are found too.
+func (v *verifier) allJobs(ctx context.Context) (ranges []selection, err error) {
 	where := " WHERE job_id >= $1 AND job_id <= $2"
 	for after := uuid.Nil; after != uuid.Max; where = " WHERE job_id > $1 AND job_id <= $2" {
 		last := uuid.Max
 		err := v.tx.QueryRow(ctx, "SELECT job_id FROM sandtrail.events WHERE job_id > $1 ORDER BY job_id OFFSET $2 LIMIT 1", after, eventsPerRange).Scan(&last)
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return nil, err
+		}
+		ranges, after = append(ranges, selection{where, []any{after, last}}), last
+	}
+	return ranges, nil
+}
+
+func (v *verifier) checkJobless(ctx context.Context) error {
+	// Exports and restarts belong to no job, and can be many; so they are checked without being kept.
+	jobless := &jobRange{verifier: v, selection: selection{where: " WHERE job_id IS NULL"}}
+	return jobless.readEvents(ctx)
+}
+
+func (v *verifier) checkJobs(ctx context.Context, s selection) error {
+	p := &jobRange{verifier: v, selection: s, histories: map[job.ID]*jobHistory{}}
+	for _, check := range []func(context.Context) error{p.readEvents, p.checkViews, p.checkStored, p.checkFiles, p.checkRuns} {
+		if err := check(ctx); err != nil {
 			return err
 		}
-		p := &jobRange{verifier: v, where: where, args: []any{after, last}, histories: map[job.ID]*jobHistory{}}
-		for _, check := range []func(context.Context) error{p.readEvents, p.checkViews, p.checkStored, p.checkFiles} {
-			if err := check(ctx); err != nil {
-				return err
-			}
-		}
-		after = last
+	}
+	if v.ResumedAt > 0 {
+		return v.checkContents(ctx, selection{` WHERE (c.tenant, c.sha256) IN (
+			SELECT (SELECT tenant FROM sandtrail.jobs WHERE id = job_id), sha256 FROM sandtrail.files` + s.where + ")", s.args})
 	}
 	return nil
 }
@@ -95,7 +122,10 @@ func (p *jobRange) readEvents(ctx context.Context) error {
 					p.problem(e.Job, "audit.events shows %s %v for event %d, but the ledger has %v", names[i], got, id, want)
 				}
 			}
-			e.id = text(strconv.FormatInt(id, 10))
+			if e.id, e.index = text(strconv.FormatInt(id, 10)), unsealedIndex; index.Valid {
+				e.index = index.Int64
+			}
+			p.checkRequirement(e)
 			switch {
 			case e.Job != owner.Bytes || e.Job.IsZero() == owner.Valid:
 				p.problem(e.Job, "audit.events shows its event %d under another job", id)
@@ -109,6 +139,7 @@ func (p *jobRange) readEvents(ctx context.Context) error {
 	for _, h := range p.order {
 		p.Jobs++
 		p.problemIf(h.id, h.checkPrivate())
+		p.problemIf(h.id, h.checkComplete())
 	}
 	return err
 }

@@ -27,20 +27,46 @@ type logCheck struct {
 	// reported.
 	matchedSize int64
 	broken      bool
+	witnesses   []*witnessCheck
 }
 
-func (v *verifier) checkLog(ctx context.Context, outside []Checkpoint) error {
+// planLog chooses the report's checkpoint and where to start, and returns the task that checks the log from there.
+func (v *verifier) planLog(ctx context.Context) (task, error) {
 	var (
-		size   int64
-		stored string
+		size     int64
+		stored   string
+		verified Checkpoint
 	)
-	if err := v.tx.QueryRow(ctx, "SELECT ("+selectSize+"), coalesce(("+selectNewest+"), '')").Scan(&size, &stored); err != nil {
-		return err
+	err := v.tx.QueryRow(ctx, "SELECT ("+selectSize+"), coalesce(("+selectNewest+"), '')").Scan(&size, &stored)
+	outside := v.options.Outside
+	if err == nil && v.options.Resume != nil {
+		if verified, err = v.trust.open(v.options.Resume.Checkpoint, "the file to resume from"); err == nil {
+			outside, v.Outside = append(slices.Clone(outside), verified), v.Outside+1
+		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	c := &logCheck{verifier: v, pending: v.chooseCheckpoints(stored, outside)}
-	for after, last := int64(-1), int64(0); ; after = last {
+	for _, key := range v.options.Witnesses {
+		c.witnesses = append(c.witnesses, &witnessCheck{Attestation: Attestation{Witness: key.Name()}, key: key})
+	}
+	if verified.Size > 0 {
+		err = c.resume(ctx, verified)
+	}
+	return func(v *verifier, ctx context.Context) error {
+		c.verifier = v
+		return c.checkLog(ctx, size)
+	}, err
+}
+
+func (c *logCheck) checkLog(ctx context.Context, size int64) error {
+	if err := c.addCosignatures(ctx, c.tree.size, c.tree.size); err != nil {
+		return err
+	}
+	for after, last := c.tree.size-1, int64(0); ; after = last {
 		// Pages follow the leaves that exist, so a tampered, very large index does not cause a long scan.
-		if err := v.tx.QueryRow(ctx, `SELECT coalesce(max(log_index), $1) FROM (
+		if err := c.tx.QueryRow(ctx, `SELECT coalesce(max(log_index), $1) FROM (
 			SELECT log_index FROM sandtrail.leaves WHERE log_index > $1 ORDER BY 1 LIMIT $2) AS page`, after, leavesPerPage).Scan(&last); err != nil {
 			return err
 		}
@@ -51,14 +77,23 @@ func (v *verifier) checkLog(ctx context.Context, outside []Checkpoint) error {
 			return err
 		}
 	}
+	if err := c.addCosignatures(ctx, c.tree.size+1, maxLogSize); err != nil {
+		return err
+	}
+	c.sortPending()
 	c.compareCheckpoints()
 	if len(c.pending) > 0 {
 		if newest := c.pending[len(c.pending)-1]; newest.Size > size {
-			v.problem(job.ID{}, "the log has %d events, but the checkpoint in %s was signed for %d: the newest events were deleted, "+
+			c.problem(job.ID{}, "the log has %d events, but the checkpoint in %s was signed for %d: the newest events were deleted, "+
 				"or an older backup was restored", size, newest.source, newest.Size)
 		}
 	}
+	c.checkWitnesses()
 	return nil
+}
+
+func (c *logCheck) sortPending() {
+	slices.SortStableFunc(c.pending, func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
 }
 
 // chooseCheckpoints sets the report's checkpoint, and returns those that the log must match, by size.
@@ -106,19 +141,27 @@ func (c *logCheck) checkLeaves(ctx context.Context, after, last int64) error {
 		}); err != nil {
 		return err
 	}
-	slices.SortStableFunc(c.pending, func(a, b Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
+	if err := c.addCosignatures(ctx, after+2, last+1); err != nil {
+		return err
+	}
+	c.sortPending()
 
 	var (
 		index        int64
 		hint         pgtype.UUID
 		hashes, body pgtype.DriverBytes
+		// The check of audit.events shows that this is the time in the body.
+		happened pgtype.Timestamptz
 	)
 	rows, _ := c.tx.Query(ctx, `
-		SELECT l.log_index, l.job_id, l.hashes, e.body FROM sandtrail.leaves l LEFT JOIN sandtrail.events e ON e.id = l.event_id
+		SELECT l.log_index, l.job_id, l.hashes, e.body, e.occurred_at FROM sandtrail.leaves l LEFT JOIN sandtrail.events e ON e.id = l.event_id
 		WHERE l.log_index > $1 AND l.log_index <= $2 ORDER BY l.log_index`, after, last)
-	_, err := pgx.ForEachRow(rows, []any{&index, &hint, &hashes, &body}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&index, &hint, &hashes, &body, &happened}, func() error {
 		c.compareCheckpoints()
 		c.checkLeaf(index, hint.Bytes, hashes, body)
+		for _, w := range c.witnesses {
+			w.addLeaf(leafTime{index, hint.Bytes, happened.Time})
+		}
 		return nil
 	})
 	return err
@@ -149,6 +192,9 @@ func (c *logCheck) compareCheckpoints() {
 	for ; len(c.pending) > 0 && c.pending[0].Size <= c.tree.size; c.pending = c.pending[1:] {
 		if next := c.pending[0]; next.Size == c.tree.size && next.Hash == c.tree.root() {
 			c.matchedSize = next.Size
+			for _, w := range c.witnesses {
+				w.addMatch(next)
+			}
 		} else if c.matchedSize >= 0 {
 			c.problem(job.ID{}, "the log does not match the checkpoint in %s (%s): it was rewritten, or an older backup was restored; "+
 				"its first %d events do match one", next.source, next.Head, c.matchedSize)
