@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -81,8 +82,8 @@ type verifier struct {
 	*verification
 	tx   pgx.Tx
 	runs *runChecker
-	// The log is read twice: by index from the tables, and by job from the view. Each reading sums the events' hashes
-	// under a secret seed. Equal sums show that both saw the same events, without keeping any in memory.
+	// The log's leaves are read by index, and the events by job. Each reading sums the indexes and hashes under a secret
+	// seed. Equal sums show that the events are the leaves, without keeping any in memory.
 	sumByIndex, sumByJob uint64
 }
 
@@ -97,8 +98,18 @@ func Verify(ctx context.Context, db *store.Store, trust TrustedKeys, options *Op
 	if err := v.begin(ctx, ""); err != nil {
 		return v.Report, err
 	}
-	defer v.tx.Rollback(ctx)
 	err = v.run(ctx)
+	_ = v.tx.Rollback(ctx)
+	// A changed event may also be why the run failed.
+	if differs := v.sumByIndex != v.sumByJob; differs || err != nil {
+		before := v.ProblemCount
+		if err = cmp.Or(err, v.findChangedEvents(ctx)); differs && err == nil && v.ProblemCount == before {
+			v.problem(job.ID{}, "audit.events does not show the events that the log holds")
+		}
+	}
+	if err == nil && v.Checkpoint.note == "" {
+		err = errors.New("no checkpoint has been signed, so nothing is proved; give a worker the setting ledger.key")
+	}
 	return v.Report, err
 }
 
@@ -115,20 +126,11 @@ func (v *verifier) run(ctx context.Context) error {
 		return err
 	}
 	// The long tasks come first, so that the short ones can even out the load.
-	if err := v.runTasks(ctx, append([]task{checkLog, (*verifier).checkFleet}, checkJobs...)); err != nil {
-		return err
-	}
-	if v.sumByIndex != v.sumByJob {
-		v.problem(job.ID{}, "audit.events does not show the events that the log holds")
-	}
-	if v.Checkpoint.note == "" {
-		return errors.New("no checkpoint has been signed, so nothing is proved; give a worker the setting ledger.key")
-	}
-	return nil
+	return v.runTasks(ctx, append([]task{checkLog, (*verifier).checkFleet}, checkJobs...))
 }
 
 func (v *verifier) problem(id job.ID, format string, args ...any) {
-	if v.ProblemCount++; v.ProblemCount <= maxProblems {
+	if v.ProblemCount++; len(v.Problems) < maxProblems {
 		v.Problems = append(v.Problems, Problem{id, fmt.Sprintf(format, args...)})
 	}
 }
@@ -140,11 +142,11 @@ func (v *verifier) problemIf(id job.ID, err error) {
 }
 
 // fingerprint is zero for an event that an earlier run has checked.
-func (v *verifier) fingerprint(index int64, body []byte) uint64 {
+func (v *verifier) fingerprint(index int64, leaf tlog.Hash) uint64 {
 	if index >= 0 && index < v.ResumedAt {
 		return 0
 	}
-	return maphash.Comparable(v.seed, [2]uint64{uint64(index), maphash.Bytes(v.seed, body)})
+	return maphash.Comparable(v.seed, [2]uint64{uint64(index), maphash.Bytes(v.seed, leaf[:])})
 }
 
 // forEachRow streams a query's rows. It uses no cached plan, so the plan suits the tables' present size.

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -86,20 +87,21 @@ func (p *jobRange) readEvents(ctx context.Context) error {
 		index                   pgtype.Int8
 		owner                   pgtype.UUID
 		id                      int64
-		shown                   [6]pgtype.Text
+		shown                   [5]pgtype.Text
+		happened                pgtype.Timestamptz
 		body, salt, privatePart pgtype.DriverBytes
 		marked                  bool
 	)
-	names := [...]string{"kind", "attempt", "type", "actor", "reason", "occurred_at"}
+	names := [...]string{"kind", "attempt", "type", "actor", "reason"}
 	err := p.forEachRow(ctx, `
-		SELECT log_index, job_id, event_id, kind, attempt::text, type, actor, reason, occurred_at::text, body, salt, private,
+		SELECT log_index, job_id, event_id, kind, attempt::text, type, actor, reason, occurred_at, body, salt, private,
 			CASE WHEN log_index IS NULL THEN EXISTS (SELECT FROM sandtrail.unsealed u WHERE u.event_id = e.event_id) ELSE true END
 		FROM audit.events e`+p.where+" ORDER BY job_id, log_index, event_id", p.args,
-		[]any{&index, &owner, &id, &shown[0], &shown[1], &shown[2], &shown[3], &shown[4], &shown[5], &body, &salt, &privatePart, &marked},
+		[]any{&index, &owner, &id, &shown[0], &shown[1], &shown[2], &shown[3], &shown[4], &happened, &body, &salt, &privatePart, &marked},
 		func() error {
 			p.Events++
 			if index.Valid {
-				p.sumByJob += p.fingerprint(index.Int64, body)
+				p.sumByJob += p.fingerprint(index.Int64, tlog.RecordHash(body))
 			}
 			e, err := parseEvent(body, salt, privatePart)
 			if errors.Is(err, errNewerEvent) {
@@ -117,10 +119,13 @@ func (p *jobRange) readEvents(ctx context.Context) error {
 					p.OldestUnsealed = e.Time
 				}
 			}
-			for i, want := range [...]value{text(string(e.Kind)), e.Attempt, e.Type, e.private.Actor, e.private.Reason, timestamp(e.Time)} {
+			for i, want := range [...]value{text(string(e.Kind)), e.Attempt, e.Type, e.private.Actor, e.private.Reason} {
 				if got := (value{shown[i].String, shown[i].Valid}); got != want && err == nil {
 					p.problem(e.Job, "audit.events shows %s %v for event %d, but the ledger has %v", names[i], got, id, want)
 				}
+			}
+			if !happened.Time.Equal(e.Time) && err == nil {
+				p.problem(e.Job, "audit.events shows occurred_at %v for event %d, but the ledger has %v", timestamp(happened.Time), id, timestamp(e.Time))
 			}
 			if e.id, e.index = text(strconv.FormatInt(id, 10)), unsealedIndex; index.Valid {
 				e.index = index.Int64

@@ -147,18 +147,18 @@ func (c *logCheck) checkLeaves(ctx context.Context, after, last int64) error {
 	c.sortPending()
 
 	var (
-		index        int64
-		hint         pgtype.UUID
-		hashes, body pgtype.DriverBytes
+		index  int64
+		hint   pgtype.UUID
+		hashes pgtype.DriverBytes
 		// The check of audit.events shows that this is the time in the body.
 		happened pgtype.Timestamptz
 	)
 	rows, _ := c.tx.Query(ctx, `
-		SELECT l.log_index, l.job_id, l.hashes, e.body, e.occurred_at FROM sandtrail.leaves l LEFT JOIN sandtrail.events e ON e.id = l.event_id
-		WHERE l.log_index > $1 AND l.log_index <= $2 ORDER BY l.log_index`, after, last)
-	_, err := pgx.ForEachRow(rows, []any{&index, &hint, &hashes, &body, &happened}, func() error {
+		SELECT log_index, job_id, hashes, CASE WHEN $3 THEN (SELECT occurred_at FROM audit.events e WHERE e.log_index = l.log_index) END
+		FROM sandtrail.leaves l WHERE log_index > $1 AND log_index <= $2 ORDER BY log_index`, after, last, len(c.witnesses) > 0)
+	_, err := pgx.ForEachRow(rows, []any{&index, &hint, &hashes, &happened}, func() error {
 		c.compareCheckpoints()
-		c.checkLeaf(index, hint.Bytes, hashes, body)
+		c.checkLeaf(index, hint.Bytes, hashes)
 		for _, w := range c.witnesses {
 			w.addLeaf(leafTime{index, hint.Bytes, happened.Time})
 		}
@@ -167,24 +167,48 @@ func (c *logCheck) checkLeaves(ctx context.Context, after, last int64) error {
 	return err
 }
 
-// checkLeaf checks one leaf. It extends the tree with the stored hash instead of the event's, so that one changed event
-// is reported as one problem.
-func (c *logCheck) checkLeaf(index int64, hint job.ID, hashes, body []byte) {
+// checkLeaf extends the tree with a stored hash.
+func (c *logCheck) checkLeaf(index int64, hint job.ID, hashes []byte) {
 	if index != c.tree.size {
 		c.problem(job.ID{}, "the log lacks its leaves %d to %d", c.tree.size, index-1)
 		c.tree.size, c.broken = min(index, maxLogSize), true
 	}
 	var leaf tlog.Hash
 	copy(leaf[:], hashes)
-	if body == nil {
-		c.problem(hint, "its event at log index %d has been deleted", index)
-	} else if c.sumByIndex += c.fingerprint(index, body); tlog.RecordHash(body) != leaf {
-		c.problem(hint, "its event at log index %d is not the one that was sealed", index)
-	}
+	c.sumByIndex += c.fingerprint(index, leaf)
 	if !bytes.Equal(c.tree.add(leaf), hashes) && !c.broken {
 		c.problem(hint, "the log's hashes at index %d do not follow from the leaves up to there", index)
 		c.broken = true
 	}
+}
+
+// findChangedEvents names the events that are not their leaves. The sums tell only that there are some. It needs no
+// snapshot of the run's, since neither ever changes.
+func (v *verifier) findChangedEvents(ctx context.Context) error {
+	if err := v.begin(ctx, ""); err != nil {
+		return err
+	}
+	defer v.tx.Rollback(ctx)
+	var (
+		index   int64
+		hint    pgtype.UUID
+		deleted bool
+	)
+	// These are the cause of most other problems, so they come first.
+	others := v.Problems
+	v.Problems = []Problem{}
+	defer func() { v.Problems = append(v.Problems, others[:min(len(others), maxProblems-len(v.Problems))]...) }()
+	return v.forEachRow(ctx, `
+		SELECT l.log_index, l.job_id, e.body IS NULL FROM sandtrail.leaves l LEFT JOIN sandtrail.events e ON e.id = l.event_id
+		WHERE l.log_index >= $1 AND sha256('\x00'::bytea || e.body) IS DISTINCT FROM substr(l.hashes, 1, 32) ORDER BY 1`,
+		[]any{v.ResumedAt}, []any{&index, &hint, &deleted}, func() error {
+			if deleted {
+				v.problem(hint.Bytes, "its event at log index %d has been deleted", index)
+			} else {
+				v.problem(hint.Bytes, "its event at log index %d is not the one that was sealed", index)
+			}
+			return nil
+		})
 }
 
 // compareCheckpoints compares the tree with the checkpoints of its present size.
