@@ -11,6 +11,8 @@ tests:
       - {series: 'sandtrail_redis_up{instance="w"}', values: 1x30}
       - {series: 'sandtrail_queue_age_seconds{priority="low"}', values: 0+60x30}
       - {series: 'sandtrail_sealing_lag_seconds', values: 1x30}
+      - {series: 'sandtrail_witness_up{instance="w", witness="x"}', values: 1x30}
+      - {series: 'sandtrail_witness_up{instance="keyless", witness="x"}', values: 0x30}
       - {series: 'sandtrail_jobs_total{status="succeeded"}', values: 0+1000x30}
       - {series: 'sandtrail_jobs_total{status="error"}', values: 0+1x30}
       - {series: 'sandtrail_attempts_lost_total', values: 0x20 50x10}
@@ -27,6 +29,7 @@ tests:
       - {series: 'sandtrail_redis_up{instance="w"}', values: 0x30}
       - {series: 'sandtrail_queue_age_seconds{priority="high"}', values: 0+60x30}
       - {series: 'sandtrail_sealing_lag_seconds', values: 0+60x30}
+      - {series: 'sandtrail_witness_up{instance="w", witness="x"}', values: 0x30}
       - {series: 'sandtrail_jobs_total{status="succeeded"}', values: 0+1000x30}
       - {series: 'sandtrail_jobs_total{status="error"}', values: 0+20x30}
       - {series: 'sandtrail_attempts_lost_total', values: 0+5x30}
@@ -42,6 +45,7 @@ tests:
           - {labels: '{alertname="SandtrailRedisUnreachable"}', value: 1}
           - {labels: '{alertname="SandtrailJobsWait"}', value: 1}
           - {labels: '{alertname="SandtrailSealingLags"}', value: 1}
+          - {labels: '{alertname="SandtrailWitnessDown"}', value: 1}
           - {labels: '{alertname="SandtrailJobErrors"}', value: 1}
           - {labels: '{alertname="SandtrailAttemptsLost"}', value: 1}
           - {labels: '{alertname="SandtrailSecurityEvents"}', value: 1}

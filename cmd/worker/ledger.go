@@ -127,6 +127,8 @@ func startSealer(ctx context.Context, s *settings.Settings, db *store.Store, met
 			return nil, fmt.Errorf("setting ledger.witnesses[%d].%w", i, err)
 		}
 	}
+	// Its metrics are there even without the key, so that a fleet in which nobody asks a witness raises the alert.
+	cosigner := ledger.NewCosigner(db, s.Ledger.Key, witnesses, metrics)
 	if s.Ledger.Key == "" {
 		s.Logger().Warn("this worker does not seal the ledger or ask witnesses, since ledger.key is not set; see `worker keys ledger --help`")
 		return func() {}, nil
@@ -139,7 +141,7 @@ func startSealer(ctx context.Context, s *settings.Settings, db *store.Store, met
 		return nil, err
 	}
 	stopSealing := sealer.Start(ctx, s.Logger())
-	stopCosigning := ledger.NewCosigner(db, s.Ledger.Key, witnesses, metrics).Start(ctx, s.Logger())
+	stopCosigning := cosigner.Start(ctx, s.Logger())
 	return func() { stopSealing(); stopCosigning() }, nil
 }
 

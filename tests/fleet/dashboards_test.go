@@ -14,6 +14,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"golang.org/x/mod/sumdb/note"
+
 	"github.com/sandtrail/sandtrail/internal/dev/devstack"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
@@ -47,8 +49,11 @@ func TestDashboardsAndAlerts(t *testing.T) {
 	t.Parallel()
 	r := fault.NewRig(t, patient)
 	listen, worker := observed(t)
-	r.Join("a", "1", listen)
 	address := devstack.Loopback(fault.Port(t))
+	// This worker has no ledger key, so it never asks the witness.
+	_, witnessKey, err := note.GenerateKey(nil, "witness.test")
+	testenv.Must(t, err)
+	r.Join("a", "1", listen, "SANDTRAIL_LEDGER_WITNESSES=http://"+address+" "+witnessKey)
 	background(t, "prometheus", "--web.listen-address", address, "--storage.tsdb.path", t.TempDir(), "--config.file", writeFile(t, "prometheus.yml", fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [%q]

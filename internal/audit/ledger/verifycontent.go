@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -95,7 +96,6 @@ func (p *jobRange) checkFiles(ctx context.Context) error {
 		id, current job.ID
 		file        store.File
 		files       []store.File
-		present     bool
 	)
 	checked := map[job.ID]bool{}
 	flush := func() {
@@ -104,17 +104,12 @@ func (p *jobRange) checkFiles(ctx context.Context) error {
 			checked[current], files = true, files[:0]
 		}
 	}
-	err := p.forEachRow(ctx, `
-		SELECT job_id, role, path, sha256, size, EXISTS (
-			SELECT FROM audit.contents c WHERE c.sha256 = f.sha256 AND c.tenant = (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id))
-		FROM audit.files f`+p.where+" ORDER BY job_id", p.args,
-		[]any{&id, &file.Role, &file.Path, &file.SHA256, &file.Size, &present}, func() error {
+	err := p.forEachRow(ctx, "SELECT job_id, role, path, sha256, size FROM audit.files"+p.where+" ORDER BY job_id", p.args,
+		[]any{&id, &file.Role, &file.Path, &file.SHA256, &file.Size}, func() error {
 			if id != current {
 				flush()
 			}
-			if current, files = id, append(files, file); !present {
-				p.problem(id, "audit.contents lacks its %s file %s", file.Role, file.SHA256)
-			}
+			current, files = id, append(files, file)
 			return nil
 		})
 	if err != nil {
@@ -132,62 +127,88 @@ func (p *jobRange) checkFiles(ctx context.Context) error {
 // checkFleet checks the data that does not belong to a single job.
 func (v *verifier) checkFleet(ctx context.Context) error {
 	if err := v.problemsOf(ctx, `
-		SELECT format('event %s was deleted before it was sealed', event_id) FROM sandtrail.unsealed u
+		SELECT NULL::uuid, format('event %s was deleted before it was sealed', event_id) FROM sandtrail.unsealed u
 		WHERE (SELECT true FROM sandtrail.events WHERE id = u.event_id) IS NULL
 		UNION ALL
-		SELECT format('the log has a leaf at index %s', log_index) FROM sandtrail.leaves WHERE log_index < 0`); err != nil || v.ResumedAt > 0 {
+		SELECT NULL, format('the log has a leaf at index %s', log_index) FROM sandtrail.leaves WHERE log_index < 0`); err != nil || v.ResumedAt > 0 {
 		return err
 	}
-	if err := v.checkContents(ctx, selection{}); err != nil {
-		return err
-	}
-	// audit.code only sums up audit.jobs and audit.executions, whose rows are checked. The savepoint undoes the settings.
+	return v.withWholeScans(ctx, func() error {
+		if err := v.checkContents(ctx, selection{}); err != nil {
+			return err
+		}
+		// audit.code only sums up audit.jobs and audit.executions, whose rows are checked.
+		return v.problemsOf(ctx, `
+			SELECT NULL::uuid, format('audit.code does not agree with audit.jobs about the code %s', code_sha256) FROM (
+				SELECT code_sha256, tenant, first_seen, last_seen, runs, 1 AS side FROM audit.code
+				UNION ALL
+				SELECT j.code_sha256, j.tenant, min(j.submitted_at), max(j.submitted_at), count(e.job_id), -1
+				FROM audit.jobs j LEFT JOIN audit.executions e USING (job_id) WHERE j.code_sha256 IS NOT NULL GROUP BY 1, 2
+			) AS sides GROUP BY code_sha256, tenant, first_seen, last_seen, runs HAVING sum(side) <> 0`)
+	})
+}
+
+// withWholeScans has check's queries planned for reading whole tables. A savepoint undoes the settings afterwards.
+func (v *verifier) withWholeScans(ctx context.Context, check func() error) error {
 	whole, err := v.tx.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer whole.Rollback(ctx)
-	if _, err := whole.Exec(ctx, "SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on"); err != nil {
+	if _, err := whole.Exec(ctx, `SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on;
+		SET LOCAL enable_material = on; SET LOCAL work_mem = '32MB'`); err != nil {
 		return err
 	}
-	return v.problemsOf(ctx, `
-		SELECT format('audit.code does not agree with audit.jobs about the code %s', code_sha256) FROM (
-			SELECT code_sha256, tenant, first_seen, last_seen, runs, 1 AS side FROM audit.code
-			UNION ALL
-			SELECT j.code_sha256, j.tenant, min(j.submitted_at), max(j.submitted_at), count(e.job_id), -1
-			FROM audit.jobs j LEFT JOIN audit.executions e USING (job_id) WHERE j.code_sha256 IS NOT NULL GROUP BY 1, 2
-		) AS sides GROUP BY code_sha256, tenant, first_seen, last_seen, runs HAVING sum(side) <> 0`)
+	return check()
 }
 
-// problemsOf reports each row of a query as a problem.
-func (v *verifier) problemsOf(ctx context.Context, sql string) error {
-	var found string
-	return v.forEachRow(ctx, sql, nil, []any{&found}, func() error {
-		v.problem(job.ID{}, "%s", found)
+// problemsOf reports each row of a query, which is a job's id or null, and the text of a problem.
+func (v *verifier) problemsOf(ctx context.Context, sql string, args ...any) error {
+	var (
+		owner pgtype.UUID
+		found string
+	)
+	return v.forEachRow(ctx, sql, args, []any{&owner, &found}, func() error {
+		v.problem(owner.Bytes, "%s", found)
 		return nil
 	})
 }
 
-// checkContents hashes each content as audit.contents shows it. Content that is larger than maxShownContent, or in
+// checkContents checks that audit.contents has the files of the selected jobs, unchanged. For all jobs, it also checks
+// that it has nothing else.
+func (v *verifier) checkContents(ctx context.Context, jobs selection) error {
+	files := "(SELECT job_id, role, sha256, tenant FROM (SELECT * FROM audit.files" + jobs.where + ") AS f LEFT JOIN sandtrail.jobs j ON j.id = job_id) AS f"
+	join, contents := " FULL JOIN ", selection{}
+	if jobs.where != "" {
+		join, contents = " LEFT JOIN ", selection{" WHERE (tenant, sha256) IN (SELECT tenant, sha256 FROM " + files + ")", jobs.args}
+	}
+	err := v.problemsOf(ctx, `
+		SELECT job_id, CASE WHEN job_id IS NULL THEN format('audit.contents shows %s, which is no file of any job', c.sha256)
+			ELSE format('audit.contents lacks its %s file %s', role, f.sha256) END
+		FROM `+files+join+`audit.contents c ON (c.tenant, c.sha256) = (f.tenant, f.sha256) WHERE job_id IS NULL OR c.sha256 IS NULL`, jobs.args...)
+	if err == nil {
+		err = v.hashContents(ctx, contents)
+	}
+	if err != nil {
+		return fmt.Errorf("read audit.contents: %w", err)
+	}
+	return nil
+}
+
+// hashContents hashes each content as audit.contents shows it. Content that is larger than maxShownContent, or in
 // the blob store, is streamed as a download is.
-func (v *verifier) checkContents(ctx context.Context, s selection) error {
+func (v *verifier) hashContents(ctx context.Context, contents selection) error {
 	var (
-		tenant, hash string
-		size         int64
-		data         pgtype.DriverBytes
-		streamed     bool
-		owner        pgtype.UUID
-		object       pgtype.UUID
+		tenant, hash           string
+		size                   int64
+		data                   pgtype.DriverBytes
+		streamed               bool
+		object                 pgtype.UUID
+		tenants, hashes, texts []string
 	)
 	err := v.forEachRow(ctx, fmt.Sprintf(`
-		SELECT tenant, sha256, size, CASE WHEN size <= %d THEN data END, size > %[1]d OR object IS NOT NULL, object, (
-			SELECT job_id FROM sandtrail.files f
-			WHERE f.sha256 = c.sha256 AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1)
-		FROM audit.contents c`, maxShownContent)+s.where, s.args, []any{&tenant, &hash, &size, &data, &streamed, &object, &owner}, func() error {
-		if !owner.Valid {
-			v.problem(job.ID{}, "audit.contents shows %s, which is no file of any job", hash)
-			return nil
-		}
+		SELECT tenant, sha256, size, CASE WHEN size <= %d THEN data END, size > %[1]d OR object IS NOT NULL, object
+		FROM audit.contents`, maxShownContent)+contents.where, contents.args, []any{&tenant, &hash, &size, &data, &streamed, &object}, func() error {
 		var err error
 		changed := (data != nil || !streamed) && (int64(len(data)) != size || hexSum(data) != hash)
 		if streamed && !changed {
@@ -195,18 +216,25 @@ func (v *verifier) checkContents(ctx context.Context, s selection) error {
 		}
 		switch {
 		case object.Valid && checked.IsMismatch(err):
-			v.problem(owner.Bytes, "the object %s of its file %s is missing from the blob store, or has been changed", object, hash)
+			texts = append(texts, fmt.Sprintf("the object %s of its file %s is missing from the blob store, or has been changed", object, hash))
 		case changed || checked.IsMismatch(err):
-			v.problem(owner.Bytes, "the content of its file %s has been changed", hash)
-		case !errors.Is(err, store.ErrNoContent): // That has been erased since the snapshot was taken.
+			texts = append(texts, fmt.Sprintf("the content of its file %s has been changed", hash))
+		case errors.Is(err, store.ErrNoContent): // That has been erased since the snapshot was taken.
+			return nil
+		default:
 			return err
 		}
+		tenants, hashes = append(tenants, tenant), append(hashes, hash)
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("read audit.contents: %w", err)
+	if texts == nil {
+		return err
 	}
-	return nil
+	// Finding a content's job costs more than hashing it, so that is left until there is something to report.
+	return cmp.Or(err, v.problemsOf(ctx, `
+		SELECT (SELECT job_id FROM sandtrail.files f
+			WHERE f.sha256 = c.hash AND (SELECT tenant FROM sandtrail.jobs WHERE id = f.job_id) = c.tenant LIMIT 1), text
+		FROM unnest($1::text[], $2::text[], $3::text[]) AS c(tenant, hash, text)`, tenants, hashes, texts))
 }
 
 // readToEnd has a blob of the store checked against its hash.

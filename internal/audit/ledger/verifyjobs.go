@@ -75,8 +75,7 @@ func (v *verifier) checkJobs(ctx context.Context, s selection) error {
 		}
 	}
 	if v.ResumedAt > 0 {
-		return v.checkContents(ctx, selection{` WHERE (c.tenant, c.sha256) IN (
-			SELECT (SELECT tenant FROM sandtrail.jobs WHERE id = job_id), sha256 FROM sandtrail.files` + s.where + ")", s.args})
+		return v.checkContents(ctx, s)
 	}
 	return nil
 }
