@@ -120,7 +120,15 @@ func TestRollingUpgrade(t *testing.T) {
 	awaitSealed(f.owner)
 	stop(t, newWorker)
 
+	const requireSignatures = "worker keys ledger require-signatures"
+	if out := f.owner.Run("worker", strings.Fields(requireSignatures)[1:]...); !strings.Contains(out.Stderr, "workers on a do not sign") {
+		t.Errorf("requiring signatures beside the release's worker gave %+v", out)
+	}
 	newWorker = f.replaceWorker(t, oldWorker)
+	runLine(f.owner, requireSignatures)
+	if out := released(f.worker).Run("worker", "run", "--slots", "1"); !strings.Contains(out.Stderr, "requires workers to sign") {
+		t.Errorf("the release's worker, once signatures are required, gave %+v", out)
+	}
 	f.tryProducers(t, "new-worker", producers, "a")
 	f.checkLargeContent(t, "new-worker")
 	awaitSealed(f.owner)

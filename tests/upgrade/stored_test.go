@@ -202,7 +202,7 @@ func (s *stored) checkUnchanged(today devStack) {
 	}
 	today.OK("audit", "verify", "--checkpoint", s.checkpoints)
 	for _, receipt := range s.receipts {
-		today.OK("audit", "verify", "--receipt", receipt)
+		equal(t, "a released receipt claims to be complete", strings.Contains(today.OK("audit", "verify", "--json", "--receipt", receipt), `"complete":true`), false)
 	}
 }
 
