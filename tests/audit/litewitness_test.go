@@ -101,7 +101,7 @@ func listeningPort(pid int) uint64 {
 	fs, _ := procfs.NewDefaultFS()
 	process, _ := fs.Proc(pid)
 	open, _ := process.FileDescriptorTargets()
-	sockets, _ := fs.NetTCP()
+	sockets, _ := fs.NetTCP() //nolint:staticcheck // Its successor is only faster.
 	for _, socket := range sockets {
 		if socket.St == listening && slices.Contains(open, fmt.Sprintf("socket:[%d]", socket.Inode)) {
 			return socket.LocalPort

@@ -96,11 +96,12 @@ func (m *Manifest) Check(trust TrustedKeys, demands Demands) (VerifiedExport, er
 		return VerifiedExport{}, err
 	}
 	e, err := m.Event.open(checkpoint)
-	if err != nil {
+	switch {
+	case err != nil:
 		return VerifiedExport{}, err
-	} else if e.Kind != ExportManifest || e.ManifestSHA256.text != m.hash() {
+	case e.Kind != ExportManifest || e.ManifestSHA256.text != m.hash():
 		return VerifiedExport{}, errors.New("its filters, count or hash are not those that were sealed")
-	} else if !e.hasPrivate {
+	case !e.hasPrivate:
 		return VerifiedExport{}, errors.New("the private part of its event is gone")
 	}
 	witnesses, err := demands.attest(m.Cosignatures, checkpoint, e)

@@ -86,11 +86,12 @@ func (c *logCheck) addCosignatures(ctx context.Context, from, to int64) error {
 }
 
 func (w *witnessCheck) addLeaf(leaf leafTime) {
-	if !w.waiting {
+	switch {
+	case !w.waiting:
 		w.earliest, w.latest, w.waiting = leaf, leaf, true
-	} else if leaf.time.Before(w.earliest.time) {
+	case leaf.time.Before(w.earliest.time):
 		w.earliest = leaf
-	} else if leaf.time.After(w.latest.time) {
+	case leaf.time.After(w.latest.time):
 		w.latest = leaf
 	}
 }
