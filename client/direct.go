@@ -17,6 +17,8 @@ type direct struct {
 	store         *store.Store
 	queue         *queue.Queue
 	tenant, actor string
+	// keyID is the API key for which a server acts, if there is one.
+	keyID string
 	// visibleTenant, if set, hides the jobs of all other tenants. It is empty for a client opened with a database URL,
 	// which is trusted to name any job by its id.
 	visibleTenant string
@@ -80,7 +82,7 @@ func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2
 	if err := cmp.Or(job.ValidateName("tenant", d.tenant), d.queue.Ping(ctx)); err != nil {
 		return Batch{}, err
 	}
-	origin.Tenant, origin.Actor = d.tenant, d.actor
+	origin.Tenant, origin.Actor, origin.KeyID = d.tenant, d.actor, d.keyID
 	accepted, err := d.store.Submit(ctx, origin, func(yield func(store.Submission, error) bool) {
 		for j, err := range jobs {
 			if !origin.Batch.IsZero() && j.Priority == "" {

@@ -13,7 +13,9 @@ import (
 	"github.com/sandtrail/sandtrail/store"
 )
 
-func (d *direct) origin() store.Origin { return store.Origin{Tenant: d.tenant, Actor: d.actor} }
+func (d *direct) origin() store.Origin {
+	return store.Origin{Tenant: d.tenant, Actor: d.actor, KeyID: d.keyID}
+}
 
 func (d *direct) workspaces(ctx context.Context) ([]job.Workspace, error) {
 	return d.store.Workspaces(ctx, d.tenant)

@@ -48,8 +48,8 @@ func (k APIKey) HasScope(scope APIKeyScope) bool { return slices.Contains(k.Scop
 
 // AddAPIKey stores a key under the hash of its token, and returns it with its State and CreatedAt filled in.
 func (s *Store) AddAPIKey(ctx context.Context, key APIKey, tokenHash [sha256.Size]byte) (APIKey, error) {
-	return collectAPIKey(s.pool.Query(ctx, `INSERT INTO sandtrail.api_keys (id, sha256, tenant, actor, scopes, expires_at)
-		VALUES ($1, $2, $3, $4, $5, $6) RETURNING `+apiKeyColumns, key.ID, tokenHash[:], key.Tenant, key.Actor, key.Scopes, key.ExpiresAt))
+	return s.changeAPIKey(ctx, `INSERT INTO sandtrail.api_keys (id, sha256, tenant, actor, scopes, expires_at)
+		VALUES ($1, $2, $3, $4, $5, $6) RETURNING `+apiKeyColumns, key.ID, tokenHash[:], key.Tenant, key.Actor, key.Scopes, key.ExpiresAt)
 }
 
 // FindAPIKey returns the key whose token has a hash, even if it is expired or revoked. If there is none,
@@ -66,7 +66,15 @@ func (s *Store) APIKeys(ctx context.Context) ([]APIKey, error) {
 
 // RevokeAPIKey revokes a key permanently and returns it. If there is none, the error is ErrNoAPIKey.
 func (s *Store) RevokeAPIKey(ctx context.Context, id string) (APIKey, error) {
-	return collectAPIKey(s.pool.Query(ctx, "UPDATE sandtrail.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING "+apiKeyColumns, id))
+	return s.changeAPIKey(ctx, "UPDATE sandtrail.api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING "+apiKeyColumns, id)
+}
+
+func (s *Store) changeAPIKey(ctx context.Context, sql string, args ...any) (key APIKey, err error) {
+	err = s.administer(ctx, func(tx pgx.Tx) error {
+		key, err = collectAPIKey(tx.Query(ctx, sql, args...))
+		return err
+	})
+	return key, err
 }
 
 // collectAPIKey ignores the query's error because pgx reports it again through rows.

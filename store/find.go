@@ -10,6 +10,12 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
+// selectJobIDs reads the tables and not audit.jobs, since a view knows no row security and so is closed to confined roles.
+const selectJobIDs = `SELECT job_id FROM (
+	SELECT j.id AS job_id, j.tenant, j.batch, j.key, j.labels,
+		CASE WHEN r.job_id IS NOT NULL THEN r.status WHEN l.worker IS NOT NULL THEN 'running' WHEN l.job_id IS NOT NULL THEN 'queued' END AS status
+	FROM sandtrail.jobs j LEFT JOIN sandtrail.results r ON r.job_id = j.id LEFT JOIN sandtrail.live l ON l.job_id = j.id) AS jobs WHERE true`
+
 // Find returns the ids of the jobs that match, oldest first. If tenant is set, only its jobs match.
 func (s *Store) Find(ctx context.Context, tenant string, filter job.Filter) ([]job.ID, error) {
 	return s.find(ctx, tenant, filter, "job_id > @after", "job_id")
@@ -21,7 +27,7 @@ func (s *Store) FindNewest(ctx context.Context, tenant string, filter job.Filter
 }
 
 func (s *Store) find(ctx context.Context, tenant string, filter job.Filter, past, order string) ([]job.ID, error) {
-	sql, args := "SELECT job_id FROM audit.jobs WHERE true", pgx.NamedArgs{
+	sql, args := selectJobIDs, pgx.NamedArgs{
 		"after": filter.After, "tenant": tenant, "ids": filter.IDs, "batch": filter.Batch, "key": filter.Key,
 		"labels": filter.Labels, "statuses": filter.Statuses, "limit": filter.Limit,
 	}

@@ -12,15 +12,16 @@ import (
 func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 	t.Parallel()
 	want := map[pglock.Class][]string{
-		pglock.Contents:   {"expire_uploads", "put_blobs", "remove"},
+		pglock.Contents:   {"expire_uploads", "put_blobs", "record_reads", "remove"},
 		pglock.QueueCap:   {"submit"},
 		pglock.Host:       {"choose", "claim", "recover_claims", "set_extra_slots", "start_jobs"},
 		pglock.RunningCap: {"choose", "set_extra_slots", "start_jobs"},
 		pglock.CapChange:  {"choose", "set_extra_slots", "set_tenant", "start_jobs", "unset_tenant"},
 		pglock.Unrunnable: {"reject_unrunnable"},
 		pglock.Workspace:  {"close_workspace", "offer_in_workspace", "start_in_workspace"},
-		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "forget_workspaces", "keep_snapshot", "name_sandbox_snapshot"},
+		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "erase_workspace", "forget_workspaces", "keep_snapshot", "name_sandbox_snapshot"},
 		pglock.Isolation:  {"isolate_retry", "set_isolation", "submit"},
+		pglock.Retention:  {"apply_retention", "set_retention", "unset_retention"},
 	}
 	got := testenv.Query[map[pglock.Class][]string](t, testenv.Store(t, testenv.Database(t)), `
 		SELECT json_object_agg(class, functions) FROM (

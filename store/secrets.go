@@ -48,15 +48,17 @@ func ParseSecretKey(text string) (SecretKey, error) {
 	return SecretKey{private}, nil
 }
 
+// Public returns the public half.
+func (k SecretKey) Public() []byte { return k.private.PublicKey().Bytes() }
+
 // Opens reports whether this is the private half of a public key.
 func (k SecretKey) Opens(public []byte) bool {
-	return bytes.Equal(k.private.PublicKey().Bytes(), public)
+	return bytes.Equal(k.Public(), public)
 }
 
 // PublishSecretKey has producers seal to a key from now on, unless it was published before.
 func (s *Store) PublishSecretKey(ctx context.Context, key SecretKey) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.publish_secret_key($1)", key.private.PublicKey().Bytes())
-	return err
+	return s.change(ctx, "SELECT sandtrail.publish_secret_key($1)", key.Public())
 }
 
 func newestSecretKey(ctx context.Context, db querier) ([]byte, error) {

@@ -72,6 +72,5 @@ func (s *Store) DeleteSnapshot(ctx context.Context, by Origin, id job.ID) error 
 // SetSnapshotQuota bounds the bytes that a tenant's snapshots take in the content store. That of AnyTenant holds for
 // those without their own.
 func (s *Store) SetSnapshotQuota(ctx context.Context, tenant string, quota job.Size) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_snapshot_quota($1, $2)", tenant, int64(quota))
-	return err
+	return s.change(ctx, "SELECT sandtrail.set_snapshot_quota($1, $2)", tenant, int64(quota))
 }

@@ -40,6 +40,8 @@ type Store struct {
 	bucket      *bucket
 	// webhookKeys is a pointer because a released Store could be compared.
 	webhookKeys *[]cipher.AEAD
+	// actor is whom the record names for acts of administration.
+	actor string
 }
 
 // Open connects to Postgres 14 or later. It does not look at the schema.

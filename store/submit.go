@@ -45,6 +45,8 @@ type Origin struct {
 	Batch         job.ID
 	// Webhook is the batch's.
 	Webhook string
+	// KeyID is the API key with which the actor asks, if there is one.
+	KeyID string
 }
 
 // Submission is one job to record.
@@ -73,6 +75,7 @@ type submissionJSON struct {
 	Position    int                `json:"position"`
 	RerunOf     job.ID             `json:"rerun_of,omitzero"`
 	Key         string             `json:"key,omitempty"`
+	KeyID       string             `json:"key_id,omitempty"`
 	Fingerprint string             `json:"fingerprint"`
 	Runtime     string             `json:"runtime,omitempty"`
 	NetworkMode job.NetworkMode    `json:"network_mode"`
@@ -140,7 +143,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 			next = part{store: s, external: next.external, earlier: next.earlier}
 		}
 		position := len(accepted) + len(next.jobs)
-		if err := next.add(submission, origin.Tenant, position, secretKey); err != nil {
+		if err := next.add(submission, origin, position, secretKey); err != nil {
 			return nil, &SubmitError{position, err}
 		}
 	}
@@ -200,10 +203,10 @@ type part struct {
 	uploaded bool
 }
 
-func (p *part) add(s Submission, tenant string, position int, secretKey func() ([]byte, error)) error {
+func (p *part) add(s Submission, origin Origin, position int, secretKey func() ([]byte, error)) error {
 	j := s.Job
 	row := submissionJSON{
-		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, NetworkMode: job.NetworkNone,
+		ID: job.NewID(), Position: position, RerunOf: s.RerunOf, Key: j.Key, KeyID: origin.KeyID, NetworkMode: job.NetworkNone,
 		Priority: cmp.Or(j.Priority, job.Normal), Attempts: cmp.Or(j.Attempts, 3),
 	}
 	if s.Refusal != "" {
@@ -223,7 +226,7 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	j, testFiles := p.earlier.hash(j, &p.contents)
 	encoded, files, err := encodeSpec(j, &p.contents)
 	files = append(files, testFiles...)
-	asks := requirementsOf(j, tenant)
+	asks := requirementsOf(j, origin.Tenant)
 	if asks.ImageDigest = s.ImageDigest; asks.Checker != nil && s.CheckerImageDigest != "" {
 		asks.Checker.ImageDigest, asks.Version = s.CheckerImageDigest, newFieldsVersion
 	}

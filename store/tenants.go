@@ -54,25 +54,24 @@ func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
 
 // SetCaps holds from the next start or submission on. It ends no job.
 func (s *Store) SetCaps(ctx context.Context, tenant string, caps Caps) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_tenant($1, $2, $3)", tenant, caps.MaxRunning, caps.MaxQueued)
-	return err
+	return s.change(ctx, "SELECT sandtrail.set_tenant($1, $2, $3)", tenant, caps.MaxRunning, caps.MaxQueued)
 }
 
 // SetWeight holds from each worker's next look at the queue. The weight of AnyTenant holds for those without their own.
 func (s *Store) SetWeight(ctx context.Context, tenant string, weight int32) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_weight($1, $2)", tenant, weight)
-	return err
+	return s.change(ctx, "SELECT sandtrail.set_weight($1, $2)", tenant, weight)
 }
 
 // RequireVM holds for every job that starts after it. Jobs that were queued while it was required keep their microVM.
 func (s *Store) RequireVM(ctx context.Context, tenant string, required bool) error {
-	_, err := s.pool.Exec(ctx, "SELECT sandtrail.set_isolation($1, $2)", tenant, required)
-	return err
+	return s.change(ctx, "SELECT sandtrail.set_isolation($1, $2)", tenant, required)
 }
 
 // UnsetCaps removes all of a tenant's own settings, and reports whether it had any.
 func (s *Store) UnsetCaps(ctx context.Context, tenant string) (had bool, err error) {
-	err = s.pool.QueryRow(ctx, `SELECT true = ANY (ARRAY[
-		sandtrail.set_isolation($1, NULL), sandtrail.unset_tenant($1), sandtrail.set_snapshot_quota($1, NULL)])`, tenant).Scan(&had)
+	err = s.administer(ctx, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT true = ANY (ARRAY[
+			sandtrail.set_isolation($1, NULL), sandtrail.unset_tenant($1), sandtrail.set_snapshot_quota($1, NULL)])`, tenant).Scan(&had)
+	})
 	return had, err
 }

@@ -61,7 +61,7 @@ func (s *Store) EncryptWebhookSecrets(ctx context.Context) error {
 	for _, row := range all {
 		secret, current, err := s.decryptWebhookSecret(row.Tenant, row.Stored)
 		if err == nil && !current {
-			_, err = s.pool.Exec(ctx, "SELECT sandtrail.reencrypt_webhook_secret($1, $2, $3)", row.Tenant, row.Stored, s.encryptWebhookSecret(row.Tenant, secret))
+			err = s.change(ctx, "SELECT sandtrail.reencrypt_webhook_secret($1, $2, $3)", row.Tenant, row.Stored, s.encryptWebhookSecret(row.Tenant, secret))
 		}
 		if err != nil {
 			return err
@@ -86,8 +86,7 @@ func (s *Store) RotateWebhookSecret(ctx context.Context, tenant string) error {
 	if _, err := s.WebhookSecrets(ctx, tenant); err != nil {
 		return err
 	}
-	_, err := s.pool.Exec(ctx, "UPDATE sandtrail.webhook_secrets SET previous = secret, secret = $2, made_at = now() WHERE tenant = $1", tenant, s.newWebhookSecret(tenant))
-	return err
+	return s.change(ctx, "UPDATE sandtrail.webhook_secrets SET previous = secret, secret = $2, made_at = now() WHERE tenant = $1", tenant, s.newWebhookSecret(tenant))
 }
 
 // newWebhookSecret returns one as it is stored.

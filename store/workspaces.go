@@ -84,7 +84,7 @@ type Route struct {
 // Reach puts a direct call on the record, if the workspace takes it, and returns where to send it.
 func (s *Store) Reach(ctx context.Context, by Origin, name string, request json.RawMessage) (r Route, err error) {
 	var secret *string
-	err = s.pool.QueryRow(ctx, "SELECT * FROM sandtrail.reach_workspace($1, $2, $3, $4)", by.Tenant, name, by.Actor, request).
+	err = s.pool.QueryRow(ctx, "SELECT * FROM sandtrail.reach_workspace($1, $2, $3, $4, nullif($5, ''))", by.Tenant, name, by.Actor, request, by.KeyID).
 		Scan(&r.State, nullable{&r.Worker}, nullable{&r.Holding}, &r.Certificate, &secret)
 	if r.State == "none" {
 		return r, fmt.Errorf("%w: %s", ErrNoWorkspace, name)

@@ -17,6 +17,7 @@ var neededRoles = map[string]string{
 	"list": "auditor", "show": "auditor", "export": "auditor",
 	"replay": "reader", "verify": "reader", "receipt": "reader",
 	"rerun": "producer", "erase": "eraser", "hold": "eraser", "purge": "eraser",
+	"access": "auditor", "changes": "auditor", "retention": "auditor", "set": "eraser", "unset": "eraser",
 }
 
 // withStore is like cli.WithStore, but adds the required role to a permission error.

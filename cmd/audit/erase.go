@@ -11,6 +11,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/escape"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -23,13 +24,16 @@ func eraseCommand() *cobra.Command {
 		Short: "Erase all that a job's caller and program supplied",
 		Long: `Erase all that the callers and programs of some jobs and of their reruns supplied: code, input, output,
 labels, key, actor, messages, and the hashes of these. That the jobs ran, and how they ended, stays.
+A workspace that matches is erased whole, with its jobs, files and snapshots.
 
-The exit code is 1 if a job was kept because it is held or has not ended, or if none matches.`,
+Whatever stays is named, and the exit code is then 1: a job that is held or has not ended, a workspace
+with other jobs, a fork, or a job that compared a class's submissions. It is also 1 if nothing matches.`,
 		Example:           "  audit erase --label student=s1024 --dry-run\n  audit erase --label student=s1024 --reason 'request 2026-17'",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	filter, f := addSelectors(command), addRemovalFlags(command)
 	reason := command.Flags().String("reason", "", reasonUsage)
+	contentOnly := command.Flags().Bool("content-only", false, "keep who submitted and read each job, and what it contacted")
 	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) (err error) {
 		if filter.IDs, err = parseIDs(args); err != nil {
 			return err
@@ -38,18 +42,47 @@ The exit code is 1 if a job was kept because it is held or has not ended, or if 
 		if err != nil && !f.dryRun {
 			return err
 		}
-		removals, err := erasure.Erase(ctx, db, *filter, by, f.dryRun)
-		for _, r := range removals {
-			err = cmp.Or(err, f.print(r))
-		}
-		if err = cmp.Or(err, f.deleteObjects(ctx, db)); len(removals) == 0 {
+		request := erasure.Request{Filter: *filter, By: by, ContentOnly: *contentOnly, DryRun: f.dryRun}
+		report, err := erasure.Erase(ctx, db, request)
+		if err = cmp.Or(err, f.printReport(report)); report.Empty() {
 			return cmp.Or(err, errors.New("no job matches; one that was erased or purged has no labels or actor any more"))
 		}
-		cli.Notify("%d %s", f.counts[erasure.Erased], f.describe(erasure.Erased))
-		if held, unfinished := f.counts[erasure.Held], f.counts[erasure.Unfinished]; held+unfinished > 0 {
-			err = cmp.Or(err, fmt.Errorf("not all is erased: %d held, %d not ended", held, unfinished))
+		done := erasure.Erased
+		if *contentOnly {
+			done = erasure.ContentErased
+		}
+		cli.Notify("%d %s", f.counts[done], f.describe(done))
+		if !report.Complete() {
+			err = cmp.Or(err, fmt.Errorf("not all is erased: %d held, %d not ended, %d more named above",
+				f.counts[erasure.Held], f.counts[erasure.Unfinished], len(report.Remnants)))
 		}
 		return err
 	})
 	return command
+}
+
+func (f *removalPrinter) printReport(report erasure.Report) (err error) {
+	for _, r := range report.Jobs {
+		err = cmp.Or(err, f.print(r))
+	}
+	for _, w := range report.Workspaces {
+		cli.Notify("the workspace %s of the tenant %s, with its snapshots (%d): %s", w.Name, w.Tenant, len(w.Snapshots), f.describe(erasure.Erased))
+	}
+	for _, r := range report.Remnants {
+		if f.json {
+			err = cmp.Or(err, printJSON(r))
+			continue
+		}
+		text := "stays: " + r.Reason
+		switch r.Kind {
+		case erasure.KeptWorkspace, erasure.Fork:
+			text += fmt.Sprintf("; --tenant %q --workspace %s erases it", r.Tenant, r.Workspace)
+		case erasure.SimilarityJob:
+			text += "; erase it by its id"
+		default:
+		}
+		_, printErr := fmt.Println(escape.Text(text))
+		err = cmp.Or(err, printErr)
+	}
+	return err
 }

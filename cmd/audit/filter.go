@@ -32,12 +32,18 @@ func storeIn(value *string) func(string) error {
 	return func(text string) error { *value = text; return nil }
 }
 
-// addSelectors adds the flags that select jobs by tenant, actor, batch or label.
+// addSelectors adds the flags that select jobs by tenant, actor, batch, workspace or label.
 func addSelectors(command *cobra.Command) *query.Filter {
 	f := new(query.Filter)
 	singleValueFlag(command, "tenant", "only jobs of the tenant with this `name`", storeIn(&f.Tenant))
 	singleValueFlag(command, "actor", "jobs that the actor with this `name` submitted", storeIn(&f.Actor))
 	singleValueFlag(command, "batch", "jobs of the batch with this `id`", func(text string) error { return f.Batch.UnmarshalText([]byte(text)) })
+	singleValueFlag(command, "workspace", "jobs in a workspace with this `name`", storeIn(&f.Workspace))
+	addLabelFlag(command, f)
+	return f
+}
+
+func addLabelFlag(command *cobra.Command, f *query.Filter) {
 	command.Flags().Func("label", "jobs with this label, as `NAME=VALUE`; repeat it to ask for several at once", func(text string) error {
 		name, _, _ := strings.Cut(text, "=")
 		if _, given := f.Labels[name]; given {
@@ -45,22 +51,12 @@ func addSelectors(command *cobra.Command) *query.Filter {
 		}
 		return cli.Pairs{Into: &f.Labels}.Set(text)
 	})
-	return f
 }
 
 // addFilters is addSelectors with the flags for searching.
 func addFilters(command *cobra.Command) *query.Filter {
 	f := addSelectors(command)
-	singleValueFlag(command, "since", `from this `+"`date`"+` on, in UTC: 2026-03-01, "1 March 2026 14:00", yesterday, 7d`, func(text string) error {
-		span, err := timespan.Parse(text, time.Now())
-		f.Since = span.Start
-		return err
-	})
-	singleValueFlag(command, "until", "up to this `date`; a day or a month is included whole", func(text string) error {
-		span, err := timespan.Parse(text, time.Now())
-		f.Until = span.End
-		return err
-	})
+	addPeriodFlags(command, &f.Since, &f.Until)
 	singleValueFlag(command, "hash", "jobs whose code or any other file has this `SHA-256`; its first 8 digits will do", func(text string) (err error) {
 		f.Hash, err = query.ParseHash(text)
 		return err
@@ -84,13 +80,26 @@ func addFilters(command *cobra.Command) *query.Filter {
 		return nil
 	})
 	cli.Choices(command, "status", names(query.Statuses)...)
+	return f
+}
+
+func addPeriodFlags(command *cobra.Command, since, until *time.Time) {
+	singleValueFlag(command, "since", `from this `+"`date`"+` on, in UTC: 2026-03-01, "1 March 2026 14:00", yesterday, 7d`, func(text string) error {
+		span, err := timespan.Parse(text, time.Now())
+		*since = span.Start
+		return err
+	})
+	singleValueFlag(command, "until", "up to this `date`; a day or a month is included whole", func(text string) error {
+		span, err := timespan.Parse(text, time.Now())
+		*until = span.End
+		return err
+	})
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if !f.Until.IsZero() && f.Until.Before(f.Since) {
+		if !until.IsZero() && until.Before(*since) {
 			return errors.New("--until is before --since")
 		}
 		return nil
 	}
-	return f
 }
 
 func names[T ~string](values []T) []string {

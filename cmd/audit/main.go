@@ -19,5 +19,6 @@ to standard error.`,
 	}
 	root.AddCommand(listCommand(), showCommand(), exportCommand(), replayCommand(), rerunCommand(),
 		verifyCommand(), receiptCommand(), eraseCommand(), holdCommand(), purgeCommand())
+	root.AddCommand(retentionCommand(), accessCommand(), changesCommand())
 	cli.Main(root)
 }

@@ -20,7 +20,7 @@ func purgeCommand() *cobra.Command {
 		Use:   "purge --older-than AGE",
 		Short: "Delete the jobs that ended long ago",
 		Long: `Delete the jobs that ended longer ago than an age, unless they are held. Their leaves stay in the
-log, so every proof still holds. Nothing is ever purged but by this command.`,
+log, so every proof still holds. A retention policy has workers do this by themselves.`,
 		Example: "  audit purge --older-than 7y --dry-run",
 		Args:    cobra.NoArgs,
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -23,8 +24,11 @@ input and output. It is a copy, which no erasure can reach.`,
 	}
 	noContent := command.Flags().Bool("no-content", false, "leave out the code, input and output; the role sandtrail_auditor is then enough")
 	output := command.Flags().StringP("output", "o", "", "write to this `file` instead")
-	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
+	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
 		receipt, err := ledger.MakeReceipt(ctx, db, id, !*noContent)
+		if err == nil && receipt.Content != nil {
+			err = recordRead(ctx, s, db, id, access.Receipt)
+		}
 		if err != nil {
 			return err
 		} else if *output == "" {

@@ -33,6 +33,8 @@ func (f *removalPrinter) describe(outcome erasure.Outcome) string {
 		return "kept: it has not ended; cancel it or wait, then erase it again"
 	case outcome == erasure.AlreadyErased:
 		return "erased before"
+	case outcome == erasure.ContentErased:
+		return f.describe(erasure.Erased) + ", content only"
 	case f.dryRun:
 		return "would be " + string(outcome)
 	}

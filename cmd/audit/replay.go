@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
@@ -33,7 +34,7 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 	attempt := flags.Int("attempt", 0, "play the attempt with this `number` (default the last)")
 	raw := flags.Bool("raw", false, "send the exact bytes to a terminal too, so that a recorded terminal looks as it did")
 	input := flags.Bool("input", false, "play what a process was sent instead: its input to stdout, and its signals and sizes to stderr")
-	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
+	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
 		result, err := query.Result(ctx, db, id)
 		switch {
 		case err != nil:
@@ -46,6 +47,13 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 			cli.Notify("job %s is %s and has not run, so it has no output", id, result.Status)
 		case !result.Status.Ended():
 			cli.Notify("job %s has not ended; this is its output so far", id)
+		}
+		what := access.Output
+		if *input {
+			what = access.Input
+		}
+		if err := recordRead(ctx, s, db, id, what); err != nil {
+			return err
 		}
 		streams := [2]io.Writer{os.Stdout, os.Stderr}
 		for i, file := range []*os.File{os.Stdout, os.Stderr} {

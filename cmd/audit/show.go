@@ -29,7 +29,7 @@ func showCommand() *cobra.Command {
 		fields := []string{"job", id.String()}
 		if j := t.Job; j != nil {
 			fields = append(fields, "tenant", j.Tenant, "actor", j.Actor, "batch", showID(j.Batch), "key", j.Key, "rerun of", showID(j.RerunOf),
-				"runtime", j.Runtime, "network", j.NetworkMode, "labels", showLabels(j.Labels), "status", showStatus(*j), "verdict", j.Verdict,
+				"workspace", j.Workspace, "API key", j.KeyID, "runtime", j.Runtime, "network", j.NetworkMode, "labels", showLabels(j.Labels), "status", showStatus(*j), "verdict", j.Verdict,
 				"exit code", cli.FormatExitCode(j.ExitCode), "signal", j.Signal, "message", j.Message, "spec", j.SpecSHA256)
 		}
 		for _, f := range t.Files {
@@ -55,7 +55,7 @@ func showCommand() *cobra.Command {
 // describe summarises the fields of an event that a reader most needs; --json shows them all.
 func describe(e query.Event) string {
 	var parts []string
-	for _, name := range strings.Fields("attempt action type status exit_code signal limit tenant host backend kernel_sha256 emulated image_digest actor database_role reason message detail code_sha256 packages") {
+	for _, name := range strings.Fields("attempt action type status exit_code signal limit tenant host backend kernel_sha256 emulated image_digest actor key_id database_role content_only reason message detail code_sha256 packages") {
 		raw, ok := e.Facts[name]
 		if !ok {
 			raw, ok = e.Detail[name]

@@ -39,7 +39,7 @@ func createKeyCommand() *cobra.Command {
 	asJSON := command.Flags().Bool("json", false, "print one JSON object, with the key as token")
 	_ = command.MarkFlagRequired("actor")
 	cli.Choices(command, "scopes", "submit", "read", "audit", "admin")
-	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) (err error) {
+	command.RunE = administering(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) (err error) {
 		wanted := store.APIKey{Tenant: s.Tenant, Actor: *actor}
 		for _, scope := range *scopes {
 			wanted.Scopes = append(wanted.Scopes, apikey.Scope(query.ParseName(scope)))
@@ -111,7 +111,7 @@ func revokeKeyCommand() *cobra.Command {
 		Use:   "revoke ID",
 		Short: "Revoke a key of the HTTP API for good, by its id or the key itself",
 		Args:  cobra.ExactArgs(1),
-		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
+		RunE: administering(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 			key, err := apikey.Revoke(ctx, db, args[0])
 			if errors.Is(err, store.ErrNoAPIKey) {
 				return fmt.Errorf("%w; `worker keys list` shows their ids", err)

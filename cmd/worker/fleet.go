@@ -57,6 +57,7 @@ func openFleet(ctx context.Context, s *settings.Settings) (*store.Store, *queue.
 		return nil, nil, err
 	}
 	var q *queue.Queue
+	db = acting(s, db)
 	if err = cmp.Or(db.UseBlobStore(s.Blobs.URL), db.CheckBlobStore(ctx)); err == nil {
 		q, err = queue.Open(s.RedisURL)
 	}

@@ -33,11 +33,14 @@ database. Its public keys are written beside it as FILE.pub, which is all that a
 	command.PersistentFlags().String("key", "", "the key's `file` (default the setting ledger.key)")
 	settings.Bind(command.PersistentFlags(), "key", "ledger.key")
 	printing := func(use, short string, public func(file string) (string, error)) *cobra.Command {
-		return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: cli.Run(func(_ context.Context, s *settings.Settings, _ []string) error {
+		return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
 			if s.Ledger.Key == "" {
 				return errNoLedgerKey
 			}
 			keys, err := public(s.Ledger.Key)
+			if err == nil && use == "rotate" {
+				recordRotation(ctx, s, store.LedgerKey, keys)
+			}
 			if err == nil {
 				_, err = fmt.Println(keys)
 			}

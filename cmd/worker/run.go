@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/internal/worker"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 const cleanUpTimeout = 20 * time.Second
@@ -119,6 +121,9 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 		return err
 	}
 	defer closeBuilder()
+	if err := recordPolicy(drain, s, db, id); err != nil {
+		return err
+	}
 	w := worker.New(worker.Config{
 		ID: id, Key: workerKey, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
@@ -145,6 +150,18 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 		logger.Info("worker ready", "worker", id, "host", s.Host, "slots", s.Slots, "backend", w.Describe())
 		ready()
 	})
+}
+
+// recordPolicy must succeed before the worker takes a job.
+func recordPolicy(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
+	policy, err := s.WorkerPolicy()
+	if err == nil {
+		err = db.RecordPolicy(ctx, store.Worker{ID: id, Host: s.Host, Version: cli.Version()}, policy)
+	}
+	if err != nil {
+		return fmt.Errorf("put the worker's policy on the record: %w", err)
+	}
+	return nil
 }
 
 // packageDir returns where the fleet's sets of packages are saved on this host, or "" if there is no place for them.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,11 +32,15 @@ database, where producers find it. After a rotation the file keeps the older key
 	settings.Bind(command.PersistentFlags(), "key", "secrets.key")
 	for use, short := range map[string]string{"create": "Make the key", "rotate": "Add a new key; workers take it up when they restart"} {
 		command.AddCommand(&cobra.Command{Use: use, Short: short, Args: cobra.NoArgs,
-			RunE: cli.Run(func(_ context.Context, s *settings.Settings, _ []string) error {
+			RunE: cli.Run(func(ctx context.Context, s *settings.Settings, _ []string) error {
 				if s.Secrets.Key == "" {
 					return errors.New("name the key's file with --key or SANDTRAIL_SECRETS_KEY")
 				}
-				return addSecretKey(s.Secrets.Key, use == "rotate")
+				key, err := addSecretKey(s.Secrets.Key, use == "rotate")
+				if err == nil && use == "rotate" {
+					recordRotation(ctx, s, store.SecretsKey, base64.StdEncoding.EncodeToString(key.Public()))
+				}
+				return err
 			}),
 		})
 	}
@@ -43,25 +48,28 @@ database, where producers find it. After a rotation the file keeps the older key
 }
 
 // addSecretKey puts a new key at the top of a file, which must exist if and only if this is a rotation.
-func addSecretKey(path string, rotate bool) error {
+func addSecretKey(path string, rotate bool) (key store.SecretKey, err error) {
 	older, err := os.ReadFile(path)
 	switch {
 	case err == nil && !rotate:
-		return fmt.Errorf("%s: %w", path, fs.ErrExist)
+		return key, fmt.Errorf("%s: %w", path, fs.ErrExist)
 	case err != nil && (rotate || !errors.Is(err, fs.ErrNotExist)):
-		return err
+		return key, err
 	}
-	key, err := store.NewSecretKey()
+	line, err := store.NewSecretKey()
+	if err == nil {
+		key, err = store.ParseSecretKey(line)
+	}
 	if err != nil {
-		return err
+		return key, err
 	}
-	return renameio.WriteFile(path, append([]byte(key+"\n"), older...), 0o600)
+	return key, renameio.WriteFile(path, append([]byte(line+"\n"), older...), 0o600)
 }
 
 func useDevSecrets(s *settings.Settings, dir string, variables map[string]string) error {
 	s.Secrets.Key = filepath.Join(dir, "secrets.key")
 	variables["SANDTRAIL_SECRETS_KEY"] = s.Secrets.Key
-	if err := addSecretKey(s.Secrets.Key, false); !errors.Is(err, fs.ErrExist) {
+	if _, err := addSecretKey(s.Secrets.Key, false); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

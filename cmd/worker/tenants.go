@@ -45,7 +45,7 @@ The caps and the weight of the name * hold for each tenant that has none of its 
 			}
 		})
 	})
-	command.AddCommand(setTenantCommand(), unsetTenantCommand())
+	command.AddCommand(setTenantCommand(), unsetTenantCommand(), confineCommand())
 	return command
 }
 
@@ -65,7 +65,7 @@ func setTenantCommand() *cobra.Command {
 	isolation := command.Flags().String("isolation", "", "vm to run all of its jobs in microVMs, or any to let each job choose")
 	cli.Choices(command, "isolation", string(job.VM), anyIsolation)
 	command.MarkFlagsOneRequired("max-running", "max-queued", "weight", "snapshot-quota", "isolation")
-	command.RunE = cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
+	command.RunE = administering(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 		name := args[0]
 		if err := job.ValidateName("tenant", name); err != nil && name != store.AnyTenant {
 			return err
@@ -112,12 +112,34 @@ func unsetTenantCommand() *cobra.Command {
 		Use:   "unset TENANT",
 		Short: "Remove a tenant's own settings, so that those of * hold for it",
 		Args:  cobra.ExactArgs(1),
-		RunE: cli.WithStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
+		RunE: administering(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
 			had, err := db.UnsetCaps(ctx, args[0])
 			if err == nil && !had {
 				return fmt.Errorf("tenant %q has no caps or weight of its own", args[0])
 			}
 			return err
+		}),
+	}
+}
+
+func confineCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "confine TENANT ROLE",
+		Short: "Make a database role a producer for one tenant only",
+		Long: `Make a database role a producer for one tenant only. Run this as the database's owner.
+
+The role must be a login in the role sandtrail_tenant, with no other of Sandtrail's roles.`,
+		Example: `  psql -c "CREATE ROLE cs101 LOGIN PASSWORD '...' IN ROLE sandtrail_tenant"
+  worker tenants confine course-101 cs101`,
+		Args: cobra.ExactArgs(2),
+		RunE: administering(func(ctx context.Context, _ *settings.Settings, db *store.Store, args []string) error {
+			if err := job.ValidateName("tenant", args[0]); err != nil {
+				return err
+			} else if err := db.ConfineRole(ctx, args[1], args[0]); err != nil {
+				return err
+			}
+			cli.Notify("the role %s is confined to the tenant %s", args[1], args[0])
+			return nil
 		}),
 	}
 }

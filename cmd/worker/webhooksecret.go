@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
-	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -23,7 +22,7 @@ func webhookSecretCommand() *cobra.Command {
 	command := &cobra.Command{Use: "webhook", Short: "Print the secret that signs a tenant's webhooks", Args: cobra.NoArgs}
 	addTenantFlag(command, "whose secret it is")
 	rotate := command.Flags().Bool("rotate", false, "replace it first; the old one signs too for a day")
-	command.RunE = cli.WithStore(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
+	command.RunE = administering(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) error {
 		db.UseWebhookKeys(s.API.WebhookKeys)
 		err := job.ValidateName("tenant", s.Tenant)
 		if *rotate && err == nil {

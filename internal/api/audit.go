@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/lib/timespan"
@@ -140,6 +141,9 @@ func (c *call) checkAuditAccess(ctx context.Context, id job.ID) (ended bool, err
 
 func sendReceipt(ctx context.Context, c *call, q *receiptQuery) error {
 	receipt, err := makeReceipt(ctx, c, q)
+	if err == nil && receipt.Content != nil {
+		err = c.reader.recordRead(ctx, q.ID, access.Receipt)
+	}
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,9 @@ type call struct {
 	digest  apikey.Digest
 	// tenant limits the call to one tenant's jobs. It is empty for a key that reads the jobs of all tenants.
 	tenant string
+	// client reports the content that it returns to reader.
 	client *client.Client
+	reader *reader
 	// operation is the route's id, for logs and metrics. status is the response's status, or 0 before it is sent.
 	operation     string
 	status        int

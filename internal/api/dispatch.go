@@ -12,8 +12,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -85,7 +85,8 @@ func (c *call) admit(digest apikey.Digest) (err error) {
 	if c.digest = digest; c.key.Tenant != store.AnyTenant {
 		c.tenant = c.key.Tenant
 	}
-	c.client = client.Confined(s.Store, s.Queue, c.tenant, c.key.Actor).WithBlobs()
+	c.reader = &reader{Reader: access.Reader{Actor: c.key.Actor, KeyID: c.key.ID}, server: s}
+	c.client = c.reader.client(c.tenant).WithBlobs()
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/api/e2b"
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -91,8 +92,12 @@ func (c e2bCall) LongRunning(ctx context.Context, work func(context.Context) err
 	return c.longRunning(ctx, work)
 }
 
+func (c e2bCall) RecordCodeRead(ctx context.Context, id job.ID) error {
+	return c.reader.recordRead(ctx, id, access.Code)
+}
+
 func (c e2bCall) Follow(ctx context.Context, id job.ID, after int64, each func(store.Page) error) error {
-	return c.server.follower.follow(ctx, c.tenant, id, after, func(page store.Page) (bool, error) { return true, each(page) })
+	return c.followOutput(ctx, id, after, func(page store.Page) (bool, error) { return true, each(page) })
 }
 
 // serveSandboxPort serves a host of the form PORT-ID.

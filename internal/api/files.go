@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -42,6 +43,13 @@ func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, pat
 		return err
 	}
 	file, err := c.server.Store.JobFile(ctx, id, role, path)
+	if err == nil {
+		what := access.File
+		if role == "code" {
+			what = access.Code
+		}
+		err = c.reader.recordRead(ctx, id, what)
+	}
 	if err == nil {
 		err = c.sendBlob(ctx, file)
 	}

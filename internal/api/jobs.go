@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/job"
@@ -146,11 +147,12 @@ func (c *call) submitAndWait(ctx context.Context, wait bool, accept func() error
 
 // visibleResult returns a job's result, or only its status if the key lacks the read scope.
 func (c *call) visibleResult(ctx context.Context, id job.ID) (job.Result, error) {
-	r, err := c.client.Result(ctx, id)
-	if !c.key.HasScope(apikey.Read) {
-		r = job.Result{ID: id, Outcome: job.Outcome{Status: r.Status}, SecurityEvents: []job.SecurityEvent{}, SubmittedAt: r.SubmittedAt}
+	if c.key.HasScope(apikey.Read) {
+		return c.client.Result(ctx, id)
 	}
-	return r, err
+	// The status is no content, so this is not recorded as a read.
+	r, err := client.Confined(c.server.Store, c.server.Queue, c.tenant, c.key.Actor).WithBlobs().Result(ctx, id)
+	return job.Result{ID: id, Outcome: job.Outcome{Status: r.Status}, SecurityEvents: []job.SecurityEvent{}, SubmittedAt: r.SubmittedAt}, err
 }
 
 // applyFilter reads a filter from the body and passes it to apply. maxJobs is the highest limit that the filter may ask

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -21,7 +22,9 @@ func (c *call) judge0View(ctx context.Context, token string, params Judge0Params
 	id, _ := job.ParseID(token) // No job has the zero id.
 	submission, err := c.server.judge0Submission(ctx, c.client, id)
 	if err == nil && judge0.NeedsJob(fields) {
-		submission.Job, _, err = c.server.Store.Stored(ctx, id)
+		if submission.Job, _, err = c.server.Store.Stored(ctx, id); err == nil {
+			err = c.reader.recordRead(ctx, id, access.Code)
+		}
 	}
 	if err == nil && slices.Contains(fields, judge0.FilesystemField) {
 		err = submission.LoadFilesystem(ctx)
@@ -65,7 +68,8 @@ func (s *Server) judge0Submission(ctx context.Context, c *client.Client, id job.
 }
 
 func (s *Server) judge0Callback(ctx context.Context, hook store.WebhookClaim) ([]byte, error) {
-	submission, err := s.judge0Submission(ctx, client.Confined(s.Store, s.Queue, hook.Tenant, "").WithBlobs(), hook.Subject)
+	receiver := &reader{Reader: access.Reader{Actor: "the submission's callback"}, server: s}
+	submission, err := s.judge0Submission(ctx, receiver.client(hook.Tenant).WithBlobs(), hook.Subject)
 	if err != nil {
 		return nil, err
 	}

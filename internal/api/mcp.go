@@ -6,7 +6,6 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/mcp"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -15,7 +14,7 @@ import (
 func (s *Server) mcpHandler() http.Handler {
 	tools := sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server {
 		c := r.Context().Value(callKey{}).(*call)
-		return mcp.NewServer(client.Confined(s.Store, s.Queue, c.tenant, c.key.Actor), s.Version, mcp.DefaultBudget)
+		return mcp.NewServer(c.reader.client(c.tenant), s.Version, mcp.DefaultBudget)
 	}, &sdk.StreamableHTTPOptions{
 		Stateless: true, JSONResponse: true, PropagateRequestCancellation: true, MaxRequestBodyBytes: int64(8 * job.MiB),
 		// That guards a server without keys from pages in its user's browser, and would refuse a proxy on the same host.

@@ -46,7 +46,7 @@ func (s *Server) outputRoutes() {
 
 func streamEvents(ctx context.Context, c *call, q *eventsQuery) error {
 	return c.longRunning(ctx, func(ctx context.Context) error {
-		return c.server.follower.follow(ctx, c.tenant, q.ID, cmp.Or(q.Last, q.After), func(page store.Page) (bool, error) {
+		return c.followOutput(ctx, q.ID, cmp.Or(q.Last, q.After), func(page store.Page) (bool, error) {
 			c.beginStream(sseType, sseHeartbeat)
 			return q.Follow || page.More, c.writeAndFlush(func() error {
 				for _, event := range page.Events {
@@ -98,7 +98,7 @@ func streamOutput(ctx context.Context, c *call, q *outputQuery) error {
 		return err
 	}
 	return c.longRunning(ctx, func(ctx context.Context) error {
-		return c.server.follower.follow(ctx, c.tenant, q.ID, 0, func(page store.Page) (bool, error) {
+		return c.followOutput(ctx, q.ID, 0, func(page store.Page) (bool, error) {
 			c.beginStream(bytesType, "")
 			return q.Follow || page.More, c.writeAndFlush(func() (err error) {
 				for _, event := range page.Events {

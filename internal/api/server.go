@@ -21,6 +21,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/api/e2b"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
@@ -61,6 +62,7 @@ type Server struct {
 	spec     huma.API
 	auth     *authenticator
 	follower *jobFollower
+	reads    *access.Recorder
 	metrics  *metrics
 	active   activeCalls
 	judge0   judge0.Translator
@@ -79,6 +81,7 @@ func New(config Config) *Server {
 	s := &Server{
 		Config: config, routes: http.NewServeMux(), auth: newAuthenticator(config), follower: newJobFollower(config),
 		bodyMemory: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
+		reads:  access.NewRecorder(config.Store),
 		active: activeCalls{cancels: map[*call]context.CancelCauseFunc{}},
 		judge0: judge0.Translator{Languages: config.Judge0Languages, Defaults: judge0.Defaults(config.Ceilings)},
 		e2b:    e2b.New(e2b.Config{Store: config.Store, Queue: config.Queue, Runtimes: config.Runtimes, Ceilings: config.Ceilings, Logger: config.Logger}),
@@ -136,7 +139,12 @@ func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 // Serve handles requests and sends webhooks until ctx ends. It then ends the streams, which clients can resume, and
 // lets other requests finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	var tasks sync.WaitGroup
+	// Reads are recorded until the last request has ended.
+	var recorder, tasks sync.WaitGroup
+	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
+	recorder.Go(func() { s.reads.Run(recording, s.Logger) })
+	defer recorder.Wait()
+	defer stopRecording()
 	defer tasks.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

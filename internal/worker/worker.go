@@ -115,6 +115,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	background.Go(func() { w.repeat(maintenance, w.Lease/heartbeatsPerLease, nil, w.reap) })
 	background.Go(func() { w.repeat(maintenance, min(w.Lease, w.UnrunnableAfter), nil, w.rejectUnrunnable) })
 	background.Go(func() { w.sweepContent(maintenance) })
+	background.Go(func() { w.applyRetention(maintenance) })
 
 	var err error
 	if w.Slots > 0 {

@@ -1,5 +1,14 @@
 -- Submitting and cancelling, with one statement for many jobs.
 
+ALTER TABLE sandtrail.jobs ADD key_id text;
+
+-- submitter says who submitted a job. The first event commits to it apart from the rest, under the hash of its salt, so
+-- that it can still be proved when all else has been erased.
+CREATE FUNCTION sandtrail.submitter(p_actor text, p_role text, p_key_id text)
+RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_strip_nulls(jsonb_build_object('actor', p_actor, 'database_role', p_role, 'key_id', p_key_id))
+$$;
+
 -- submit returns, in order, each job's id, and whether it is new and queued. The jobs of a batch are
 -- parked from the start, so they need no tasks in Redis.
 CREATE OR REPLACE FUNCTION sandtrail.submit(p_tenant text, p_actor text, p_batch uuid, p_jobs jsonb, p_hashes text[], p_blobs bytea[])
@@ -18,6 +27,9 @@ DECLARE
     v_lock text := pg_advisory_xact_lock_shared(1398030346, 0)::text;
     v_vm boolean;
 BEGIN
+    IF sandtrail.confined_tenant() IS NOT NULL THEN
+        PERFORM sandtrail.check_submission(p_tenant, p_batch, p_jobs);
+    END IF;
     SELECT (SELECT max_queued FROM sandtrail.tenants WHERE name IN (p_tenant, '*') ORDER BY name = '*' LIMIT 1), sandtrail.requires_vm(p_tenant)
     INTO v_cap, v_vm;
     IF v_cap IS NOT NULL THEN
@@ -65,17 +77,17 @@ BEGIN
     END IF;
     WITH given AS (
         SELECT g.*, uuid_send(gen_random_uuid()) AS salt, convert_to(jsonb_strip_nulls(jsonb_build_object(
-            'actor', p_actor, 'database_role', session_user, 'key', key, 'runtime', runtime, 'labels', labels,
+            'actor', p_actor, 'database_role', session_user, 'key_id', key_id, 'key', key, 'runtime', runtime, 'labels', labels,
             'code_sha256', code_sha256, 'spec_sha256', spec_sha256, 'files_sha256', files_sha256))::text, 'UTF8') AS private
         FROM jsonb_to_recordset(p_jobs) AS g(id uuid, rerun_of uuid, key text, runtime text, network_mode text, priority text,
             attempts integer, labels jsonb, spec text, needs text, code_sha256 text, spec_sha256 text, files jsonb, files_sha256 text,
-            workspace text, secrets text)
+            workspace text, secrets text, key_id text)
         WHERE id <> ALL (v_found)
     ), jobs AS (
         INSERT INTO sandtrail.jobs (id, batch, rerun_of, submitted_at, attempts, tenant, priority, actor, database_role,
-            key, runtime, network_mode, code_sha256, spec_sha256, labels, spec)
+            key, runtime, network_mode, code_sha256, spec_sha256, labels, spec, key_id)
         SELECT id, p_batch, rerun_of, now(), attempts, p_tenant, priority, p_actor, session_user,
-            key, runtime, network_mode, code_sha256, spec_sha256, coalesce(labels, '{}'), convert_to(spec, 'UTF8') FROM given
+            key, runtime, network_mode, code_sha256, spec_sha256, coalesce(labels, '{}'), convert_to(spec, 'UTF8'), key_id FROM given
     ), files AS (
         INSERT INTO sandtrail.files (job_id, size, role, path, sha256)
         SELECT id, f.* FROM given, jsonb_to_recordset(files) AS f(size bigint, role text, path text, sha256 text)
@@ -87,7 +99,8 @@ BEGIN
     ), events AS (
         INSERT INTO sandtrail.events (occurred_at, job_id, kind, actor, salt, private, body)
         SELECT now(), id, 'submitted', p_actor, salt, private, sandtrail.event_body('submitted', id, NULL, now(),
-            jsonb_build_object('tenant', p_tenant, 'batch', p_batch, 'rerun_of', rerun_of, 'priority', priority, 'network_mode', network_mode),
+            jsonb_build_object('tenant', p_tenant, 'batch', p_batch, 'rerun_of', rerun_of, 'priority', priority, 'network_mode', network_mode,
+                'submitter', encode(sha256(sha256(salt) || convert_to(sandtrail.submitter(p_actor, session_user, key_id)::text, 'UTF8')), 'hex')),
             salt, private) FROM given
         RETURNING id
     )
@@ -108,8 +121,12 @@ SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     v_message constant text := 'the job was cancelled';
     v_by constant bytea := convert_to(jsonb_build_object('actor', p_actor, 'database_role', session_user)::text, 'UTF8');
+    v_own constant text := sandtrail.confined_tenant();
     v_at timestamptz;
 BEGIN
+    IF v_own IS NOT NULL THEN
+        p_jobs := ARRAY(SELECT id FROM sandtrail.jobs WHERE id = ANY (p_jobs) AND tenant = v_own);
+    END IF;
     RETURN QUERY SELECT job_id, batch FROM sandtrail.live WHERE job_id = ANY (p_jobs) ORDER BY job_id FOR UPDATE;
     v_at := clock_timestamp();
 
@@ -141,3 +158,10 @@ BEGIN
 
     UPDATE sandtrail.live SET cancelled = true WHERE job_id = ANY (p_jobs) AND NOT cancelled;
 END $$;
+
+CREATE OR REPLACE FUNCTION sandtrail.describe_batch(p_tenant text, p_batch uuid, p_jobs uuid[], p_webhook text)
+RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT sandtrail.check_ids(p_tenant, p_jobs || p_batch);
+    INSERT INTO sandtrail.batches SELECT p_batch, p_tenant, p_jobs WHERE p_jobs IS NOT NULL;
+    INSERT INTO sandtrail.webhooks (subject, kind, tenant, url) SELECT p_batch, 'batch', p_tenant, p_webhook WHERE p_webhook IS NOT NULL;
+$$;

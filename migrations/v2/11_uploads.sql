@@ -29,6 +29,7 @@ END $$;
 CREATE FUNCTION sandtrail.find_contents(p_tenant text, p_hashes text[])
 RETURNS TABLE (o_sha256 text, o_size bigint, o_external boolean) LANGUAGE sql STABLE
 SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+    SELECT sandtrail.check_tenant(p_tenant);
     SELECT c.* FROM unnest(p_hashes) AS h, LATERAL (
         SELECT sha256, coalesce(object_size, octet_length(data)), data IS NULL AND external
         FROM sandtrail.contents WHERE tenant = p_tenant AND sha256 = h LIMIT 1) AS c
@@ -44,6 +45,7 @@ $$;
 -- upload_whole stores small contents ahead of their job.
 CREATE FUNCTION sandtrail.upload_whole(p_tenant text, p_job uuid, p_hashes text[], p_blobs bytea[])
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT sandtrail.check_ids(p_tenant, ARRAY[p_job]);
     SELECT sandtrail.hold_uploads(p_tenant, p_job, p_hashes);
     INSERT INTO sandtrail.contents (tenant, sha256, data)
     SELECT p_tenant, b.* FROM unnest(p_hashes, p_blobs) AS b(sha256, data) WHERE b.data IS NOT NULL ON CONFLICT DO NOTHING;
@@ -74,6 +76,7 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_
 DECLARE
     v_external boolean;
 BEGIN
+    PERFORM sandtrail.check_ids(p_tenant, ARRAY[p_job]);
     DELETE FROM sandtrail.unlinked_objects WHERE id = p_object AND delete_at > clock_timestamp() RETURNING external INTO v_external;
     IF NOT FOUND THEN
         RAISE EXCEPTION 'the upload was given up';

@@ -6,6 +6,7 @@
 CREATE FUNCTION sandtrail.read_content(p_tenant text, p_hash text, p_start bigint, OUT o_object uuid, OUT o_data bytea)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     SELECT CASE WHEN c.data IS NULL AND c.external THEN c.object END, coalesce(
         substring(c.data FROM p_start::integer + 1 FOR greatest(1048576, octet_length(c.data) / 32)),
         (SELECT data FROM sandtrail.parts WHERE object = c.object AND start = p_start), '')

@@ -61,8 +61,10 @@ BEGIN
 END $$;
 
 -- forget removes all that callers and programs supplied to some jobs of one tenant. A table that gains
--- such a column must be emptied here. The caller holds the tenant's blobs.
-CREATE OR REPLACE FUNCTION sandtrail.forget(p_tenant text, p_jobs uuid[])
+-- such a column must be emptied here. The caller holds the tenant's blobs. p_content_only leaves who submitted and read
+-- the jobs, and their connections.
+DROP FUNCTION sandtrail.forget;
+CREATE FUNCTION sandtrail.forget(p_tenant text, p_jobs uuid[], p_content_only boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_hashes text[];
@@ -72,20 +74,24 @@ BEGIN
     PERFORM sandtrail.delete_object(id) FROM sandtrail.drop_contents(p_tenant, v_hashes) WHERE NOT external;
     PERFORM sandtrail.forget_workspaces(p_tenant, p_jobs);
     DELETE FROM sandtrail.chunks WHERE job_id = ANY (p_jobs);
-    DELETE FROM sandtrail.connections WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.packages WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.keys WHERE job_id = ANY (p_jobs);
-    UPDATE sandtrail.jobs SET actor = NULL, database_role = NULL, key = NULL, runtime = NULL, labels = '{}',
-        code_sha256 = NULL, spec_sha256 = NULL, spec = NULL
+    UPDATE sandtrail.jobs SET key = NULL, runtime = NULL, labels = '{}', code_sha256 = NULL, spec_sha256 = NULL, spec = NULL
     WHERE id = ANY (p_jobs);
     DELETE FROM sandtrail.judge0_submissions WHERE job_id = ANY (p_jobs);
     -- A batch's webhook goes with the last of its jobs.
     DELETE FROM sandtrail.webhooks WHERE subject = ANY (p_jobs || ARRAY(
         SELECT batch FROM (SELECT DISTINCT batch FROM sandtrail.jobs WHERE id = ANY (p_jobs)) AS b
         WHERE EXISTS (SELECT FROM sandtrail.webhooks WHERE subject = b.batch)
-            AND NOT EXISTS (SELECT FROM sandtrail.jobs WHERE batch = b.batch AND actor IS NOT NULL)));
+            AND NOT EXISTS (SELECT FROM sandtrail.jobs WHERE batch = b.batch AND erased_at IS NULL AND id <> ALL (p_jobs))));
     UPDATE sandtrail.results SET message = NULL, detail = NULL, output_bytes = 0 WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.losses SET reason = NULL WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.events SET actor = NULL, salt = NULL, private = NULL
-    WHERE job_id = ANY (p_jobs) AND private IS NOT NULL AND kind NOT IN ('erased', 'held', 'released', 'purged');
+    WHERE job_id = ANY (p_jobs) AND private IS NOT NULL AND kind NOT IN ('erased', 'held', 'released', 'purged')
+        AND NOT (p_content_only AND kind IN ('network', 'retained'));
+    IF NOT p_content_only THEN
+        DELETE FROM sandtrail.connections WHERE job_id = ANY (p_jobs);
+        UPDATE sandtrail.jobs SET actor = NULL, database_role = NULL, key_id = NULL WHERE id = ANY (p_jobs);
+        PERFORM sandtrail.forget_reads(p_jobs);
+    END IF;
 END $$;

@@ -67,6 +67,7 @@ CREATE TABLE sandtrail.workspace_jobs (
     workspace uuid
 );
 CREATE INDEX workspace_jobs_by_workspace ON sandtrail.workspace_jobs (workspace, job_id);
+CREATE INDEX workspace_jobs_by_name ON sandtrail.workspace_jobs (name);
 INSERT INTO sandtrail.workspace_jobs
 SELECT id, name FROM (
     SELECT id, convert_from(spec, 'UTF8')::json->'job'->>'workspace' AS name FROM sandtrail.jobs WHERE position('"workspace":"' IN spec) > 0) AS j
@@ -91,7 +92,7 @@ END $$;
 
 -- record_in_workspace appends an event to the workspace's latest job, with which it is erased. It returns false if
 -- there is none.
-CREATE FUNCTION sandtrail.record_in_workspace(p_workspace uuid, p_action text, p_actor text, p_detail jsonb)
+CREATE FUNCTION sandtrail.record_in_workspace(p_workspace uuid, p_action text, p_actor text, p_detail jsonb, p_key_id text DEFAULT NULL)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     v_job uuid;
@@ -101,7 +102,7 @@ BEGIN
         PERFORM FROM sandtrail.jobs WHERE id = v_job AND erased_at IS NULL FOR KEY SHARE SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
         PERFORM sandtrail.record('workspace', v_job, NULL, clock_timestamp(), jsonb_build_object('workspace', p_workspace, 'action', p_action),
-            jsonb_strip_nulls(jsonb_build_object('actor', p_actor, 'database_role', session_user, 'detail', nullif(p_detail, '{}'))));
+            jsonb_strip_nulls(jsonb_build_object('actor', p_actor, 'database_role', session_user, 'key_id', p_key_id, 'detail', nullif(p_detail, '{}'))));
         RETURN true;
     END LOOP;
     RETURN false;
@@ -114,12 +115,13 @@ END $$;
 --   erased    a job must run in it first, since it has none on which to record the call
 --   old       a worker of the first release opened it
 --   none      there is no such workspace
-CREATE FUNCTION sandtrail.reach_workspace(p_tenant text, p_name text, p_actor text, p_request jsonb,
+CREATE FUNCTION sandtrail.reach_workspace(p_tenant text, p_name text, p_actor text, p_request jsonb, p_key_id text,
     OUT o_answer text, OUT o_worker uuid, OUT o_holding uuid, OUT o_certificate bytea, OUT o_secret text)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     s sandtrail.workspaces;
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     SELECT * INTO s FROM sandtrail.workspaces WHERE tenant = p_tenant COLLATE "C" AND name = p_name;
     IF NOT FOUND THEN
         o_answer := 'none';
@@ -129,7 +131,7 @@ BEGIN
         o_answer := 'paused';
     ELSIF NOT EXISTS (SELECT FROM sandtrail.routes r, sandtrail.workers w WHERE r.holding = s.holding AND w.id = s.worker AND w.lease_until > now()) THEN
         o_answer := 'busy';
-    ELSIF NOT sandtrail.record_in_workspace(s.id, p_request->>'op', p_actor, p_request - 'op') THEN
+    ELSIF NOT sandtrail.record_in_workspace(s.id, p_request->>'op', p_actor, p_request - 'op', p_key_id) THEN
         o_answer := 'erased';
     ELSE
         SELECT 'open', s.worker, holding, certificate, secret INTO o_answer, o_worker, o_holding, o_certificate, o_secret
@@ -161,6 +163,7 @@ RETURNS TABLE (o_id uuid, o_batch uuid) LANGUAGE plpgsql SECURITY DEFINER SET se
 DECLARE
     v_id uuid;
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     PERFORM pg_advisory_xact_lock(1398030342, hashtext(p_tenant || '/' || p_name));
     SELECT id INTO v_id FROM sandtrail.workspaces WHERE tenant = p_tenant AND name = p_name;
     IF FOUND THEN

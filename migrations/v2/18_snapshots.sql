@@ -94,6 +94,7 @@ DECLARE
     v_refusal text;
     v_workspace uuid;
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     PERFORM pg_advisory_xact_lock(1398030345, hashtext(p_tenant));
     v_refusal := coalesce(sandtrail.quota_refusal(p_tenant), (
         SELECT format('the tenant has %s snapshots, which is the most that it may; delete some', v_most)
@@ -124,6 +125,7 @@ RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     v_workspace uuid;
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     PERFORM pg_advisory_xact_lock(1398030345, hashtext(p_tenant));
     SELECT workspace INTO v_workspace FROM sandtrail.snapshots WHERE id = p_id AND tenant = p_tenant COLLATE "C" AND kept;
     IF FOUND THEN
@@ -134,5 +136,6 @@ BEGIN
 END $$;
 
 -- This is what producers see of snapshots.
-CREATE VIEW sandtrail.kept_snapshots AS
-SELECT id, tenant, name, taken_at, files, bytes, sealed IS NOT NULL AS encrypted, settings FROM sandtrail.snapshots WHERE kept;
+CREATE VIEW sandtrail.kept_snapshots WITH (security_barrier) AS
+SELECT id, tenant, name, taken_at, files, bytes, sealed IS NOT NULL AS encrypted, settings FROM sandtrail.snapshots
+WHERE kept AND tenant = coalesce((SELECT sandtrail.confined_tenant()), tenant);

@@ -26,6 +26,7 @@ RETURNS TABLE (o_pattern text, o_expires_at timestamptz) LANGUAGE plpgsql SECURI
 DECLARE
     v_id uuid := (SELECT id FROM sandtrail.workspaces WHERE tenant = p_tenant COLLATE "C" AND name = p_name);
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     o_pattern := (SELECT pattern FROM sandtrail.preview_url);
     o_expires_at := now() + p_lifetime;
     IF v_id IS NULL THEN
@@ -44,6 +45,7 @@ RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 DECLARE
     v_id uuid := (SELECT id FROM sandtrail.workspaces WHERE tenant = p_tenant COLLATE "C" AND name = p_name);
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     DELETE FROM sandtrail.previews WHERE workspace = v_id;
     PERFORM sandtrail.record_in_workspace(v_id, 'revoke_previews', p_actor, NULL);
     RETURN v_id IS NOT NULL;

@@ -11,6 +11,7 @@ DECLARE
     v_job uuid;
     v_state text;
 BEGIN
+    PERFORM sandtrail.check_tenant(p_tenant);
     -- The job is locked first, as an erasure does.
     SELECT id INTO v_job FROM sandtrail.jobs WHERE id = ANY (sandtrail.batch_jobs(p_tenant, p_subject) || p_subject) AND tenant = p_tenant
         AND erased_at IS NULL ORDER BY id DESC LIMIT 1 FOR KEY SHARE;

@@ -30,6 +30,8 @@ BEGIN
     END LOOP;
     PERFORM sandtrail.grant_content_roles();
     PERFORM sandtrail.grant_signature_roles();
+    PERFORM sandtrail.grant_audit_roles();
+    PERFORM sandtrail.grant_tenant_role();
 END $$;
 
 SELECT sandtrail.grant_roles();

@@ -100,4 +100,5 @@ func mcpOverHTTP(t *tenant) {
 	t.summary(t.client(), job.Job{Cmd: "echo a $S > env", Workspace: "w", Secrets: map[string]string{"S": "a long secret"}})
 	call("edit_file", `"path": "env", "old": "a ", "new": "b "`, "error: env holds a secret")
 	t.equal("jobs without the label", t.query(`SELECT count(*) FROM sandtrail.jobs WHERE tenant = $1 AND labels->>'via' IS DISTINCT FROM 'mcp'`), "0")
+	t.awaitReads("code output result workspace_file")
 }

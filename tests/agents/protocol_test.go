@@ -76,6 +76,9 @@ func record(t *tenant) {
 		WHERE kind = 'workspace' AND job_id IN (SELECT id FROM sandtrail.jobs WHERE tenant = $1)`),
 		"ada change_sandbox, ada write, ada change_sandbox, ada snapshot, ada keep_snapshot")
 
+	t.equal("jobs without their key", t.query("SELECT count(*) FROM audit.jobs WHERE tenant = $1 AND key_id IS NULL"), "0")
+	t.awaitReads("output result")
+
 	t.fleet.OK("audit", "erase", "--label", "subject="+t.name, "--reason", "asked")
 	t.mentions(s.call("GET /files?path=notes", ""), "502 ", "was not found")
 	t.equal("what is left", t.query(`SELECT (SELECT count(*) FROM sandtrail.sandboxes WHERE tenant = $1) + (SELECT count(*) FROM sandtrail.sandbox_snapshots WHERE tenant = $1)

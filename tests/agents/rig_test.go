@@ -128,6 +128,15 @@ func (t *tenant) query(sql string) string {
 	return testenv.Query[string](t, t.fleet.Store, "SELECT coalesce(("+sql+")::text, '')", t.name)
 }
 
+// awaitReads returns once the record has reads of all of these kinds, each with the tenant's key.
+func (t *tenant) awaitReads(kinds string) {
+	t.Helper()
+	testenv.Await(t, "reads of "+kinds, func() bool {
+		return testenv.Query[bool](t, t.fleet.Store, "SELECT ARRAY(SELECT what FROM audit.access WHERE tenant = $1 AND key_id = $2 AND actor = 'ada') @> $3",
+			t.name, strings.Split(t.key, "_")[1], strings.Fields(kinds))
+	})
+}
+
 func (t *tenant) equal(what, got, want string) {
 	t.Helper()
 	if got != want {

@@ -145,7 +145,7 @@ func TestAnyHistoryVerifies(t *testing.T) {
 			case 3:
 				err = r.sealer.Seal(ctx)
 			default:
-				_, err = erasure.Erase(ctx, db, one, act, false)
+				_, err = erasure.Erase(ctx, db, erasure.Request{Filter: one, By: act, ContentOnly: choice%2 == 0})
 			}
 			acted <- err
 		}()

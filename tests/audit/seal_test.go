@@ -143,7 +143,7 @@ func TestKeys(t *testing.T) {
 	testenv.Must(t, err)
 	signed, err := note.Open([]byte(readFile(t, r.folder, "latest.checkpoint")), note.VerifierList(verifier))
 	testenv.Must(t, err)
-	equal(t, "the checkpoint's size", strings.Split(signed.Text, "\n")[1], "3")
+	equal(t, "the checkpoint's size", strings.Split(signed.Text, "\n")[1], "5") // The job, the rotation, and the first use.
 	info, err := os.Stat(r.key)
 	testenv.Must(t, err)
 	equal(t, "the key's mode", info.Mode().Perm(), 0o600)

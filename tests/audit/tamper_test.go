@@ -50,6 +50,8 @@ func TestSuperuserIsCaught(t *testing.T) {
 		{"exit code", "UPDATE sandtrail.results SET exit_code = 0 WHERE job_id = JOB", "audit.executions shows exit_code"},
 		{"label", `UPDATE sandtrail.jobs SET labels = labels || '{"who": "bob"}' WHERE id = JOB`, "audit.jobs shows labels"},
 		{"code hash", "UPDATE sandtrail.jobs SET code_sha256 = repeat('0', 64) WHERE id = JOB", "audit.jobs shows code_sha256"},
+		{"API key", "UPDATE sandtrail.jobs SET key_id = 'another' WHERE id = JOB", "audit.jobs shows key_id"},
+		{"workspace", "INSERT INTO sandtrail.workspace_jobs VALUES (JOB, 'another')", "audit.jobs shows workspace"},
 		{"byte of output", "UPDATE sandtrail.chunks SET data = set_byte(data, 0, 65) WHERE job_id = JOB AND seq = 3", "its output is not what was recorded"},
 		{"chunk deleted", "DELETE FROM sandtrail.chunks WHERE job_id = JOB AND seq = 4", "it has 3 chunks of output, and 4 were recorded"},
 		{"byte of code", "UPDATE sandtrail.contents SET data = 'echo innocent' WHERE data = 'echo mallory'", "the content of its file"},
@@ -101,6 +103,7 @@ func TestEveryColumnIsCovered(t *testing.T) {
 	r := newRecord(t)
 	id := r.everyState()
 	r.OK("audit", "hold", id.String(), "--reason", "case")
+	r.OK("audit", "replay", id.String())
 	r.seal()
 	trust, err := ledger.LoadTrustedKeys(ledger.PublicFile(r.key))
 	testenv.Must(t, err)
@@ -112,7 +115,7 @@ func TestEveryColumnIsCovered(t *testing.T) {
 	// No view shows jobs.attempts, an event's id only names its row, and small content has no object.
 	rows, _ := r.db.DB().Query(t.Context(), `
 		SELECT table_name, column_name, data_type FROM information_schema.columns
-		WHERE table_schema = 'sandtrail' AND table_name IN ('jobs', 'files', 'contents', 'executions', 'losses', 'results', 'chunks', 'events', 'holds')
+		WHERE table_schema = 'sandtrail' AND table_name IN ('jobs', 'files', 'contents', 'executions', 'losses', 'results', 'chunks', 'events', 'holds', 'reads')
 			AND (table_name, column_name) NOT IN (('jobs', 'attempts'), ('events', 'id'), ('contents', 'object'), ('contents', 'external'))`)
 	columns, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Table, Name, Type string }])
 	testenv.Must(t, err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -90,5 +91,22 @@ func TestBadBlobStoreURLsAreNamed(t *testing.T) {
 		if out.Code == 0 || !strings.Contains(out.Stderr, "blobs.url") || !strings.Contains(out.Stderr, want) || strings.Contains(out.Stderr, "hunter2") {
 			t.Errorf("%s: exit code %d: %s", url, out.Code, out.Stderr)
 		}
+	}
+}
+
+// A confined role keeps content in the blob store, and an erasure takes that and the snapshots from there.
+func TestErasingAWorkspaceEmptiesTheBlobStore(t *testing.T) {
+	r := newRig(t, true)
+	url := testenv.ConfinedLogin(t, r.Store, r.DatabaseURL, "own")
+	r.as("worker").Worker("run")
+	c := r.open(client.Config{DatabaseURL: url, RedisURL: r.RedisURL, BlobsURL: r.blobsURL, Tenant: "own"})
+	r.run(c, job.Job{Workspace: "w", Cmd: "cat > kept", Stdin: random(300 * job.KiB), Labels: map[string]string{"subject": "s"}}, job.Succeeded)
+	if _, err := c.Workspace("w").Snapshot(r.patient()); err != nil || r.objects() < 2 {
+		t.Fatalf("there are %d objects: %v", r.objects(), err)
+	}
+	expect(t, r.With("SANDTRAIL_DATABASE_URL="+url).Run("enqueue", "run", "--cmd", "true"), 125, "is confined to the tenant own")
+	expect(t, r.as("eraser").Run("audit", "erase", "--label", "subject=s", "--reason", "asked"), 0, "")
+	if r.objects() != 0 {
+		t.Errorf("%d objects are left", r.objects())
 	}
 }

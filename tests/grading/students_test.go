@@ -2,10 +2,12 @@ package grading_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -87,4 +89,8 @@ print(max([total(row) for row in read_all(sys.stdin)] + [0]))  # </pre><script>
 	}
 	contains(t, readText(t, filepath.Join(dir, "index.html")), "<mark>", "add_up", "&lt;/pre&gt;&lt;script&gt;")
 	contains(t, readText(t, filepath.Join(dir, "pairs.csv")), "a.py,", "b.py,")
+
+	compared := testenv.Query[string](t, f.Store, "SELECT job_id::text FROM audit.jobs WHERE labels ? 'similarity'")
+	out := f.Run("audit", "erase", "--label", "submission="+rows[0].Submission, "--dry-run")
+	contains(t, fmt.Sprint("exit ", out.Code, " ", out.Stdout), "exit 1 ", "stays: job "+compared+" compared the submissions")
 }

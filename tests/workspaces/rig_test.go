@@ -30,6 +30,8 @@ type rig struct {
 	*fault.Rig
 	// workerRole is the variable that gives a worker its login.
 	workerRole string
+	// confined has each user's database role confined to the user's tenant.
+	confined bool
 }
 
 func newRig(t *testing.T, variables ...string) *rig {
@@ -80,12 +82,19 @@ type user struct {
 	apiURL, key         string
 }
 
+func (r *rig) producer(t *testing.T, tenant string) string {
+	if r.confined {
+		return testenv.ConfinedLogin(t, r.Store, r.DatabaseURL, tenant)
+	}
+	return testenv.Login(t, r.Store, r.DatabaseURL, "producer")
+}
+
 // user goes over HTTP if it is given an API, and otherwise to Postgres and Redis.
 func (r *rig) user(t *testing.T, apiURL string) *user {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Patience)
 	t.Cleanup(cancel)
 	u := &user{t: t, ctx: ctx, store: r.Store, tenant: "tenant-" + rand.Text(), apiURL: apiURL, databaseURL: r.DatabaseURL}
-	config := client.Config{DatabaseURL: testenv.Login(t, r.Store, r.DatabaseURL, "producer"), RedisURL: r.RedisURL, Tenant: u.tenant, Actor: "tester"}
+	config := client.Config{DatabaseURL: r.producer(t, u.tenant), RedisURL: r.RedisURL, Tenant: u.tenant, Actor: "tester"}
 	var err error
 	if apiURL != "" {
 		_, u.key, err = apikey.Create(ctx, r.Store, store.APIKey{Tenant: u.tenant, Actor: "tester", Scopes: apikey.Scopes})
@@ -229,6 +238,8 @@ func TestOnOneFleet(t *testing.T) {
   - {name: skills, tenants: ["*"], source: %q, target: /skills}
   - {name: private, tenants: [somebody], source: %[1]q, target: /private}`, skills), 0o600)))
 	r := newRig(t, "SANDTRAIL_CONFIG="+config, "SANDTRAIL_NETGUARD_HOSTS=mock.test=127.0.0.1,other.test=127.0.0.1", "SANDTRAIL_NETGUARD_ALLOW_ADDRESSES=127.0.0.1/32")
+	r.confined = true
+	r.producer(t, "first") // The first locks tables, which is best done while nothing runs.
 	r.join("a", "SANDTRAIL_HOST_CERTIFICATES=true", "SSL_CERT_FILE="+web.certificates)
 	api, otherReplica := r.serve(), r.serve()
 	t.Cleanup(r.verify)
@@ -236,7 +247,8 @@ func TestOnOneFleet(t *testing.T) {
 		"file calls": fileCalls, "HTTP file calls": fileCalls, "HTTP commands": fileCommands, "secrets": secretsStayMasked,
 		"code": codeStaysOutOfTheWay, "processes": processes, "HTTP processes": processInput, "shell": shellCommand, "HTTP terminal": terminalSocket,
 		"HTTP ports": func(u *user) { ports(u, otherReplica) }, "network": func(u *user) { network(u, web) }, "mounts": mountsAndModes,
-		"HTTP snapshots": snapshotsAndForks, "mistakes": mistakes, "erasure": func(u *user) { erasure(u, r) },
+		"HTTP snapshots": snapshotsAndForks, "mistakes": mistakes, "erasure": func(u *user) { erasure(r.eraser(u)) },
+		"old workspaces": func(u *user) { oldWorkspaces(r.eraser(u)) },
 	} {
 		if name == "mounts" && *testenv.InMicroVMs {
 			continue // A VM sees none of the host's folders.

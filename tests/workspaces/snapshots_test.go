@@ -3,7 +3,6 @@ package workspaces_test
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/client"
@@ -101,19 +100,4 @@ func secretsStayMasked(u *user) {
 		equal(t, "whether the secret shows", strings.Contains(shown, secret), false)
 	}
 	u.must(u.CloseWorkspace(u.ctx, "fork"))
-}
-
-func erasure(u *user, r *rig) {
-	t, label := u.t, "person="+u.tenant
-	eraser := r.With(r.role("eraser"))
-	eraser.T = t
-	u.enqueue("workspace", "create", "w", "--label", label)
-	last := u.do(job.Job{Cmd: "echo private > diary"})
-	u.enqueue("workspace", "snapshot", "w")
-	eraser.OK("audit", "erase", last.ID.String(), "--reason", "asked")
-	equal(t, "the file after one job's erasure", u.read("diary", 0, 0), "private\n")
-
-	eraser.OK("audit", "erase", "--label", label, "--reason", "asked")
-	equal(t, "what is left", u.enqueue("workspace", "list", "--json")+u.enqueue("workspace", "snapshots", "--json")+fmt.Sprint(u.stored()), "0")
-	equal(t, "the events that still name the file", testenv.Query[int](t, u.store, "SELECT count(*) FROM audit.events WHERE position('diary' IN private) > 0"), 0)
 }

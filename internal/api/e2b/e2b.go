@@ -48,6 +48,8 @@ type Call interface {
 	Transfer(work func() error) error
 	// Follow passes each the pages of a job's events after a sequence number, until the job has ended.
 	Follow(ctx context.Context, id job.ID, after int64, each func(store.Page) error) error
+	// RecordCodeRead must succeed before a job's command is sent.
+	RecordCodeRead(ctx context.Context, id job.ID) error
 	// Explain returns what the caller may be told of an error. Fail answers with that.
 	Explain(err error) *Error
 	Fail(err error)
@@ -135,7 +137,7 @@ func (s *Server) ServeSandbox(w Call, r *http.Request, sandbox store.Sandbox) {
 
 func (s *Server) serve(routes *http.ServeMux, w Call, r *http.Request, sandbox store.Sandbox) {
 	key, _ := w.Key()
-	c := &call{Call: w, server: s, by: store.Origin{Tenant: key.Tenant, Actor: key.Actor}, sandbox: sandbox}
+	c := &call{Call: w, server: s, by: store.Origin{Tenant: key.Tenant, Actor: key.Actor, KeyID: key.ID}, sandbox: sandbox}
 	c.request = r.WithContext(context.WithValue(r.Context(), callKey{}, c))
 	routes.ServeHTTP(w, c.request)
 }

@@ -35,7 +35,7 @@ type processList struct {
 }
 
 func (c *call) runningProcesses(ctx context.Context) ([]job.WorkspaceJob, error) {
-	jobs, err := c.workspace().Jobs(ctx)
+	jobs, err := c.server.Store.WorkspaceJobs(ctx, c.by.Tenant, c.sandbox.ID)
 	return slices.DeleteFunc(jobs, func(j job.WorkspaceJob) bool { return j.PID == 0 }), err
 }
 
@@ -43,6 +43,9 @@ func listProcesses(ctx context.Context, c *call, _ *empty) (list processList, er
 	running, err := c.runningProcesses(ctx)
 	for _, process := range running {
 		j, _, err := c.server.Store.Stored(ctx, process.ID)
+		if err == nil && j.Cell == nil {
+			err = c.RecordCodeRead(ctx, process.ID)
+		}
 		if err != nil {
 			return list, err
 		} else if j.Cell == nil {

@@ -22,6 +22,7 @@ type Outcome string
 // The outcomes. Held and Unfinished jobs are left as they are.
 const (
 	Erased        Outcome = "erased"
+	ContentErased Outcome = "content_erased"
 	Purged        Outcome = "purged"
 	AlreadyErased Outcome = "already_erased"
 	Held          Outcome = "held"

@@ -45,6 +45,11 @@ const (
 	Resent Kind = "resent"
 	// Workspace is a direct call on the workspace in which the job was the latest to start.
 	Workspace Kind = "workspace"
+	// Retained follows an erasure of content only, and says who submitted the job.
+	Retained Kind = "retained"
+	// Accessed lists one reader's reads of content. Changed is an act of administration. Neither belongs to a job.
+	Accessed Kind = "accessed"
+	Changed  Kind = "changed"
 )
 
 // byOperator reports whether this kind of event records an operator's action. Its actor and reason are kept even after
@@ -68,6 +73,9 @@ type event struct {
 	RerunOf     value `json:"rerun_of"`
 	Priority    value `json:"priority"`
 	NetworkMode value `json:"network_mode"`
+	// Submitter commits to who submitted the job, apart from the rest. The first release's events lack it.
+	Submitter   string `json:"submitter"`
+	ContentOnly bool   `json:"content_only"`
 
 	Host        value `json:"host"`
 	Backend     value `json:"backend"`
@@ -114,6 +122,7 @@ type event struct {
 type private struct {
 	Actor        value              `json:"actor"`
 	DatabaseRole value              `json:"database_role"`
+	KeyID        value              `json:"key_id"`
 	Key          value              `json:"key"`
 	Runtime      value              `json:"runtime"`
 	Labels       value              `json:"labels"`
@@ -130,6 +139,9 @@ type private struct {
 
 	Connections []store.Connection `json:"connections"`
 	Packages    []store.Package    `json:"packages"`
+
+	Submitter     value  `json:"submitter"`
+	SubmitterSalt []byte `json:"submitter_salt"`
 }
 
 // saltSize is fixed, because otherwise bytes could be moved between the salt and the private part without changing the

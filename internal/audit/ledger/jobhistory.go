@@ -24,6 +24,11 @@ type jobHistory struct {
 	submitted, fetched, final, erased *event
 	attempts                          []attempt
 	held, purged                      bool
+	// contentOnly says that the job's only erasure was of its content. retained is then who submitted it.
+	contentOnly bool
+	retained    *private
+	// workspace is read from the stored job, to which the first event commits.
+	workspace value
 }
 
 type attempt struct{ started, lost *event }
@@ -62,9 +67,12 @@ func (h *jobHistory) add(e *event) error {
 	case Held, Released:
 		h.held = e.Kind == Held
 	case Erased:
-		possible, h.erased = possible && h.final != nil && !h.held, cmp.Or(h.erased, e)
+		possible = possible && h.final != nil && !h.held && (!e.ContentOnly || h.erased == nil)
+		h.erased, h.contentOnly = cmp.Or(h.erased, e), e.ContentOnly
+	case Retained:
+		return h.retain(e)
 	case Purged:
-		possible, h.purged = possible && h.final != nil && !h.held, true
+		possible, h.purged, h.contentOnly = possible && h.final != nil && !h.held, true, false
 	default:
 	}
 	if !possible {
@@ -91,8 +99,11 @@ func (h *jobHistory) contentRemoved() bool { return h.erased != nil || h.purged 
 // checkPrivate returns an error if an event's private part is missing without an erasure, or is still present after
 // one.
 func (h *jobHistory) checkPrivate() error {
+	if h.contentOnly && h.retained == nil {
+		return errors.New("its submitter is gone, though only its content was erased")
+	}
 	for _, e := range h.events {
-		switch wanted := e.Commitment != "" && (e.Kind.byOperator() || !h.contentRemoved()); {
+		switch wanted := e.Commitment != "" && (e.Kind.byOperator() || !h.contentRemoved() || h.keeps(e.Kind)); {
 		case wanted && !e.hasPrivate:
 			return fmt.Errorf("the private part of its %s event is gone, and no erasure is recorded", e.Kind)
 		case !wanted && e.hasPrivate:

@@ -4,7 +4,7 @@ import "strconv"
 
 // In these views an event holds several rows, and a later report of a row replaces an earlier one.
 
-var networkView = multiRowView("audit.network_log", Network, []string{"attempt", "number"},
+var networkView = withOwner(multiRowView("audit.network_log", Network, []string{"attempt", "number"},
 	[]string{"number", "destination", "port", "address", "decision", "reason", "credential", "count", "bytes_in", "bytes_out", "opened_at", "closed_at"},
 	func(p private) (rows [][]value) {
 		number := func(n int64) value { return text(strconv.FormatInt(n, 10)) }
@@ -16,7 +16,7 @@ var networkView = multiRowView("audit.network_log", Network, []string{"attempt",
 			})
 		}
 		return rows
-	})
+	}))
 
 var packagesView = multiRowView("audit.packages", Installed, []string{"attempt", "name", "version"}, []string{"name", "version"},
 	func(p private) (rows [][]value) {
@@ -25,6 +25,11 @@ var packagesView = multiRowView("audit.packages", Installed, []string{"attempt",
 		}
 		return rows
 	})
+
+func withOwner(v view) view {
+	v.columns["job_tenant"], v.columns["job_actor"] = jobTenant, jobActor
+	return v
+}
 
 func nullIf(null bool, v value) value {
 	if null {

@@ -64,7 +64,7 @@ func (r *Receipt) Check(trust TrustedKeys, demands Demands) (VerifiedJob, error)
 	}
 	ran := h.lastAttempt().started
 	return VerifiedJob{
-		Job: r.Job, Tenant: h.submitted.Tenant.text, Actor: h.submitted.private.Actor.text, CodeSHA256: h.codeHash().text,
+		Job: r.Job, Tenant: h.submitted.Tenant.text, Actor: h.submitter().Actor.text, CodeSHA256: h.codeHash().text,
 		Status: job.Status(h.final.Status.text), ExitCode: h.final.ExitCode.text, Host: ran.Host.text, ImageDigest: ran.ImageDigest.text,
 		SubmittedAt: h.submitted.Time, FinishedAt: h.final.Time, Events: len(r.Events),
 		Complete: h.final.Earlier != nil, Runs: runs, Witnesses: witnesses,

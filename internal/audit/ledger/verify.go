@@ -126,7 +126,7 @@ func (v *verifier) run(ctx context.Context) error {
 		return err
 	}
 	// The long tasks come first, so that the short ones can even out the load.
-	return v.runTasks(ctx, append([]task{checkLog, (*verifier).checkFleet}, checkJobs...))
+	return v.runTasks(ctx, append([]task{checkLog, (*verifier).checkFleet, (*verifier).checkAdministration}, checkJobs...))
 }
 
 func (v *verifier) problem(id job.ID, format string, args ...any) {

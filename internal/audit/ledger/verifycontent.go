@@ -43,7 +43,7 @@ func (p *jobRange) checkStored(ctx context.Context) error {
 			if h == nil || h.submitted == nil {
 				return nil // The row is reported as one of audit.jobs.
 			}
-			if digest(spec) != h.submitted.private.SpecSHA256 {
+			if h.workspace = workspaceOf(spec); digest(spec) != h.submitted.private.SpecSHA256 {
 				p.problem(id, "the stored job is not the one that was submitted")
 			}
 			if digest(detail) != h.end().private.DetailSHA256 || outputBytes != h.end().private.Trail.Bytes {

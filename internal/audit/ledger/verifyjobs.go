@@ -69,7 +69,7 @@ func (v *verifier) checkJobless(ctx context.Context) error {
 
 func (v *verifier) checkJobs(ctx context.Context, s selection) error {
 	p := &jobRange{verifier: v, selection: s, histories: map[job.ID]*jobHistory{}}
-	for _, check := range []func(context.Context) error{p.readEvents, p.checkViews, p.checkStored, p.checkFiles, p.checkRuns} {
+	for _, check := range []func(context.Context) error{p.readEvents, p.checkStored, p.checkViews, p.checkFiles, p.checkRuns} {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -135,7 +135,7 @@ func (p *jobRange) readEvents(ctx context.Context) error {
 				p.problem(e.Job, "audit.events shows its event %d under another job", id)
 			case owner.Valid:
 				p.problemIf(e.Job, p.historyOf(e.Job).add(e))
-			case !e.hasPrivate:
+			case !e.hasPrivate && e.Kind != Accessed: // checkAdministration knows when that may be erased.
 				p.problem(e.Job, "the private part of the %s event %d is gone", e.Kind, id)
 			}
 			return nil

@@ -23,10 +23,10 @@ type column func(h *jobHistory, e *event) value
 // jobColumns adds the columns that are the same wherever a job is shown.
 func jobColumns(columns map[string]column) map[string]column {
 	columns["job_id"] = jobID
-	columns["tenant"] = func(h *jobHistory, _ *event) value { return h.submitted.Tenant }
+	columns["tenant"] = jobTenant
 	columns["network_mode"] = func(h *jobHistory, e *event) value { return cmp.Or(e.NetworkMode, h.submitted.NetworkMode) }
 	columns["submitted_at"] = func(h *jobHistory, _ *event) value { return timestamp(h.submitted.Time) }
-	columns["actor"] = func(h *jobHistory, _ *event) value { return h.submitted.private.Actor }
+	columns["actor"] = jobActor
 	columns["runtime"] = func(h *jobHistory, _ *event) value { return h.submitted.private.Runtime }
 	columns["code_sha256"] = func(h *jobHistory, _ *event) value { return h.codeHash() }
 	columns["spec_sha256"] = func(h *jobHistory, _ *event) value { return h.submitted.private.SpecSHA256 }
@@ -35,6 +35,10 @@ func jobColumns(columns map[string]column) map[string]column {
 }
 
 func jobID(h *jobHistory, _ *event) value { return text(h.id.String()) }
+
+func jobTenant(h *jobHistory, _ *event) value { return h.submitted.Tenant }
+
+func jobActor(h *jobHistory, _ *event) value { return h.submitter().Actor }
 
 func attemptNumber(_ *jobHistory, e *event) value { return e.Attempt }
 
@@ -70,7 +74,9 @@ func ofKind(kind Kind) func(*jobHistory) []*event {
 
 var views = []view{
 	{name: "audit.jobs", rows: ofKind(Submitted), columns: jobColumns(map[string]column{
-		"database_role": func(_ *jobHistory, e *event) value { return e.private.DatabaseRole },
+		"database_role": func(h *jobHistory, _ *event) value { return h.submitter().DatabaseRole },
+		"key_id":        func(h *jobHistory, _ *event) value { return h.submitter().KeyID },
+		"workspace":     func(h *jobHistory, _ *event) value { return h.workspace },
 		"batch":         func(_ *jobHistory, e *event) value { return e.Batch },
 		"key":           func(_ *jobHistory, e *event) value { return e.private.Key },
 		"rerun_of":      func(_ *jobHistory, e *event) value { return e.RerunOf },
@@ -116,6 +122,8 @@ var views = []view{
 	})},
 	{name: "audit.security_events", key: []string{"event_id"}, rows: ofKind(Security), columns: map[string]column{
 		"job_id":      jobID,
+		"job_tenant":  jobTenant,
+		"job_actor":   jobActor,
 		"attempt":     attemptNumber,
 		"event_id":    func(_ *jobHistory, e *event) value { return e.id },
 		"type":        func(_ *jobHistory, e *event) value { return e.Type },

@@ -30,9 +30,11 @@ type Filter struct {
 	// Since and Until bound the time of submission. Until is not included.
 	Since, Until  time.Time
 	Tenant, Actor string
-	Batch         job.ID
-	Statuses      []job.Status
-	Labels        map[string]string
+	// Workspace is a name. It matches the jobs of every workspace that has had it.
+	Workspace string
+	Batch     job.ID
+	Statuses  []job.Status
+	Labels    map[string]string
 	// Hash is the SHA-256 of the code or of any other file, or its beginning, as ParseHash gives it.
 	Hash string
 	// Event is a kind of event, or a type of security event.
@@ -94,6 +96,7 @@ func (f Filter) conditions() []condition {
 		{!f.Until.IsZero(), "until", "submitted_at < @until"},
 		{f.Tenant != "", "tenant", "tenant = @tenant"},
 		{f.Actor != "", "actor", "actor = @actor"},
+		{f.Workspace != "", "workspace", "workspace = @workspace"},
 		{!f.Batch.IsZero(), "batch", "batch = @batch"},
 		{len(f.Statuses) > 0, "status", "status = ANY (@statuses)"},
 		{len(f.Labels) > 0, "label", "labels @> @labels"},
@@ -129,6 +132,6 @@ func (f Filter) Args() pgx.NamedArgs {
 	return pgx.NamedArgs{
 		"ids": f.IDs, "since": f.Since, "until": f.Until, "tenant": f.Tenant, "actor": f.Actor, "batch": f.Batch,
 		"statuses": f.Statuses, "labels": f.Labels, "event": f.Event, "destination": f.Destination,
-		"hash": f.Hash, "hash_end": f.Hash + strings.Repeat("f", max(64-len(f.Hash), 0)),
+		"workspace": f.Workspace, "hash": f.Hash, "hash_end": f.Hash + strings.Repeat("f", max(64-len(f.Hash), 0)),
 	}
 }

@@ -33,6 +33,8 @@ type Job struct {
 	FinishedAt   time.Time         `json:"finished_at,omitzero"`
 	ErasedAt     time.Time         `json:"erased_at,omitzero"`
 	Held         bool              `json:"held"`
+	Workspace    string            `json:"workspace,omitempty"`
+	KeyID        string            `json:"key_id,omitempty"`
 }
 
 // ListQuery returns the query that List runs, so that the benchmark can check its plan.

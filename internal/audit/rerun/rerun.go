@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
@@ -36,6 +37,9 @@ type Comparison struct {
 // If it gives up waiting, it cancels the new job.
 func Run(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string, secrets map[string]string) (Comparison, error) {
 	original, err := query.Result(ctx, db, id)
+	if err == nil {
+		err = access.Record(ctx, db, access.Reader{Actor: actor}, id, access.Rerun)
+	}
 	if err != nil {
 		return Comparison{}, err
 	}

@@ -147,6 +147,16 @@ func Login(t testing.TB, db *store.Store, superuser, role string) string {
 	return parsed.String()
 }
 
+// ConfinedLogin is Login for a producer who is confined to a tenant.
+func ConfinedLogin(t testing.TB, db *store.Store, superuser, tenant string) string {
+	t.Helper()
+	login := Login(t, db, superuser, "tenant")
+	parsed, err := url.Parse(login)
+	Must(t, err)
+	Must(t, db.ConfineRole(t.Context(), parsed.User.Username(), tenant))
+	return login
+}
+
 // Must fails the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()

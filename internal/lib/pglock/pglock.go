@@ -8,7 +8,7 @@ type Class int32
 // The classes, each with its second key. A released number keeps its meaning, since old and new programs
 // share a database during an upgrade.
 const (
-	// Contents, by tenant, is shared by writers of content, and taken alone by erasure.
+	// Contents, by tenant, is shared by writers of content and of its reads, and taken alone by erasure.
 	Contents Class = 1398030337
 	// QueueCap, by tenant, orders the submissions of a tenant that has a cap on queued jobs.
 	QueueCap Class = 1398030338
@@ -28,6 +28,8 @@ const (
 	Snapshots Class = 1398030345
 	// Isolation, with the key 0, is shared by whatever queues a job, and taken alone to require microVMs of a tenant.
 	Isolation Class = 1398030346
+	// Retention, with the key 0, lets one worker at a time apply the retention policies, and keeps them from changing meanwhile.
+	Retention Class = 1398030350
 )
 
 // The one-key locks.

@@ -4,7 +4,6 @@ package timespan
 import (
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -13,8 +12,7 @@ import (
 type Span struct{ Start, End time.Time }
 
 var (
-	agePattern = regexp.MustCompile(`^(\d{1,9}) ?([a-z]+)$`)
-	ordinal    = regexp.MustCompile(`(\d)(ST|ND|RD|TH)\b`)
+	ordinal = regexp.MustCompile(`(\d)(ST|ND|RD|TH)\b`)
 	// Both orders of day and month are here, so that a date which could be either is noticed.
 	dayLayouts   = []string{"2006-1-2", "2006/1/2", "20060102", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2 2006", "January 2 2006", "2.1.2006", "2/1/2006", "1/2/2006"}
 	monthLayouts = []string{"2006-1", "Jan 2006", "January 2006"}
@@ -24,33 +22,11 @@ var (
 
 // ParseAge parses an age such as "7d" or "6 months", and returns the time that long before now.
 func ParseAge(text string, now time.Time) (time.Time, error) {
-	text = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), " ago")
-	if match := agePattern.FindStringSubmatch(text); match != nil {
-		n, _ := strconv.Atoi(match[1])
-		switch match[2] {
-		case "d", "day", "days":
-			return now.AddDate(0, 0, -n), nil
-		case "w", "week", "weeks":
-			return now.AddDate(0, 0, -7*n), nil
-		case "mo", "month", "months":
-			return now.AddDate(0, -n, 0), nil
-		case "y", "year", "years":
-			return now.AddDate(-n, 0, 0), nil
-		case "hour", "hours":
-			text = match[1] + "h"
-		case "min", "minute", "minutes":
-			text = match[1] + "m"
-		case "second", "seconds":
-			text = match[1] + "s"
-		case "m":
-			return time.Time{}, fmt.Errorf("%s could be minutes or months; write %smin or %smo", text, match[1], match[1])
-		}
+	p, err := parsePeriod(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), " ago"))
+	if err != nil {
+		return time.Time{}, err
 	}
-	age, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
-	if err != nil || age < 0 {
-		return time.Time{}, fmt.Errorf("%.40q is not an age such as 12h, 90d, 6mo or 7y", text)
-	}
-	return now.Add(-age), nil
+	return p.Before(now), nil
 }
 
 // Parse reads a date, a time or an age. Without a zone it means UTC, like all times in the audit record.

@@ -1,0 +1,80 @@
+// Package retention reads and sets how long each tenant's jobs are kept. Workers carry the policies out.
+package retention
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/sandtrail/sandtrail/internal/lib/timespan"
+	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
+)
+
+const maxYears = 1000
+
+// Policy says how long after its end a job is kept. A nil period is for ever.
+type Policy struct {
+	// Tenant is store.AnyTenant for the policy of the tenants that have none of their own.
+	Tenant            string           `json:"tenant"`
+	EraseContentAfter *timespan.Period `json:"erase_content_after"`
+	PurgeAfter        *timespan.Period `json:"purge_after"`
+}
+
+// List returns every policy, that of store.AnyTenant first. With a tenant, it returns only the one that holds for it.
+func List(ctx context.Context, db *store.Store, tenant string) ([]Policy, error) {
+	rows, _ := db.DB().Query(ctx, `
+		SELECT tenant, erase_content_after, purge_after FROM sandtrail.retention
+		WHERE $1 IN ('', tenant) OR tenant = '*' AND NOT EXISTS (SELECT FROM sandtrail.retention WHERE tenant = $1)
+		ORDER BY tenant <> '*', tenant`, tenant)
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (p Policy, err error) {
+		var erase, purge pgtype.Interval
+		err = row.Scan(&p.Tenant, &erase, &purge)
+		p.EraseContentAfter, p.PurgeAfter = periodOf(erase), periodOf(purge)
+		return p, err
+	})
+}
+
+// Set replaces a tenant's policy. It holds for the jobs that have ended already, too.
+func Set(ctx context.Context, db *store.Store, p Policy, actor string) error {
+	if err := job.ValidateName("tenant", p.Tenant); err != nil && p.Tenant != store.AnyTenant {
+		return err
+	} else if err := cmp.Or(checkPeriod("erase_content_after", p.EraseContentAfter), checkPeriod("purge_after", p.PurgeAfter)); err != nil {
+		return err
+	}
+	return db.ActingAs(actor).SetRetention(ctx, p.Tenant, intervalOf(p.EraseContentAfter), intervalOf(p.PurgeAfter))
+}
+
+// Unset removes a tenant's own policy, and fails if it has none.
+func Unset(ctx context.Context, db *store.Store, tenant, actor string) error {
+	had, err := db.ActingAs(actor).UnsetRetention(ctx, tenant)
+	if err == nil && !had {
+		return &job.FieldError{Field: "tenant", Reason: fmt.Sprintf("%.80q has no retention policy of its own", tenant)}
+	}
+	return err
+}
+
+func checkPeriod(field string, p *timespan.Period) error {
+	if now := time.Now(); p != nil && (p.Before(now).After(now.Add(-time.Microsecond)) || p.Before(now).Before(now.AddDate(-maxYears, 0, 0))) {
+		return &job.FieldError{Field: field, Reason: fmt.Sprintf("must be above zero, and at most %d years", maxYears)}
+	}
+	return nil
+}
+
+func intervalOf(p *timespan.Period) pgtype.Interval {
+	if p == nil {
+		return pgtype.Interval{}
+	}
+	return pgtype.Interval{Months: int32(p.Months), Days: int32(p.Days), Microseconds: p.Duration.Microseconds(), Valid: true}
+}
+
+func periodOf(i pgtype.Interval) *timespan.Period {
+	if !i.Valid {
+		return nil
+	}
+	return &timespan.Period{Months: int(i.Months), Days: int(i.Days), Duration: time.Duration(i.Microseconds) * time.Microsecond}
+}
