@@ -10,21 +10,16 @@ import (
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
-	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
 
-// problems returns what verifying finds.
-func (r *record) problems() string {
+func (r *record) findings() string {
 	r.T.Helper()
-	trust, err := ledger.LoadTrustedKeys(ledger.PublicFile(r.key))
-	testenv.Must(r.T, err)
-	report, err := ledger.Verify(r.T.Context(), r.db, trust, nil)
-	testenv.Must(r.T, err)
-	return strings.Trim(fmt.Sprint(report.Problems), "[]")
+	_, problems := r.problems(nil)
+	return strings.Trim(problems, "[]")
 }
 
 // notices tampers with a table, checks that verifying says so, and puts the table back.
@@ -32,7 +27,7 @@ func (r *record) notices(table, sql, text string) {
 	r.T.Helper()
 	const unrecorded = "SET LOCAL session_replication_role = replica; "
 	r.exec(unrecorded + "CREATE TABLE kept AS TABLE " + table + "; " + sql)
-	if found := r.problems(); !strings.Contains(found, text) {
+	if found := r.findings(); !strings.Contains(found, text) {
 		r.T.Errorf("%s: got %q, want %q", sql, found, text)
 	}
 	r.exec(unrecorded + fmt.Sprintf("DELETE FROM %s; INSERT INTO %[1]s OVERRIDING SYSTEM VALUE TABLE kept; DROP TABLE kept", table))
@@ -63,7 +58,7 @@ func TestReadsWithTheCommands(t *testing.T) {
 	expect(t, auditor.Run("audit", "access", "--what=outptu"), 1, "not one of")
 
 	r.seal()
-	equal(t, "problems", r.problems(), "")
+	equal(t, "problems", r.findings(), "")
 	r.notices("sandtrail.reads", "DELETE FROM sandtrail.reads WHERE what = 'input'", "audit.access lacks a read")
 	r.notices("sandtrail.events", "UPDATE sandtrail.events SET actor = NULL, salt = NULL, private = NULL WHERE kind = 'accessed'", "the reader of event")
 	r.notices("sandtrail.reads", "INSERT INTO sandtrail.reads SELECT event_id, occurred_at, job_id, 2, what FROM sandtrail.reads", "audit.access shows a read")
@@ -106,7 +101,7 @@ func TestGroupedReads(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	r.seal()
-	equal(t, "problems", r.problems(), "")
+	equal(t, "problems", r.findings(), "")
 	equal(t, "reads", r.count("audit.access"), want)
 	equal(t, "whether they share events", r.count("audit.events WHERE kind = 'accessed'") < want/10, true)
 

@@ -79,14 +79,14 @@ func TestChanges(t *testing.T) {
 	r.notices("sandtrail.tenants", "DELETE FROM sandtrail.tenants", "the setting caps of t1 is unset")
 	r.notices("sandtrail.retention", "INSERT INTO sandtrail.retention VALUES ('*', '1 day')", "the setting retention of *")
 	r.notices("sandtrail.events", "UPDATE sandtrail.events SET actor = 'bob' WHERE kind = 'changed'", "audit.changes lacks the change")
-	equal(t, "problems", r.problems(), "")
+	equal(t, "problems", r.findings(), "")
 
 	// With the triggers on too, what gives access is found, until the key is revoked.
 	r.exec("UPDATE " + keys + " SET revoked_at = NULL; INSERT INTO " + keys + " VALUES ('added', 'hash', '*', 'bob', '{read}')")
 	expect(t, r.Run("audit", "verify"), 1, "the API key added was added off the record", revoked+" is not revoked")
 	admin.OK("worker", "keys", "revoke", "added")
 	admin.OK("worker", "keys", "revoke", revoked)
-	equal(t, "problems", r.problems(), "")
+	equal(t, "problems", r.findings(), "")
 
 	r.exec("CREATE OR REPLACE VIEW audit.changes AS SELECT * FROM (" +
 		strings.TrimSuffix(testenv.Query[string](t, r.db, "SELECT pg_get_viewdef('audit.changes')"), ";") + ") AS c WHERE what <> 'worker_policy'")

@@ -68,7 +68,7 @@ func TestConfinedRole(t *testing.T) {
 	user := func(db *store.Store) string { return testenv.Query[string](t, db, "SELECT user") }
 	rights := func(db *store.Store) (tables, functions []string) {
 		const inSchemas = " IN ('sandtrail'::regnamespace, 'audit'::regnamespace)"
-		return testenv.Query[[]string](t, r.db, `SELECT ARRAY(SELECT oid::regclass::text FROM pg_class WHERE relnamespace`+inSchemas+`
+		return testenv.Query[[]string](t, r.db, `SELECT ARRAY(SELECT relnamespace::regnamespace || '.' || relname FROM pg_class WHERE relnamespace`+inSchemas+`
 				AND relkind NOT IN ('i', 'c') AND has_any_column_privilege($1, oid, 'SELECT, INSERT, UPDATE'))`, user(db)),
 			testenv.Query[[]string](t, r.db, `SELECT ARRAY(SELECT proname FROM pg_proc WHERE pronamespace`+inSchemas+` AND has_function_privilege($1, oid, 'EXECUTE'))`, user(db))
 	}

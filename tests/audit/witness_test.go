@@ -53,7 +53,7 @@ func TestKeyHolderIsCaughtByAWitness(t *testing.T) {
 	first := r.finish(r.submit(job.Job{Cmd: "first"}))
 	r.refusedBy(w, "worker keys ledger origin")
 	expect(t, r.Run("audit", "verify", "--witness", w.key), 1, "witness.test/one has not cosigned this log")
-	expect(t, r.Run("audit", "verify", "--witness", w.key, "--receipt", tempFile(t, r.OK("audit", "receipt", first.String()))), 1, "no cosignature")
+	expect(t, r.Run("audit", "verify", "--witness", w.key, "--receipt", tempFile(t, r.OK("audit", "receipt", "--no-content", first.String()))), 1, "no cosignature")
 	w.follow(r.Shell)
 	testenv.Must(t, r.cosign(w))
 	id := r.eventful("mallory")

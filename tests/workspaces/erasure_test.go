@@ -63,7 +63,7 @@ func erasure(e eraser) {
 	e.enqueue("cancel", terminal.String())
 	e.wait(terminal)
 	e.audit(1, "erase --label person=p --json", `"stays":"fork"`, `"workspace":"fork"`, "2 erased", "the workspace w of the tenant")
-	equal(e.t, "what is left", e.left(), "content job:between job:fork pack snapshot:between workspace:fork")
+	equal(e.t, "what is left", e.left(), "content job:between job:fork pack workspace:fork")
 
 	e.audit(1, "erase --workspace between", "stays: the workspace fork is a fork")
 	e.audit(0, "erase --workspace fork --content-only")
@@ -86,13 +86,14 @@ func oldWorkspaces(e eraser) {
 	e.must(err)
 	e.shell.OK("audit", "retention", "set", e.tenant, "--purge-after", "1us")
 	testenv.Await(e.t, "retention", func() bool {
-		_, err := e.store.ApplyRetention(e.ctx)
+		more, err := e.store.ApplyRetention(e.ctx)
 		e.must(err)
-		return e.left() == "content job:purged job:w snapshot:purged snapshot:w workspace:purged workspace:w"
+		return !more && !strings.Contains(e.left(), "workspace:unused")
 	})
+	equal(e.t, "what is left", e.left(), "content job:purged job:w pack snapshot:purged snapshot:w workspace:purged workspace:w")
 	e.shell.OK("audit", "retention", "unset", e.tenant)
 
 	e.audit(0, "purge --older-than 0s", "2 purged")
 	e.audit(0, "erase --label name=purged", "the workspace purged of the tenant")
-	equal(e.t, "what is left", e.left(), "snapshot:w workspace:w")
+	equal(e.t, "what is left", e.left(), "pack snapshot:w workspace:w")
 }
