@@ -73,7 +73,7 @@ func TestKeyHolderIsCaughtByAWitness(t *testing.T) {
 	}
 
 	// A receipt and a manifest carry the first cosignature that covers them.
-	receipt := r.OK("audit", "receipt", first.String())
+	receipt := r.OK("audit", "receipt", "--no-content", first.String())
 	check := func(receipt string) testenv.Output {
 		return r.With("SANDTRAIL_DATABASE_URL=").Run("audit", "verify", "--json", "--witness", w.key, "--receipt", tempFile(t, receipt))
 	}
@@ -84,7 +84,7 @@ func TestKeyHolderIsCaughtByAWitness(t *testing.T) {
 		text, _ := json.Marshal(into)
 		return string(text)
 	}
-	honest := r.OK("audit", "receipt", id.String())
+	honest := r.OK("audit", "receipt", "--no-content", id.String())
 	expect(t, check(honest), 0)
 	expect(t, check(withCosignatures(honest, receipt)), 1, "does not cover its ended event")
 	backup := r.dump()
@@ -103,12 +103,12 @@ func TestKeyHolderIsCaughtByAWitness(t *testing.T) {
 		r.OK("audit", "verify")
 		r.refusedBy(w, "does not extend")
 		expect(t, r.Run("audit", "verify", "--witness", w.key), 1, "does not match the checkpoint in a cosignature of witness.test/one")
-		forged := r.OK("audit", "receipt", id.String())
+		forged := r.OK("audit", "receipt", "--no-content", id.String())
 		expect(t, check(forged), 1, "does not cover its ended event")
 		r.exec("DELETE FROM sandtrail.cosignatures WHERE size > 3")
 		r.refusedBy(w, "does not extend")
 		expect(t, r.Run("audit", "verify", "--witness", w.key), 1, fmt.Sprintf("has cosigned only the first 3 of %d events", size))
-		expect(t, check(r.OK("audit", "receipt", id.String())), 1, "no cosignature")
+		expect(t, check(r.OK("audit", "receipt", "--no-content", id.String())), 1, "no cosignature")
 	})
 	attack("cut short and fork", func(t *testing.T, r *record) {
 		for _, gone := range testenv.Query[[]string](t, r.db, "SELECT array_agg(id::text) FROM sandtrail.jobs WHERE id <> $1", first) {
