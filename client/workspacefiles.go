@@ -44,7 +44,11 @@ func (w Workspace) call(ctx context.Context, r wscall.Request, upload io.Reader)
 // Call is for Sandtrail's own servers, whose Client is Confined. It makes any direct call, and returns the reply and
 // what follows that, which must be closed.
 func (w Workspace) Call(ctx context.Context, r wscall.Request, upload io.Reader) (wscall.Reply, io.ReadCloser, error) {
-	d, isDirect := w.client.transport.(*direct)
+	inner := w.client.transport
+	if reporter, wrapped := inner.(*readReporter); wrapped {
+		inner = reporter.transport
+	}
+	d, isDirect := inner.(*direct)
 	if !isDirect {
 		return wscall.Reply{}, nil, errors.ErrUnsupported
 	} else if err := cleanPaths(&r); err != nil {
