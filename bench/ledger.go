@@ -138,7 +138,8 @@ func (s *stack) timeVerify(ctx context.Context, db *store.Store) error {
 	if err := errors.Join(err, json.Unmarshal(printed, &found)); err != nil {
 		return err
 	}
-	report(fmt.Sprintf("audit verify, %d events", found.Events), "%.0f events/s, peak %d MiB",
-		float64(found.Events)/took.Seconds(), command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss/1024)
+	report(fmt.Sprintf("audit verify, %d events", found.Events), "%.0f events/s, %.1f µs of its own CPU an event, peak %d MiB",
+		float64(found.Events)/took.Seconds(), float64((command.ProcessState.UserTime()+command.ProcessState.SystemTime()).Microseconds())/float64(found.Events),
+		command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss/1024)
 	return nil
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // These queries compare with audit.events and audit.jobs, which have been checked against the log. Each returns the job,
@@ -93,16 +91,6 @@ func (v *verifier) checkAdministration(ctx context.Context) error {
 			return err
 		}
 	}
-	// The savepoint undoes the settings.
-	whole, err := v.tx.Begin(ctx)
-	if err != nil {
-		return err
-	}
-	defer whole.Rollback(ctx)
-	if _, err := whole.Exec(ctx, `SET LOCAL intervalstyle = 'postgres'; SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on;
-		SET LOCAL enable_mergejoin = on`); err != nil {
-		return err
-	}
 	events := func(kind Kind) string { return fmt.Sprintf(partsOfEvents, kind) }
 	for _, check := range []struct {
 		what, sql string
@@ -113,14 +101,7 @@ func (v *verifier) checkAdministration(ctx context.Context) error {
 		{"the API keys", compareKeys, nil},
 		{"the tenants' settings", compareSettings, nil},
 	} {
-		var (
-			owner pgtype.UUID
-			found string
-		)
-		if err := v.forEachRow(ctx, check.sql, check.args, []any{&owner, &found}, func() error {
-			v.problem(owner.Bytes, "%s", found)
-			return nil
-		}); err != nil {
+		if err := v.withWholeScans(ctx, func() error { return v.problemsOf(ctx, check.sql, check.args...) }); err != nil {
 			return fmt.Errorf("read %s: %w", check.what, err)
 		}
 	}

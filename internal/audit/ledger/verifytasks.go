@@ -32,7 +32,7 @@ func (v *verifier) begin(ctx context.Context, snapshot string) (err error) {
 			SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL timezone = 'UTC'; SET LOCAL datestyle = 'ISO'; SET LOCAL jit = off;
 			SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;
 			SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off; SET LOCAL max_parallel_workers_per_gather = 0;
-			SET LOCAL idle_in_transaction_session_timeout = 0;
+			SET LOCAL intervalstyle = 'postgres'; SET LOCAL idle_in_transaction_session_timeout = 0;
 			SELECT FROM audit.output_chunks, audit.contents LIMIT 0`)
 	}
 	if err != nil {
