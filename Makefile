@@ -45,7 +45,7 @@ test-setup: setup
 
 # Without cgo the linters share compiled packages with `make build`.
 lint: $(LINTER) lint-python ## Run golangci-lint (with go vet), ruff, mypy and shellcheck
-	shellcheck --shell bash --severity warning .ci/run scripts/*.sh executor/runtimes/*.sh images/*/*.sh images/bash/apt-install tests/vm/run.sh
+	shellcheck --shell bash --severity warning .ci/run scripts/*.sh executor/runtimes/*.sh executor/internal/attempt/*.sh internal/checkout/*.sh internal/environment/*/*.sh images/*/*.sh images/bash/apt-install tests/vm/run.sh
 	CGO_ENABLED=0 $(LINTER) run
 	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
 

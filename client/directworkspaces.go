@@ -64,6 +64,7 @@ func openingJob(spec job.WorkspaceSpec, j job.Job) job.Job {
 	maps.Copy(labels, j.Labels)
 	maps.Copy(labels, spec.Labels)
 	j.Cmd, j.Workspace, j.FromSnapshot, j.Image, j.Labels = openingCommand, spec.Name, spec.From, cmp.Or(spec.Image, j.Image), labels
+	j.Repos, j.Environment = spec.Repos, spec.Environment
 	j.User, j.Isolation = cmp.Or(spec.User, j.User), cmp.Or(spec.Isolation, j.Isolation)
 	if j.Setup, j.Env, j.Secrets = spec.Setup, spec.Env, spec.Secrets; j.Setup == "" {
 		j.Attempts = 3 // Nothing of the user's runs, so a lost worker need not fail it.

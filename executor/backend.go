@@ -78,6 +78,9 @@ type BoxSpec struct {
 	Mounts MountSet
 	// User, if set, names the box's user. The box must then show /sandbox at /home/USER and /workspace too.
 	User string
+	// ImageUser, if set, is the user of the image's that jobs run as, who may be root. The root is then writable, and
+	// changes to it count against Disk. Such a box sees none of the host's folders.
+	ImageUser string
 }
 
 // Shape is the earlier name of BoxSpec.
@@ -89,7 +92,7 @@ func boxSpecOf(spec pool.Spec) BoxSpec {
 	return BoxSpec{
 		ImageDigest: spec.ImageDigest, Memory: spec.Memory, Disk: spec.Disk, Processes: spec.Processes, CPUs: spec.CPUs,
 		Tree: Tree{spec.TreeID, spec.TreeMount}, HostNetwork: spec.HostNetwork, Resident: spec.Resident,
-		OnDisk: spec.OnDisk, Mounts: MountSet{spec.Mounts}, User: spec.User,
+		OnDisk: spec.OnDisk, Mounts: MountSet{spec.Mounts}, User: spec.User, ImageUser: spec.ImageUser,
 	}
 }
 

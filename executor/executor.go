@@ -120,18 +120,21 @@ func (e *Executor) run(ctx context.Context, task Task, secrets *mask.Secrets, si
 	if err != nil {
 		return outcome, err
 	} else if packages != nil {
-		config.Packages, config.SetupUsed = &packages.mounted, time.Since(began)
+		config.Packages, config.SetupUsed = &packages.mounted, config.SetupUsed+time.Since(began)
 		defer func() { e.releasePackages(task, packages, err) }()
 	}
-	if task.Job.Graded() {
+	run := func(config attempt.Config) (job.Outcome, error) {
+		if !task.Job.Graded() {
+			return e.runPhases(ctx, config, secrets, sink)
+		}
 		return e.grader.Grade(ctx, grading.Task{
 			Program: config, Validator: task.Checker.config(), TestData: e.testData(task), Borrow: e.borrowFor(task), Secrets: secrets, Sink: sink,
 		})
 	}
-	a := e.runner.New(config, secrets, sink)
-	defer a.Close()
-	result, err := a.Run(ctx, attempt.RealTime)
-	return result.Outcome, err
+	if task.Repos.ImageUser != "" && task.Workspace == nil && len(task.Job.Tests) == 0 {
+		return e.runAlone(ctx, config, run)
+	}
+	return run(config)
 }
 
 // borrowFor returns the task's Borrow, or nil if its tests could observe each other. Secrets rule it out too, since

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandtrail/sandtrail/executor/internal/layout"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -49,6 +50,9 @@ type Runtime struct {
 	// Cell runs a job that is a cell. It is followed by the code's path, the path of an empty file for the JSON Lines of
 	// the job.CellResult, the context's name, and the word keep or restart.
 	Cell []string `json:"cell"`
+	// Tools, if set, is a folder of Image that holds all that Run needs but bash and glibc. It is copied into the image
+	// that a repository's devcontainer gives a job.
+	Tools string `json:"tools"`
 	// Programs are what a host must have to run this runtime without an image. They default to the first words of
 	// Compile and Run.
 	Programs []string `json:"programs"`
@@ -93,12 +97,15 @@ func (r Runtime) Over(base Runtime) Runtime {
 	r.Limits, r.CompileLimits = cmp.Or(r.Limits, base.Limits), cmp.Or(r.CompileLimits, base.CompileLimits)
 	r.Resident, r.Preload, r.JudgeArgs = list(r.Resident, base.Resident), list(r.Preload, base.Preload), list(r.JudgeArgs, base.JudgeArgs)
 	r.ImportPath, r.Programs, r.Cell = cmp.Or(r.ImportPath, base.ImportPath), list(r.Programs, base.Programs), list(r.Cell, base.Cell)
-	if r.OnDemand.Script == "" {
+	if r.Tools = cmp.Or(r.Tools, base.Tools); r.OnDemand.Script == "" {
 		base.OnDemand.Limits = cmp.Or(r.OnDemand.Limits, base.OnDemand.Limits)
 		r.OnDemand = base.OnDemand
 	}
 	return r
 }
+
+// TakesSkills reports whether Run has the word {skills}.
+func (r Runtime) TakesSkills() bool { return layout.HasWord(r.Run, "{skills}") }
 
 func (r Runtime) isComplete() bool { return r.Image != "" && r.FileName != "" && len(r.Run) > 0 }
 
@@ -110,6 +117,8 @@ func (r Runtime) Validate() error {
 		return errors.New("image, file_name and run are required")
 	case slices.ContainsFunc(r.Env, malformed):
 		return errors.New("env: each entry must be NAME=value")
+	case r.Tools != "" && !path.IsAbs(r.Tools):
+		return errors.New("tools: must be an absolute path")
 	case len(r.Preload) > 0 && r.Resident == nil:
 		return errors.New("preload: goes only with a runtime that has a resident interpreter")
 	case r.OnDemand.Script != "":

@@ -47,6 +47,9 @@ type Task struct {
 	// Egress, if set, is the job's network, and serves its Credentials.
 	Egress      Egress
 	Credentials []Credential
+	// Repos stands for the job's repositories, whose preparation has taken SetupUsed of the setup limit.
+	Repos     Repos
+	SetupUsed time.Duration
 	// Install, if set, asks for packages on demand.
 	Install *Install
 	// Checker is where the job's custom validator runs, if it has one.
@@ -128,7 +131,7 @@ func (t Task) config() attempt.Config {
 	c := t.Plan.config()
 	c.Job, c.Tenant, c.Lease, c.Egress = t.Job, t.Tenant, t.Lease, t.Egress
 	c.OutputBytes, c.Alone, c.Prepared, c.Mounts = t.MaxOutputFiles, t.Alone, t.Prepared, newMountSet(t.Mounts).encoded
-	if t.Control != nil {
+	if c.Repos, c.SetupUsed = t.Repos, t.SetupUsed; t.Control != nil {
 		c.Control = t.Control.program
 	}
 	if t.Workspace != nil {

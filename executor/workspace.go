@@ -79,7 +79,8 @@ func (e *Executor) acquireWorkspaceBox(ctx context.Context, w *Workspace, config
 	spec := config.BoxSpec(config.Limits, true)
 	spec.OnDisk = true
 	box, err := e.pool.Acquire(ctx, spec, config.Tenant, true)
-	if spec.OnDisk = false; errors.Is(err, ErrNoDisk) {
+	// The changes to a root that is in memory could not be saved.
+	if spec.OnDisk = false; errors.Is(err, ErrNoDisk) && spec.ImageUser == "" {
 		notices = []string{"the workspace's files count as memory, since " + ErrNoDisk.Error() + "; the worker's log says why"}
 		box, err = e.pool.Acquire(ctx, spec, config.Tenant, true)
 	}

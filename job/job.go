@@ -31,6 +31,17 @@ type Job struct {
 	// MergeStderr gives the program one pipe for both of its streams, so that all its output is on Stdout, in order.
 	MergeStderr bool `json:"merge_stderr,omitempty"`
 
+	// Repos are checked out before the files are put in place. The first governs the environment, and is the default
+	// working directory.
+	Repos       []Repo      `json:"repos,omitempty"`
+	Environment Environment `json:"environment,omitzero"`
+	// Diff brings back the changes to each repository, the job's or its workspace's, as a patch.
+	Diff bool `json:"diff,omitempty"`
+	// Checks run in order once the program has ended, however it ended. They do not change the job's status.
+	Checks []Check `json:"checks,omitempty"`
+	// Skills is a folder in the box, by default under /sandbox, that holds an agent's skills.
+	Skills string `json:"skills,omitempty"`
+
 	// Files maps paths under /sandbox to contents, which are in place before Setup. One that starts
 	// with #! or is an ELF program is executable.
 	Files map[string]string `json:"-"`

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
 	"strings"
@@ -136,9 +137,13 @@ func decodeValue(decoder *json.Decoder, path string, field reflect.Value) (given
 	case *[]Test:
 		return decodeTests(decoder, path, into)
 	case *[]TestCase:
-		return decodeTestCases(decoder, path, into)
+		return decodeList(decoder, path, into)
 	case *map[string]Group:
 		return decodeGroups(decoder, path, into)
+	case *[]Repo:
+		return decodeList(decoder, path, into)
+	case *[]Check:
+		return decodeList(decoder, path, into)
 	case **Validator:
 		return decodeValidator(decoder, path, into)
 	}
@@ -168,6 +173,19 @@ func decodeValue(decoder *json.Decoder, path string, field reflect.Value) (given
 		return false, invalid(path, "must be above zero; leave it out for the default")
 	}
 	return true, nil
+}
+
+// decodeList reads a list of objects, of at most as many as the longest that a job may have.
+func decodeList[T TestCase | Repo | Check](decoder *json.Decoder, path string, into *[]T) (given bool, err error) {
+	return decodeEach(decoder, path, '[', "a list of objects", func() { *into = []T{} }, func() error {
+		if len(*into) == MaxTests {
+			return invalid(path, "there are more than %d", MaxTests)
+		}
+		var entry T
+		_, err := decodeObject(decoder, fmt.Sprintf("%s[%d]", path, len(*into)), reflect.ValueOf(&entry).Elem())
+		*into = append(*into, entry)
+		return err
+	})
 }
 
 func malformed(err error) error { return invalid("", "not valid JSON: %v", err) }

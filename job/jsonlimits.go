@@ -16,6 +16,7 @@ var jsonLimits = jsonlimit.Limits{Refuse: invalid, Total: 2 * maxGradingEntries,
 	"files": MaxFiles, "files_base64": MaxFiles, "file_blobs": MaxFiles, "file_modes": MaxFiles, "links": MaxFiles, "sources": MaxFiles + 1,
 	"mounts": maxMounts, "outputs": maxOutputs, "packages": maxPackages,
 	"credentials": maxCredentials, "allow": maxRules, "deny": maxRules,
+	"repos": maxRepos, "checks": maxChecks,
 	"tests": MaxTests, "groups": maxGroups, "requires": maxGroups,
 }}
 

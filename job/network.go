@@ -77,7 +77,7 @@ func (j Job) validateNetwork() error {
 		}
 	}
 	switch {
-	case j.Network.Mode == NetworkHost && len(j.Credentials) > 0:
+	case j.Network.Mode == NetworkHost && len(j.AllCredentials()) > 0:
 		return invalid("credentials", "cannot go with the host's network, where any local program could use them")
 	case j.Runtime == "agent" && j.Cmd == "" && !j.Network.Open() && len(j.Credentials) == 0:
 		return invalid("credentials", "an agent must reach its model: name a credential, or give network.allow the model's host")

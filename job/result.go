@@ -42,6 +42,11 @@ type Outcome struct {
 	SkippedFiles []SkippedFile `json:"skipped_files,omitempty"`
 	// Notices are sentences about things that did not stop the job, such as a workspace that came back from a snapshot.
 	Notices []string `json:"notices,omitempty"`
+	// Repos has the job's repositories that were checked out. Environment is set if the first gave the job its image.
+	Repos       []Checkout         `json:"repos,omitempty"`
+	Environment *EnvironmentResult `json:"environment,omitempty"`
+	// Checks has a result for each of the job's checks, if its program ran.
+	Checks []CheckResult `json:"checks,omitempty"`
 	// Cell is set for a cell that has started.
 	Cell *CellResult `json:"cell,omitempty"`
 	// Grade is set for a graded job.

@@ -2,9 +2,7 @@ package job
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"reflect"
 )
 
 // TestCase is a test that a job's own report must have.
@@ -35,16 +33,4 @@ func (j Job) validateTestCases() error {
 		}
 	}
 	return nil
-}
-
-func decodeTestCases(decoder *json.Decoder, path string, into *[]TestCase) (given bool, err error) {
-	return decodeEach(decoder, path, '[', "a list of test cases", func() { *into = []TestCase{} }, func() error {
-		if len(*into) == MaxTests {
-			return invalid(path, "there are more than %d", MaxTests)
-		}
-		var c TestCase
-		_, err := decodeObject(decoder, fmt.Sprintf("%s[%d]", path, len(*into)), reflect.ValueOf(&c).Elem())
-		*into = append(*into, c)
-		return err
-	})
 }

@@ -67,6 +67,8 @@ func (j Job) Validate() error {
 		j.validateWorkspace(),
 		j.validateCell(),
 		j.validateNetwork(),
+		j.validateRepos(),
+		j.validateChecks(),
 		j.validateGrading(),
 		j.Limits.validate(),
 		oneOf("isolation", j.Isolation, Pooled, Fresh, VM),

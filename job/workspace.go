@@ -123,6 +123,9 @@ type WorkspaceSpec struct {
 	Network  Network           `json:"network,omitzero"`
 	Limits   Limits            `json:"limits,omitzero"`
 	Labels   map[string]string `json:"labels,omitempty"`
+	// Repos are checked out once, and the first governs the environment.
+	Repos       []Repo      `json:"repos,omitempty"`
+	Environment Environment `json:"environment,omitzero"`
 	// Isolation VM gives the workspace sudo and a writable root.
 	Isolation Isolation `json:"isolation,omitempty"`
 	// Setup runs once, with Env and Secrets.

@@ -2,6 +2,7 @@ package netguard
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -24,35 +25,62 @@ type broker struct {
 	egress *Egress
 	name   string
 	credential
-	transport *http.Transport
-	server    *http.Server
-	incoming  chan net.Conn
-	clients   atomic.Int64
+	// repository is nil for a credential that the job has named by itself. name is empty for a public one.
+	repository *Repository
+	transport  *http.Transport
+	server     *http.Server
+	incoming   chan net.Conn
+	clients    atomic.Int64
 }
 
-func (eg *Egress) newBroker(name string) *broker {
-	b := &broker{egress: eg, name: name, credential: eg.session.guard.credentials[name], incoming: make(chan net.Conn)}
-	p := eg.policy
-	p.anyName = true
-	b.transport = eg.transport(p, name)
+var quiet = log.New(io.Discard, "", 0)
+
+// start has the broker serve, with its connections checked against p.
+func (b *broker) start(p policy) *broker {
+	b.incoming, b.transport = make(chan net.Conn), b.egress.transport(p, b.name)
 	b.transport.TLSClientConfig = &tls.Config{RootCAs: b.roots}
-	quiet := log.New(io.Discard, "", 0)
-	proxy := &httputil.ReverseProxy{
-		Transport: b.transport, FlushInterval: -1, ErrorLog: quiet, Rewrite: b.rewrite, ModifyResponse: b.maskCredential, ErrorHandler: b.fail,
-	}
-	b.server = &http.Server{
-		ErrorLog: quiet, MaxHeaderBytes: 64 << 10, ReadHeaderTimeout: time.Minute,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if reason := decideRequest(r); reason != "" {
-				b.refuse(w, Denied, reason)
-				return
-			}
-			_ = http.NewResponseController(w).EnableFullDuplex()
-			proxy.ServeHTTP(w, r)
-		}),
-	}
-	eg.tasks.Go(func() { _ = b.server.Serve(b) })
+	b.server = &http.Server{ErrorLog: quiet, MaxHeaderBytes: 64 << 10, ReadHeaderTimeout: time.Minute, Handler: b}
+	b.egress.tasks.Go(func() { _ = b.server.Serve(b) })
 	return b
+}
+
+func (b *broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	reason, public := b.decideScope(r, b.repository)
+	if reason = cmp.Or(decideRequest(r), reason); reason != "" {
+		b.refuse(w, Denied, reason)
+		return
+	}
+	var token string
+	if !public {
+		var err error
+		if token, err = b.authorize(r); err != nil {
+			b.refuse(w, Failed, err.Error())
+			return
+		}
+	}
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	(&httputil.ReverseProxy{
+		Transport: b.transport, FlushInterval: -1, ErrorLog: quiet, ErrorHandler: b.fail,
+		Rewrite: func(proxied *httputil.ProxyRequest) {
+			if proxied.SetURL(b.base); token != "" {
+				// The job could have named these as hop-by-hop, which removes them.
+				proxied.Out.Header.Set(b.Header, r.Header.Get(b.Header))
+				proxied.Out.Header.Set("Accept-Encoding", r.Header.Get("Accept-Encoding"))
+			}
+		},
+		ModifyResponse: func(response *http.Response) error { return maskCredential(response, token) },
+	}).ServeHTTP(w, r)
+}
+
+// authorize adds the credential to a request, and returns what must be masked in the response.
+func (b *broker) authorize(r *http.Request) (token string, err error) {
+	value, token, err := b.value()
+	if err != nil {
+		return "", errors.New("the worker cannot read the credential's value") // The cause names a file of the operator's.
+	}
+	r.Header.Set(b.Header, value)
+	r.Header.Set("Accept-Encoding", "identity") // So that maskCredential can read the response.
+	return token, nil
 }
 
 // transport returns an HTTP transport whose connections are checked against p and reported.
@@ -89,22 +117,19 @@ func decideRequest(r *http.Request) string {
 	return ""
 }
 
-func (b *broker) rewrite(r *httputil.ProxyRequest) {
-	r.SetURL(b.base)
-	r.Out.Header.Set(b.Header, b.Value)
-	r.Out.Header.Set("Accept-Encoding", "identity") // So that maskCredential can read the response.
-}
-
 // maskCredential replaces the credential with asterisks wherever the upstream echoes it, as some do in error messages.
-func (b *broker) maskCredential(response *http.Response) error {
-	stars := bytes.Repeat([]byte("*"), len(b.token))
+func maskCredential(response *http.Response, token string) error {
+	if token == "" {
+		return nil
+	}
+	stars := bytes.Repeat([]byte("*"), len(token))
 	for _, values := range response.Header {
 		for i := range values {
-			values[i] = strings.ReplaceAll(values[i], string(b.token), string(stars))
+			values[i] = strings.ReplaceAll(values[i], token, string(stars))
 		}
 	}
 	if response.StatusCode != http.StatusSwitchingProtocols {
-		response.Body = maskingReader{response.Body, b.token, stars}
+		response.Body = maskingReader{response.Body, []byte(token), stars}
 	}
 	return nil
 }

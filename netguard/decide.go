@@ -30,6 +30,11 @@ type policy struct {
 	anyName     bool
 }
 
+func (p policy) withAnyName() policy {
+	p.anyName = true
+	return p
+}
+
 // decideName decides whether a normalised name may be reached on a port.
 func (p policy) decideName(name string, port uint16) verdict {
 	if entry, found := p.operatorDeny.Match(name, port); found {

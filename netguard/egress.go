@@ -28,6 +28,8 @@ type Rules struct {
 	// Credentials names the credentials to make available. Tenant must be permitted to use them.
 	Credentials []string
 	Tenant      string
+	// Repositories are made available too, each to git only.
+	Repositories []Repository
 }
 
 // Egress makes a job's outbound connections under one set of rules. It is safe for concurrent use.
@@ -55,7 +57,13 @@ func (s *Session) NewEgress(rules Rules) (*Egress, error) {
 	}
 	eg.ctx, eg.stop = context.WithCancel(context.Background())
 	for _, name := range rules.Credentials {
-		eg.brokers[name] = eg.newBroker(name)
+		eg.brokers[name] = (&broker{egress: eg, name: name, credential: s.guard.credentials[name]}).start(eg.policy.withAnyName())
+	}
+	for _, r := range rules.Repositories {
+		if err := eg.addRepository(rules.Tenant, r); err != nil {
+			eg.Close()
+			return nil, err
+		}
 	}
 	return eg, nil
 }

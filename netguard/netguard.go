@@ -149,8 +149,7 @@ func HostPort(u *url.URL) string {
 // DialContext makes a TCP connection on the operator's own behalf, to a name or an address: no allow list
 // applies, but the deny list, the checks of addresses and the proxy do. A refusal is a *Denial.
 func (g *Guard) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
-	p := g.policy
-	p.anyName = true
+	p := g.policy.withAnyName()
 	name, port, err := splitTarget(address)
 	if err != nil {
 		return nil, err

@@ -107,16 +107,21 @@ type detail struct {
 	Files        int               `json:"files,omitempty"`
 	Notices      []string          `json:"notices,omitempty"`
 	Cell         *job.CellResult   `json:"cell,omitempty"`
+
+	Repos       []job.Checkout         `json:"repos,omitempty"`
+	Environment *job.EnvironmentResult `json:"environment,omitempty"`
+	Checks      []job.CheckResult      `json:"checks,omitempty"`
 	job.Grade
 }
 
 func newOutcomeJSON(outcome job.Outcome, files []File) (*outcomeJSON, error) {
 	e := &outcomeJSON{Outcome: outcome, FilesSHA256: FilesDigest(files)}
 	e.Message, e.SkippedFiles, e.Notices, e.Grade = withoutNUL(outcome.Message), nil, nil, job.Grade{Verdict: outcome.Verdict}
-	if e.Cell = nil; len(files)+len(outcome.SkippedFiles)+len(outcome.Notices) == 0 && outcome.Verdict == "" && outcome.Cell == nil {
+	e.Cell, e.Repos, e.Environment, e.Checks = nil, nil, nil, nil
+	if len(files)+len(outcome.SkippedFiles)+len(outcome.Notices)+len(outcome.Repos)+len(outcome.Checks) == 0 && outcome.Verdict == "" && outcome.Cell == nil {
 		return e, nil
 	}
-	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Notices, outcome.Cell, outcome.Grade})
+	encoded, err := json.Marshal(detail{outcome.SkippedFiles, len(files), outcome.Notices, outcome.Cell, outcome.Repos, outcome.Environment, outcome.Checks, outcome.Grade})
 	e.Detail = string(encoded)
 	return e, err
 }

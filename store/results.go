@@ -186,6 +186,7 @@ func (s *Store) readDetail(ctx context.Context, r *job.Result, encoded []byte, i
 	if d.Verdict = r.Verdict; r.Verdict != "" { // A job that was cancelled at its very end has none.
 		r.Grade = d.Grade
 	}
+	r.Repos, r.Environment, r.Checks = d.Repos, d.Environment, d.Checks
 	if r.SkippedFiles, r.Notices, r.Cell = d.SkippedFiles, d.Notices, d.Cell; err != nil || d.Files == 0 {
 		return err
 	}

@@ -62,6 +62,12 @@ type Requirements struct {
 	Checker     *CheckerRequirements `json:"checker,omitempty"`
 	// SecretKey is the public key to which its secrets are sealed.
 	SecretKey []byte `json:"secret_key,omitempty"`
+	// Repos says that it has some. In a workspace, ReposSHA256 tells them apart from others.
+	Repos       bool   `json:"repos,omitempty"`
+	ReposSHA256 string `json:"repos_sha256,omitempty"`
+	Skills      bool   `json:"skills,omitempty"`
+	// Prepared is what the worker that opened a workspace with repositories noted of them.
+	Prepared json.RawMessage `json:"prepared,omitempty"`
 	// BlobStore says that some of its content may be in the blob store.
 	BlobStore bool `json:"blob_store,omitempty"`
 }
@@ -70,9 +76,13 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 	needs := Requirements{
 		Version: specVersion, Runtime: j.Runtime, Limits: j.Limits, Image: j.Image, Packages: j.Packages, Workspace: j.Workspace,
 		Cmd: j.Cmd != "", Setup: j.Setup != "", Fetch: j.CodeURL != "", Pinned: j.CodeURL != "" && j.CodeSHA256 != "",
-		Network: j.Network, Credentials: j.Credentials, Graded: j.Graded(), Checker: checkerRequirements(j),
+		Network: j.Network, Graded: j.Graded(), Checker: checkerRequirements(j),
 		Snapshot: j.FromSnapshot, Process: j.Process, Mounts: j.Mounts, CompileArgs: len(j.CompileArgs)+len(j.Sources) > 0,
-		User: j.User, Cell: j.Cell != nil,
+		User: j.User, Cell: j.Cell != nil, Repos: len(j.Repos) > 0, Skills: j.Skills != "",
+	}
+	if needs.Credentials = j.AllCredentials(); needs.Repos && j.Workspace != "" {
+		encoded, _ := json.Marshal(j.Repos) // They have only strings and numbers.
+		needs.ReposSHA256 = hexSum(encoded)
 	}
 	if j.Isolation == job.VM {
 		needs.Isolation = job.VM
@@ -83,7 +93,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 	if hasNewFields(j) {
 		needs.Version = newFieldsVersion
 	}
-	if len(j.Credentials)+len(j.Mounts) > 0 {
+	if len(needs.Credentials)+len(j.Mounts) > 0 {
 		needs.Tenant = tenant
 	}
 	return needs
@@ -93,7 +103,7 @@ func requirementsOf(j job.Job, tenant string) Requirements {
 func hasNewFields(j job.Job) bool {
 	return j.Process || j.MergeStderr || !j.FromSnapshot.IsZero() || len(j.Mounts)+len(j.FileModes)+len(j.Links)+len(j.CompileArgs)+len(j.Sources) > 0 ||
 		j.Isolation == job.VM || j.Login || j.User != "" || j.Cell != nil || slices.ContainsFunc(slices.Concat(j.Network.Allow, j.Network.Deny), hostrule.IsAnyName) ||
-		j.Checker.Passes != 0 || j.Checker.OutputFile != "" || j.Checker.StdoutReport || len(j.TestCases) > 0 ||
+		len(j.Repos)+len(j.Checks) > 0 || j.Diff || j.Skills != "" || j.Checker.Passes != 0 || j.Checker.OutputFile != "" || j.Checker.StdoutReport || len(j.TestCases) > 0 ||
 		slices.ContainsFunc(j.Tests, func(t job.Test) bool { return t.Hidden || t.Scoring != "" || len(t.Files)+len(t.FileBlobs) > 0 })
 }
 
@@ -181,7 +191,7 @@ func encodeSpec(j job.Job, contents *contentSet) (encoded []byte, files []File, 
 	if j.CodeSHA256 = strings.ToLower(j.CodeSHA256); j.CodeURL == "" {
 		j.CodeSHA256 = ""
 	}
-	if !j.Network.Open() && j.Workspace == "" {
+	if !j.Network.Open() && j.Workspace == "" && len(j.Repos) == 0 {
 		j.Network = job.Network{}
 	}
 	j.Secrets = maps.Clone(j.Secrets)

@@ -217,7 +217,7 @@ func (p *part) add(s Submission, tenant string, position int, secretKey func() (
 	}
 	j.Runtime = cmp.Or(j.Runtime, "bash")
 	row.Workspace, row.Webhook, row.NetworkMode = j.Workspace, j.Webhook, cmp.Or(j.Network.Mode, job.NetworkNone)
-	if j.Workspace != "" || j.Network.Open() || len(j.Credentials) > 0 {
+	if j.Workspace != "" || j.Network.Open() || len(j.AllCredentials()) > 0 {
 		row.Attempts = cmp.Or(j.Attempts, 1)
 	}
 	j, testFiles := p.earlier.hash(j, &p.contents)

@@ -25,6 +25,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
+// miseRecipe makes the image from which repositories' toolchains are installed. No runtime has it.
+const miseRecipe = "mise"
+
 func imagesCommand() *cobra.Command {
 	command := &cobra.Command{Use: "images", Short: "Build, list and prune this host's images"}
 	command.AddCommand(buildCommand(), listImagesCommand(), pruneCommand())
@@ -36,13 +39,13 @@ func buildCommand() *cobra.Command {
 		Use:   "build [RUNTIME...]",
 		Short: "Build the runtimes' images, or bake a new one from one of them",
 		Long: `Build the images of the named runtimes, unless their recipes are unchanged. With no names, build those of all
-runtimes but the optional ones, which --all adds. The name microvm adds QEMU, a kernel and an initramfs for that
-backend, and a disk of each named runtime's image. So does having that backend in the settings.
+runtimes but the optional ones, which --all adds, and mise, which installs repositories' toolchains. The name microvm
+adds QEMU, a kernel and an initramfs for that backend, and a disk of each named runtime's image. So does having that backend in the settings.
 
 With --tag, bake packages and scripts into a new image on top of one runtime's. A job can name it as its
 image; a job that asks for packages which it holds gets it unasked.`,
 		Example:   "  worker images build python --tag sandtrail/science --package numpy==2.2.0 --package pandas",
-		ValidArgs: append(slices.Sorted(maps.Keys(executor.BuiltinRuntimes())), microvm.Name),
+		ValidArgs: append(slices.Sorted(maps.Keys(executor.BuiltinRuntimes())), microvm.Name, miseRecipe),
 	}
 	var bake imagebuild.Bake
 	flags := command.Flags()
@@ -58,7 +61,7 @@ image; a job that asks for packages which it holds gets it unasked.`,
 			progress = io.Discard
 		}
 		baking := bake.Tag != "" || len(bake.Contents.Packages) > 0 || *script != "" || *setup != ""
-		if baking && (bake.Tag == "" || len(runtimes) != 1 || runtimes[0] == microvm.Name) {
+		if baking && (bake.Tag == "" || len(runtimes) != 1 || runtimes[0] == microvm.Name || runtimes[0] == miseRecipe) {
 			return errors.New("to bake an image, name one runtime and give --tag")
 		}
 		err := cmp.Or(readScript(*script, &bake.Script), readScript(*setup, &bake.Contents.Setup),
@@ -68,6 +71,7 @@ image; a job that asks for packages which it holds gets it unasked.`,
 		}
 		if len(runtimes) == 0 || *all && !baking {
 			runtimes = append(runtimes, slices.DeleteFunc(slices.Sorted(maps.Keys(s.Runtimes)), func(name string) bool { return s.Runtimes[name].Optional && !*all })...)
+			runtimes = append(runtimes, miseRecipe)
 		}
 		if err := buildImages(ctx, s, runtimes, progress); err != nil || !baking {
 			return err
@@ -114,6 +118,11 @@ func buildImages(ctx context.Context, s *settings.Settings, names []string, prog
 		for _, name := range names {
 			runtime, defined := s.Runtimes[name]
 			if !defined && name == microvm.Name {
+				continue
+			} else if !defined && name == miseRecipe {
+				if err := builder(engine, s, progress).Ensure(ctx, name); err != nil {
+					return err
+				}
 				continue
 			} else if !defined {
 				return fmt.Errorf("there is no runtime %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))

@@ -142,7 +142,9 @@ func (b *Backend) describe(v *invocation, spec executor.BoxSpec, sandbox *disk) 
 // Start implements executor.Backend.
 func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (_ executor.Box, err error) {
 	var sandbox *disk
-	if spec.OnDisk {
+	if spec.ImageUser != "" {
+		return nil, errors.New("bubblewrap cannot give a box a writable root")
+	} else if spec.OnDisk {
 		if sandbox, err = b.attachDisk(ctx, spec); err != nil {
 			return nil, fmt.Errorf("%w: %w", executor.ErrNoDisk, err)
 		}

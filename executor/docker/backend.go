@@ -135,13 +135,8 @@ func hasNoSwap() bool {
 
 // Resolve implements executor.Backend.
 func (b *Backend) Resolve(ctx context.Context, image string) (string, error) {
-	found, err := b.engine.ImageInspect(ctx, image)
-	if cerrdefs.IsNotFound(err) || cerrdefs.IsInvalidArgument(err) {
-		return "", executor.ErrNoImage
-	} else if err != nil {
-		return "", fmt.Errorf("look up image %s: %w", image, err)
-	}
-	return found.ID, nil
+	found, err := b.Inspect(ctx, image)
+	return found.Digest, err
 }
 
 func (b *Backend) labels() map[string]string {

@@ -96,8 +96,7 @@ func (b *Backend) build(ctx context.Context, recipe Build, progress io.Writer) (
 
 // Pull fetches an image from its registry.
 func (b *Backend) Pull(ctx context.Context, name string) error {
-	body, err := b.engine.ImagePull(ctx, name, image.PullOptions{})
-	return follow(body, err)
+	return b.PullAs(ctx, name, Login{})
 }
 
 // Import makes an image of a tar archive of a root file system.

@@ -17,6 +17,7 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/internal/boxroot"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -52,7 +53,11 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 		disk = &attached
 	}
 	var volume string
-	if spec.User != "" {
+	if spec.ImageUser != "" {
+		if err := b.makeWritable(host, disk); err != nil {
+			return nil, err
+		}
+	} else if spec.User != "" {
 		volume = b.mountAliases(host, disk, spec.User)
 	} else if disk != nil {
 		delete(host.Tmpfs, wire.Sandbox)
@@ -99,10 +104,14 @@ func (b *Backend) startWithSocket(ctx context.Context, spec executor.BoxSpec, ho
 
 // startBox has the guest connect to socket, or if that is nil, use the engine's relay.
 func (b *Backend) startBox(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig, socket *guestSocket) (*box, error) {
-	if socket == nil {
-		return b.startContainer(ctx, spec, host)
+	var args []string
+	if spec.ImageUser != "" {
+		args = []string{boxroot.OverlayArgument}
 	}
-	c, err := b.startContainer(ctx, spec, host, socketTarget)
+	if socket == nil {
+		return b.startContainer(ctx, spec, host, args...)
+	}
+	c, err := b.startContainer(ctx, spec, host, append(args, socketTarget)...)
 	if err != nil {
 		return nil, err
 	} else if err := c.connect(ctx, socket); err != nil {
@@ -119,6 +128,9 @@ func (b *Backend) startContainer(ctx context.Context, spec executor.BoxSpec, hos
 	}
 	if spec.User != "" {
 		env = append(env, wire.UserVariable+"="+spec.User)
+	}
+	if spec.ImageUser != "" {
+		env = append(env, wire.AccountVariable+"="+spec.ImageUser)
 	}
 	return b.startProgram(ctx, spec.ImageDigest, append([]string{wire.GuestProgram}, args...), env, host)
 }

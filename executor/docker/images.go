@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -16,16 +15,8 @@ import (
 
 // Labels returns an image's labels, or executor.ErrNoImage.
 func (b *Backend) Labels(ctx context.Context, name string) (map[string]string, error) {
-	found, err := b.engine.ImageInspect(ctx, name)
-	switch {
-	case cerrdefs.IsNotFound(err):
-		return nil, executor.ErrNoImage
-	case err != nil:
-		return nil, fmt.Errorf("look up image %s: %w", name, err)
-	case found.Config == nil:
-		return map[string]string{}, nil
-	}
-	return found.Config.Labels, nil
+	found, err := b.Inspect(ctx, name)
+	return found.Labels, err
 }
 
 // An image says in these labels what was baked into it. Any Dockerfile may set them.
@@ -55,7 +46,7 @@ func (b *Backend) Images(ctx context.Context) ([]executor.Image, error) {
 	}
 	var ours []executor.Image
 	for _, found := range listed {
-		if found.Labels[runtimeLabel]+found.Labels[recipeLabel]+found.Labels[versionLabel] == "" {
+		if found.Labels[runtimeLabel]+found.Labels[recipeLabel]+found.Labels[versionLabel] == "" || found.Labels[CacheLabel] != "" {
 			continue
 		}
 		setup, _ := base64.StdEncoding.DecodeString(found.Labels[setupLabel])

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -32,11 +33,33 @@ type account struct {
 	env []string
 	// aliases are the further paths of /sandbox.
 	aliases []string
+	// imageUser, if set, says that the user is one that the image has. Programs then get that user's groups too.
+	imageUser string
+}
+
+// openImageAccount has jobs run as one of the image's users. If there is no such user, each program reports that.
+func openImageAccount(name string) account {
+	signal.Notify(make(chan os.Signal, 1)) // The job may signal the guest.
+	_ = os.Unsetenv(wire.AccountVariable)
+	found, _ := userid.Lookup(name)
+	return account{id: found.User, sudoer: true, imageUser: name, env: append([]string{"LANG=C.UTF-8", "SHELL=/bin/bash"}, os.Environ()...)}
+}
+
+// identity returns whom a program runs as, and the variables that name that user unless the account's do.
+func (a account) identity(asked string) (who userid.Account, env []string, err error) {
+	if a.imageUser == "" {
+		return userid.Account{User: a.id, Group: a.id}, nil, nil
+	}
+	who, err = userid.Lookup(cmp.Or(asked, a.imageUser))
+	return who, []string{"HOME=" + who.Home, "USER=" + who.Name, "LOGNAME=" + who.Name}, err
 }
 
 // openAccount gives the box a user of its own, since the kernel counts some quotas, processes among
 // them, for each user across all boxes. A random one needs no agreement between a host's workers.
 func openAccount(sudoer bool) (account, error) {
+	if name := os.Getenv(wire.AccountVariable); sudoer && name != "" {
+		return openImageAccount(name), nil
+	}
 	a := account{id: userid.Random(), shared: os.Getuid() != 0, sudoer: sudoer}
 	if sudoer {
 		a.id = sudoerID
@@ -104,6 +127,8 @@ func (a account) environment(extra []string, first string) []string {
 func (a account) pipe() (ends [2]int, err error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return ends, err
+	} else if a.imageUser != "" { // The program may run as any user.
+		_, _ = rawCall(unix.SYS_FCHMOD, ends[0], 0o666, 0)
 	}
 	if _, err := rawCall(unix.SYS_FCHOWN, ends[0], a.id, a.id); err == nil {
 		return ends, nil

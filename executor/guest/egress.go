@@ -36,6 +36,7 @@ type egress struct {
 	// allowed has the names that the worker has allowed this job, which it need not be asked again.
 	allowed   map[string]netip.Addr
 	listeners map[netip.AddrPort]wire.Open
+	sockets   []*net.TCPListener
 }
 
 func newEgress(t *tunnel.Tunnel) *egress {
@@ -50,6 +51,17 @@ func (e *egress) open(request wire.Network) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.fault = e.listenFor(request)
+}
+
+// closeListeners lets a box whose job made no connection be used again.
+func (e *egress) closeListeners() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, socket := range e.sockets {
+		_ = socket.Close() // The box's reset checks that it is gone.
+	}
+	e.sockets = nil
+	clear(e.listeners)
 }
 
 func (e *egress) failure() error {
@@ -119,6 +131,7 @@ func (e *egress) listen(at netip.AddrPort, target wire.Open) error {
 		if err != nil {
 			return err
 		}
+		e.sockets = append(e.sockets, listener)
 		go e.accept(listener, at)
 	}
 	e.listeners[at] = target
@@ -128,7 +141,9 @@ func (e *egress) listen(at netip.AddrPort, target wire.Open) error {
 func (e *egress) accept(listener *net.TCPListener, at netip.AddrPort) {
 	for {
 		conn, err := listener.AcceptTCP()
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
 			time.Sleep(10 * time.Millisecond) // Descriptors have run out.
 			continue
 		}

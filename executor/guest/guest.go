@@ -46,10 +46,18 @@ type guest struct {
 // Serve speaks to a worker on the Unix socket that the process's argument names, or with none, on standard input and
 // output. It returns only if it cannot begin, and ends the process when its input ends. It must be called from the
 // main goroutine, on the first thread, to which an init function can lock that.
-func Serve() error { return serve(strings.Join(os.Args[1:], ""), nil) }
+func Serve() error { return serve(strings.Join(os.Args[1:], ""), root{}) }
 
-// serve is given the upper layer of the box's root, if that is writable.
-func serve(socket string, changes *os.Root) error {
+// root describes the box's root file system. The zero value is read-only.
+type root struct {
+	writable bool
+	// changes is the upper layer of a writable root, if that can be read.
+	changes *os.Root
+	// confine, if set, is called once the system call filter is in place.
+	confine func() error
+}
+
+func serve(socket string, root root) error {
 	// The guest kills every process that it can see, which is safe only in a namespace of its own.
 	if os.Getpid() != 1 {
 		return errors.New("must be process 1 of a box; workers start it by themselves")
@@ -74,7 +82,7 @@ func serve(socket string, changes *os.Root) error {
 	g.egress = newEgress(g.tunnel)
 
 	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}
-	if err := g.prepare(changes); err != nil {
+	if err := g.prepare(root); err != nil {
 		hello.Fault = err.Error()
 	}
 	g.children, g.readyAt = newChildWatcher(poller), time.Now()
@@ -95,7 +103,7 @@ func serve(socket string, changes *os.Root) error {
 	return nil
 }
 
-func (g *guest) prepare(changes *os.Root) (err error) {
+func (g *guest) prepare(root root) (err error) {
 	if procErr != nil {
 		return procErr
 	}
@@ -113,12 +121,17 @@ func (g *guest) prepare(changes *os.Root) (err error) {
 			unix.CloseOnExec(int(fd))
 		}
 	}
-	if g.account, err = openAccount(changes != nil); err != nil {
+	if g.account, err = openAccount(root.writable); err != nil {
 		return err
 	}
 	g.meter = openMeter()
 	if g.seccompMonitor, err = startSeccompMonitor(g.out, g.account); err != nil {
 		return err
+	}
+	if root.confine != nil {
+		if err := root.confine(); err != nil {
+			return err
+		}
 	}
 	if g.forker, err = newForker(); err != nil {
 		return err
@@ -126,7 +139,7 @@ func (g *guest) prepare(changes *os.Root) (err error) {
 	if g.files, err = boxfs.Open(g.account.id, g.account.aliases...); err != nil {
 		return err
 	}
-	g.files.Changes = changes
+	g.files.Changes = root.changes
 	g.scratch, err = openScratch(g.account, g.files)
 	return err
 }
@@ -162,6 +175,7 @@ func (g *guest) listen(in *tunnel.Reader) error {
 				if g.resident == nil { // With a resident, each program's processes were killed at its end.
 					killAll(new(usage))
 				}
+				g.egress.closeListeners()
 				g.out.Queue(doneFrame(g.scratch.reset()))
 			}
 		case wire.KindNetwork:

@@ -3,8 +3,11 @@ package guest
 import (
 	"os"
 	"path"
+	"strings"
 
+	"github.com/sandtrail/sandtrail/executor/internal/boxroot"
 	"github.com/sandtrail/sandtrail/executor/internal/vm"
+	"github.com/sandtrail/sandtrail/internal/lib/copytar"
 	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
 )
 
@@ -18,6 +21,14 @@ func Main() error {
 	switch use, args := os.Args[1], os.Args[2:]; use {
 	case loopdisk.ServeArgument:
 		return loopdisk.Serve(os.Stdin, os.Stdout)
+	case copytar.Argument:
+		return copytar.Run(strings.Join(args, ""), os.Stdin, os.Stdout)
+	case boxroot.OverlayArgument:
+		changes, err := boxroot.Overlay()
+		if err != nil {
+			return err
+		}
+		return serve(strings.Join(args, ""), root{writable: true, changes: changes, confine: boxroot.DropCapabilities})
 	case vm.SuperviseArgument:
 		return vm.Supervise(args)
 	case vm.InitArgument:
@@ -27,7 +38,7 @@ func Main() error {
 		if err != nil {
 			return err
 		}
-		return serve("", changes)
+		return serve("", root{writable: changes != nil, changes: changes})
 	default:
 		return Serve()
 	}

@@ -95,7 +95,9 @@ func (g *guest) leaseLeft(p *program) time.Duration {
 
 // refusal returns the Exit of a program that must not start. fault is the failure to put its files, if there was one.
 func (g *guest) refusal(p *program, fault error) (exit wire.Exit, refused bool) {
-	if !path.IsAbs(p.Dir) {
+	if _, _, err := g.account.identity(p.User); err != nil {
+		return wire.Exit{Cause: wire.CauseUser, Fault: err.Error()}, true
+	} else if !path.IsAbs(p.Dir) {
 		fault = cmp.Or(fault, g.files.MakeFolder(g.files.At(cmp.Or(p.Dir, "."))))
 	} else if info, err := os.Stat(p.Dir); err != nil || !info.IsDir() {
 		return wire.Exit{Cause: wire.CauseWorkdir, Fault: p.Dir}, true

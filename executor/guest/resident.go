@@ -61,7 +61,7 @@ func (g *guest) stopResident(u *usage) {
 }
 
 func (g *guest) startResident(wanted wire.Resident) error {
-	binary, err := g.find(wanted.Argv[0])
+	binary, err := g.find(wanted.Argv[0], g.account.env)
 	if err != nil {
 		return err
 	}

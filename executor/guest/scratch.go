@@ -2,7 +2,6 @@ package guest
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -61,48 +60,6 @@ func openScratch(owner account, files *boxfs.FS) (*scratch, error) {
 		err = nil
 	}
 	return s, errors.Join(err, os.Chown(wire.Sandbox, owner.id, owner.id))
-}
-
-// put stores a file whose content follows on the stream. fault is the failure to store it, and err that of the stream.
-func (s *scratch) put(file wire.File, next func() (wire.Frame, error)) (fault, err error) {
-	out, fault := s.create(file)
-	for left := file.Size; left > 0; {
-		frame, err := next()
-		if err != nil {
-			return fault, err
-		}
-		if frame.Kind != wire.KindData {
-			return fault, fmt.Errorf("a frame of kind %d came inside a file", frame.Kind)
-		}
-		left -= int64(len(frame.Payload))
-		if fault == nil {
-			_, fault = out.Write(frame.Payload)
-		}
-	}
-	if out != nil {
-		fault = cmp.Or(fault, out.Close())
-	}
-	return fault, nil
-}
-
-// create replaces whatever is at the path, so that it never writes through a link that a job left. It returns no
-// file for a link.
-func (s *scratch) create(file wire.File) (*os.File, error) {
-	at := s.files.At(file.Path)
-	if err := s.files.MakeParent(at); err != nil {
-		return nil, err
-	}
-	if _ = at.Remove(at.Path); file.Link != "" {
-		return nil, cmp.Or(at.Symlink(file.Link, at.Path), at.Lchown(at.Path, s.owner.id, s.owner.id))
-	}
-	mode := fs.FileMode(file.Mode).Perm()
-	out, err := at.OpenFile(at.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return nil, err
-	} else if mode&0o022 != 0 { // The umask may have taken these.
-		err = out.Chmod(mode)
-	}
-	return out, cmp.Or(err, out.Chown(s.owner.id, s.owner.id))
 }
 
 // reset removes all that a job left, whose processes must be dead, and then checks. What cannot be removed fails the check.

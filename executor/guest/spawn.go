@@ -2,7 +2,9 @@ package guest
 
 import (
 	"fmt"
+	"math"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"unsafe"
 
@@ -11,7 +13,10 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
-const openFiles = 16384
+const (
+	openFiles = 16384
+	maxGroups = 1024
+)
 
 // spawned is a program whose main process is the guest's own child.
 type spawned struct {
@@ -44,7 +49,12 @@ func (g *guest) spawn(request wire.Exec, stdio [3]int, spent *usage) (_ processT
 func (g *guest) forkConfined(request wire.Exec, stdio [3]int, mark uint64) (pid int, err error) {
 	f := g.forker
 	f.reset()
-	binary, err := g.find(request.Argv[0])
+	who, userEnv, err := g.account.identity(request.User)
+	if err != nil {
+		return 0, err
+	}
+	env := g.account.environment(append(userEnv, request.Env...), request.Path)
+	binary, err := g.find(request.Argv[0], env)
 	if err != nil {
 		return 0, err
 	}
@@ -72,6 +82,9 @@ func (g *guest) forkConfined(request wire.Exec, stdio [3]int, mark uint64) (pid 
 		own, _ := readProcess(1)
 		request.Processes += own.threads
 	}
+	if g.account.imageUser != "" {
+		request.Processes = math.MaxInt32 // Other boxes may have the same user, so only the box's cgroup can count.
+	}
 	for _, l := range limitsOf(request) {
 		f.add(l.what, unix.SYS_PRLIMIT64, 0, uintptr(l.resource), place(f, unix.Rlimit{Cur: l.value, Max: l.value}))
 	}
@@ -82,27 +95,47 @@ func (g *guest) forkConfined(request wire.Exec, stdio [3]int, mark uint64) (pid 
 		}
 		f.try(unix.SYS_SCHED_SETAFFINITY, 0, unsafe.Sizeof(cores), place(f, cores))
 	}
-	if id := uintptr(g.account.id); !g.account.shared {
-		f.add("drop groups", unix.SYS_SETGROUPS, 0, 0)
-		f.add("change group", unix.SYS_SETRESGID, id, id, id)
-		f.add("change user", unix.SYS_SETRESUID, id, id, id)
+	if user, group := uintptr(who.User), uintptr(who.Group); !g.account.shared {
+		var groups []uint32
+		for _, id := range who.Groups[:min(len(who.Groups), maxGroups)] {
+			groups = append(groups, uint32(id))
+		}
+		f.add("set groups", unix.SYS_SETGROUPS, uintptr(len(groups)), place(f, groups...))
+		f.add("change group", unix.SYS_SETRESGID, group, group, group)
+		f.add("change user", unix.SYS_SETRESUID, user, user, user)
 	}
 	f.add("enter the working directory", unix.SYS_CHDIR, f.text(wire.Absolute(request.Dir)))
 	f.add("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, place(f, uint64(0)), 0, sigsetSize)
-	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(g.account.environment(request.Env, request.Path)))
+	f.add("run "+binary, unix.SYS_EXECVE, f.text(binary), f.texts(request.Argv), f.texts(env))
 	return f.start()
 }
 
-// find remembers where a program is, since the image cannot change.
-func (g *guest) find(name string) (binary string, err error) {
+// find remembers where a program is, unless the image's files and its PATH can change.
+func (g *guest) find(name string, env []string) (binary string, err error) {
 	if strings.Contains(name, "/") {
 		return name, nil
+	} else if g.account.imageUser != "" {
+		return search(name, env)
 	} else if g.found[name] == "" {
 		if g.found[name], err = exec.LookPath(name); err != nil {
 			return "", fmt.Errorf("the image has no %q on its PATH", name)
 		}
 	}
 	return g.found[name], nil
+}
+
+// search looks for a program on the PATH of some variables.
+func search(name string, env []string) (string, error) {
+	for _, entry := range env {
+		if dirs, isPath := strings.CutPrefix(entry, "PATH="); isPath {
+			for _, dir := range filepath.SplitList(dirs) {
+				if binary, err := exec.LookPath(filepath.Join("/", dir, name)); err == nil {
+					return binary, nil
+				}
+			}
+		}
+	}
+	return "", fmt.Errorf("the image has no %q on its PATH", name)
 }
 
 type limit struct {

@@ -43,6 +43,7 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 	} else if time.Until(b.lease()) <= 0 {
 		return nil, errors.New("the worker has no lease")
 	}
+	spec.OnDisk = spec.OnDisk || spec.ImageUser != ""
 	plan, err := b.plan(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -134,6 +135,9 @@ func (b *Backend) plan(ctx context.Context, spec executor.BoxSpec) (*bootPlan, e
 	}
 	if spec.User != "" {
 		p.box.Env = append(p.box.Env, wire.UserVariable+"="+spec.User)
+	}
+	if spec.ImageUser != "" {
+		p.box.Env = append(p.box.Env, wire.AccountVariable+"="+spec.ImageUser)
 	}
 	return p, nil
 }

@@ -1,7 +1,19 @@
-# Runs pi on the prompt in the file $1, with the note $2 and any further arguments as its flags.
+# Runs pi on the prompt in the file $1, with the note $2, the transcript's file $3, the folder of skills $4 unless that is
+# empty, and any further arguments as its flags.
 set -euo pipefail
-prompt=$1 note=$2
-shift 2
+prompt=$1 note=$2 transcript=$3 skills=$4
+shift 4
+# The image's own programs come first, so that the agent's commands get a repository's versions.
+PATH=$PATH:/opt/agent/bin
+pi=(/opt/agent/bin/node /opt/agent/bin/pi)
+if [[ ! -e ${pi[1]} ]]; then
+  pi=(pi)
+  type pi > /dev/null 2>&1 || { echo "this image has no agent; a workspace gets one if it is opened with the runtime agent" >&2; exit 127; }
+fi
+if [[ -n $skills ]]; then
+  [[ -d $skills ]] || { echo "the folder of skills $skills does not exist" >&2; exit 2; }
+  set -- --skill "$skills" "$@"
+fi
 export PI_CODING_AGENT_DIR=/tmp/pi
 mkdir -p "$PI_CODING_AGENT_DIR"
 
@@ -26,4 +38,4 @@ if [[ -z $provider && $model != */* && -n ${SANDTRAIL_CREDENTIALS:-} && -n $mode
 fi
 
 # The prompt goes in on standard input, where a leading - or @ means nothing. The job's own input follows it.
-exec pi --offline --no-session --append-system-prompt "$note" "$@" --print < <(cat "$prompt"; printf '\n\n'; cat)
+exec "${pi[@]}" --offline --session "$transcript" --append-system-prompt "$note" "$@" --print < <(cat "$prompt"; printf '\n\n'; cat)

@@ -140,7 +140,8 @@ runtimes:
   agent:
     image: sandtrail/agent
     file_name: .sandtrail-prompt.md
-    run: [bash, -c, "{script:agent.sh}", agent, "{file}", "{confines}"]
+    run: [bash, -c, "{script:agent.sh}", agent, "{file}", "{confines}", "{transcript}", "{skills}"]
+    tools: /opt/agent
     limits: {wall: 10m, memory: 1GiB, processes: 256}
     install: *npm
     on_demand: *npm-on-demand

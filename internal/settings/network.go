@@ -8,9 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/netguard"
@@ -35,20 +32,6 @@ type Netguard struct {
 		Bytes       job.Size `json:"bytes"`
 		PerHost     int      `json:"per_host"`
 	} `json:"limits"`
-}
-
-// Credential is a netguard.Credential whose value may be in a file or in a variable of the worker's.
-type Credential struct {
-	URL       string   `json:"url"`
-	Header    string   `json:"header"`
-	Prefix    string   `json:"prefix"`
-	Value     string   `json:"value"`
-	ValueFile string   `json:"value_file"`
-	ValueEnv  string   `json:"value_env"`
-	Tenants   []string `json:"tenants"`
-	CA        string   `json:"ca"`
-	// Variable gives the job its local base URL. It defaults to NAME_BASE_URL.
-	Variable string `json:"variable"`
 }
 
 // CodeURL says where code may be fetched from.
@@ -134,29 +117,4 @@ func (s *Settings) guard(credentials map[string]netguard.Credential) (*netguard.
 		Proxy: n.Proxy, NoProxy: n.NoProxy, ProxyResolves: n.ProxyResolves, Credentials: credentials,
 		Limits: netguard.Limits{Connections: n.Limits.Connections, Rate: n.Limits.Rate, Bytes: int64(n.Limits.Bytes), PerHost: n.Limits.PerHost},
 	})
-}
-
-func (c Credential) read() (read netguard.Credential, err error) {
-	var value []byte
-	switch {
-	case c.Value != "" && c.ValueFile+c.ValueEnv == "":
-		value = []byte(c.Value)
-	case c.ValueEnv != "" && c.Value+c.ValueFile == "":
-		value = []byte(os.Getenv(c.ValueEnv))
-	case c.ValueFile != "" && c.Value+c.ValueEnv == "":
-		if value, err = os.ReadFile(c.ValueFile); err == nil {
-			value, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), value)
-		}
-	default:
-		err = errors.New("give one of value, value_file and value_env")
-	}
-	secret := strings.TrimSpace(string(value))
-	if err == nil && secret == "" {
-		err = fmt.Errorf("%s is empty", cmp.Or(c.ValueFile, c.ValueEnv, "value"))
-	}
-	read = netguard.Credential{URL: c.URL, Header: c.Header, Value: strings.TrimSpace(strings.TrimSpace(c.Prefix) + " " + secret), Tenants: c.Tenants}
-	if err == nil && c.CA != "" {
-		read.CA, err = os.ReadFile(c.CA)
-	}
-	return read, err
 }

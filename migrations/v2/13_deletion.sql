@@ -74,6 +74,8 @@ BEGIN
     DELETE FROM sandtrail.chunks WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.connections WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.packages WHERE job_id = ANY (p_jobs);
+    DELETE FROM sandtrail.checkouts WHERE job_id = ANY (p_jobs);
+    DELETE FROM sandtrail.builds WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.keys WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.jobs SET actor = NULL, database_role = NULL, key = NULL, runtime = NULL, labels = '{}',
         code_sha256 = NULL, spec_sha256 = NULL, spec = NULL

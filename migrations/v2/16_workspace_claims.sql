@@ -52,8 +52,11 @@ BEGIN
         RETURN format('the workspace %s is held by a worker of an earlier release, which cannot start processes', s.name);
     ELSIF p_needs ? 'snapshot' THEN
         RETURN format('the workspace %s exists already, so it cannot start from a snapshot', s.name);
-    -- Every image has bash, so a job that names no image and no other runtime takes the workspace's.
-    ELSIF (p_needs ? 'packages' OR p_image <> s.image_digest AND (p_needs->>'runtime' <> 'bash' OR p_needs ? 'image'))
+    ELSIF p_needs->>'repos_sha256' <> coalesce(s.needs->>'repos_sha256', '') THEN
+        RETURN format('the workspace %s has the repositories of its first job, and this job asks for others', s.name);
+    -- Every image has bash, so a job that names no image and no other runtime takes the workspace's. Any runtime takes a repository's.
+    ELSIF (p_needs ? 'packages' OR p_image <> s.image_digest
+            AND (p_needs->>'runtime' <> 'bash' AND s.needs #> '{prepared,environment}' IS NULL OR p_needs ? 'image'))
         AND NOT (p_needs->'runtime' = s.needs->'runtime' AND s.needs @> jsonb_strip_nulls(jsonb_build_object(
             'image', p_needs->'image', 'packages', p_needs->'packages')))
     THEN
@@ -133,7 +136,7 @@ BEGIN
     s.needs := jsonb_strip_nulls(jsonb_build_object(
         'v', 3, 'workspace', l.workspace, 'tenant', l.tenant, 'cmd', true, 'limits', o.limits - '{wall,cpu,setup,output}'::text[],
         'runtime', v_needs->'runtime', 'image', v_needs->'image', 'packages', v_needs->'packages', 'network', v_needs->'network',
-        'mounts', v_needs->'mounts', 'user', v_needs->'user')) || coalesce(v_from.needs, '{}');
+        'mounts', v_needs->'mounts', 'user', v_needs->'user', 'repos_sha256', v_needs->'repos_sha256')) || coalesce(v_from.needs, '{}');
     o_workspace := s;
 END $$;
 
@@ -169,6 +172,7 @@ BEGIN
     END IF;
     IF v_refusal IS NULL AND (s.state = 'paused' OR s.id IS NULL AND s.snapshot IS NOT NULL) THEN
         SELECT * INTO box FROM sandtrail.offers WHERE worker = w.id AND class = sandtrail.class_of(s.needs);
+        box.image_digest := coalesce(s.needs #>> '{prepared,environment,image_digest}', box.image_digest);
         IF NOT FOUND THEN
             o_answer := 'ask';
             o_needs := s.needs::text;

@@ -66,7 +66,7 @@ BEGIN
     -- A crash can take back parts, which are written without waiting for the disk.
     WHERE external OR size = (SELECT sum(octet_length(data)) FROM sandtrail.parts WHERE object = id);
     SELECT jsonb_strip_nulls(jsonb_build_object('blob_store', nullif(bool_or(external), false), 'secret_key', encode(p_public_key, 'base64'),
-        'isolation', s.needs->'isolation'))
+        'isolation', s.needs->'isolation', 'prepared', s.needs->'prepared', 'repos_sha256', s.needs->'repos_sha256'))
     INTO v_needs FROM sandtrail.packs WHERE id = ANY (p_packs) AND tenant = s.tenant HAVING count(*) = cardinality(p_packs);
     IF NOT FOUND THEN
         RAISE EXCEPTION 'a pack of the snapshot is missing' USING ERRCODE = 'foreign_key_violation';

@@ -18,10 +18,11 @@ BEGIN
               sandbox_tokens_of, sandbox_key, sandbox_of_signature, name_sandbox_snapshot,
               webhook_secrets_of, stored_webhook_secrets, reencrypt_webhook_secret}'),
         ('sandtrail_reader', reading, quotas),
-        ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.isolations', quotas ||
+        ('sandtrail_worker', 'sandtrail.weights, sandtrail.snapshot_quotas, sandtrail.isolations, sandtrail.build_states, sandtrail.images', quotas ||
             '{list_flows, start_jobs, finish_jobs, recover_claims, set_extra_slots, reject_unrunnable, waiting_processes, start_process,
               holding_of, holdings_of, route_holding, clear_notices, end_holding, report_late, commit_snapshot, read_pack,
-              publish_runtimes, admit}')
+              publish_runtimes, admit, record_checkout, rerun_image, lock_build, start_build, finish_build, publish_image, withdraw_image,
+              erased_among, origin_of}')
     ) AS wanted(name, tables, functions) WHERE to_regrole(name) IS NOT NULL LOOP
         EXECUTE format('GRANT SELECT ON %s TO %I', r.tables, r.name);
         FOR f IN SELECT oid FROM pg_proc WHERE pronamespace = 'sandtrail'::regnamespace AND proname = ANY (r.functions) LOOP

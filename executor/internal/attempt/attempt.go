@@ -2,11 +2,13 @@
 package attempt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -65,8 +67,13 @@ type Attempt struct {
 	sink   *mask.Filter
 	// unmasked takes what is not the job's own text.
 	unmasked mask.Sink
-	// setupUsed is how much of the setup limit has been used.
-	setupUsed time.Duration
+	secrets  *mask.Secrets
+	// timing guards setupUsed, which is how much of the setup limit had been used by countedUntil.
+	timing       sync.Mutex
+	setupUsed    time.Duration
+	countedUntil time.Time
+	// stepOutput counts the output of all steps.
+	stepOutput atomic.Int64
 	// opened is set once the job has had a box.
 	opened atomic.Bool
 	// copies holds the files that are carried from one box to another.
@@ -77,9 +84,10 @@ type Attempt struct {
 // New returns an attempt that sends what the job produces to sink, with the secrets masked.
 func (r *Runner) New(config Config, secrets *mask.Secrets, sink mask.Sink) *Attempt {
 	a := &Attempt{
-		runner: r, config: config, sink: secrets.Filter(sink), unmasked: sink, setupUsed: config.SetupUsed, copies: r.NewSpool(),
-		layout: layout.New(config.Job, config.Inputs, config.Runtime.Language, config.ImageSetup, config.Limits),
+		runner: r, config: config, sink: secrets.Filter(sink), unmasked: sink, secrets: secrets, setupUsed: config.SetupUsed, copies: r.NewSpool(),
+		layout: layout.New(config.Job, config.Inputs, config.Runtime.Language, config.ImageSetup, config.Limits, config.Repos.ImageUser != ""),
 	}
+	a.layout.Workdir = cmp.Or(a.layout.Workdir, config.Repos.Workdir)
 	a.opened.Store(config.Secondary)
 	return a
 }
@@ -101,8 +109,8 @@ type Result struct {
 func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 	files, compile := a.layout.Files, a.layout.Compile != nil
 	// Without a setup script, the job needs no box of its own until the code is compiled.
-	if compile && a.layout.Setups == nil && a.config.Workspace == nil {
-		built, err := a.compileInOwnBox(ctx, files)
+	if compile && !a.hasSetup() && a.config.Workspace == nil {
+		built, err := a.compileInOwnBox(ctx, slices.Concat(a.config.Repos.archives(), files))
 		if err != nil {
 			return Result{}, err
 		}
@@ -113,7 +121,7 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 		return Result{}, err
 	}
 	defer s.Close()
-	if err := s.Put(ctx, files); err != nil {
+	if err := a.fill(ctx, s, files); err != nil {
 		return Result{}, err
 	}
 
@@ -127,28 +135,23 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 	if err == nil {
 		command := a.Command(s, a.layout.Run, clock)
 		var exit wire.Exit
-		if exit, err = s.Exec(ctx, command, a.layout.Outputs == nil); err == nil {
+		if exit, err = s.Exec(ctx, command, a.endsWithProgram()); err == nil {
 			result = Result{OutcomeOf(exit, a.config.Limits), &exit}
 		}
 	}
 	result.Outcome, err = Settle(result.Outcome, err)
-	if result.Outcome.Notices = a.notices; result.Exit != nil && a.config.Job.Cell != nil && s.box.Alive() {
-		err = a.collectCell(s, &result.Outcome)
+	if result.Outcome.Notices = a.notices; result.Exit != nil {
+		err = a.afterProgram(ctx, s, &result.Outcome)
 	}
-	if err != nil || a.layout.Outputs == nil {
-		return result, err
-	}
-	outputs := wire.Get{Globs: a.layout.Outputs, Except: layout.Reserved, Bytes: int64(a.config.OutputBytes)}
-	result.Outcome.SkippedFiles, err = s.Get(outputs, func(f wire.File, content io.Reader) error { return a.sink.WriteFile(f.Path, content) })
-	if err != nil && !s.box.Alive() && result.Outcome.Limit == job.LimitMemory {
-		result.Outcome.SkippedFiles, err = []job.SkippedFile{{Path: ".", Reason: "the box died with the program"}}, nil
+	if err == nil && a.layout.Outputs != nil {
+		err = a.collectOutputs(s, &result.Outcome)
 	}
 	return result, err
 }
 
 // Build runs the setup scripts and the compiler, and returns all the files that the program then needs.
 func (a *Attempt) Build(ctx context.Context) (files []guestconn.File, err error) {
-	if files = a.layout.Files; a.layout.Setups != nil {
+	if files = slices.Concat(a.config.Repos.archives(), a.layout.Files); a.hasSetup() {
 		files, err = a.filesAfterSetup(ctx)
 	}
 	if err != nil || a.layout.Compile == nil {
@@ -164,7 +167,7 @@ func (a *Attempt) filesAfterSetup(ctx context.Context) ([]guestconn.File, error)
 		return nil, err
 	}
 	defer s.Close()
-	if err := s.Put(ctx, a.layout.Files); err != nil {
+	if err := a.fill(ctx, s, a.layout.Files); err != nil {
 		return nil, err
 	}
 	if err := a.runSetups(ctx, s); err != nil {
@@ -183,6 +186,9 @@ func (a *Attempt) copyOut(s *Session, dir string) (files []guestconn.File, skipp
 	request := wire.Get{Globs: []string{dir}, Bytes: int64(job.MaxInput), Links: true}
 	for _, input := range a.config.Inputs {
 		request.Bytes += input.Size()
+	}
+	for _, archive := range a.config.Repos.archives() {
+		request.Bytes += archive.Content.Size()
 	}
 	skipped, err = s.Get(request, func(f wire.File, content io.Reader) error {
 		start := a.copies.Size()

@@ -57,7 +57,7 @@ func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Comm
 // stepCommand returns the command of a setup script or a compiler, which gets what is left of the setup limit.
 func (a *Attempt) stepCommand(s *Session, phase job.Phase, argv []string) guestconn.Command {
 	c := a.baseCommand(s, phase, argv)
-	c.Exec.Wall = time.Duration(a.config.Limits.Setup) - a.setupUsed
+	c.Exec.Wall = a.setupLeft()
 	c.Exec.CPU = c.Exec.Wall * time.Duration(2*coresFor(s.limits)+2) // Out of reach, so only the wall limit counts.
 	if phase == job.PhaseCompile {
 		c.Exec.Env = environment(a.runtimeEnv(), s.limits, a.config.Job.Env) // A compiler gets no secrets.
@@ -70,21 +70,26 @@ func (a *Attempt) baseCommand(s *Session, phase job.Phase, argv []string) guestc
 	c := guestconn.Command{
 		Exec: wire.Exec{
 			Argv: argv, Env: environment(a.runtimeEnv(), limits, j.Env, a.searchPaths(), j.Secrets), Dir: a.layout.Workdir,
-			Wall: time.Duration(limits.Wall), CPU: time.Duration(limits.CPU), Output: int64(limits.Output),
-			Memory: int64(limits.Memory), Processes: limits.Processes, Alone: a.config.Alone, Private: a.layout.Private,
+			Alone: a.config.Alone, Private: a.layout.Private,
 		},
 		Output: func(stream job.Stream, data []byte) { a.sink.Output(phase, stream, data) },
 		Lease:  a.config.Lease,
 	}
-	if a.config.Packages != nil {
+	if limit(&c.Exec, limits); a.config.Packages != nil {
 		c.Exec.Path = a.config.Packages.Path
 	}
 	return c
 }
 
+func limit(program *wire.Exec, l job.Limits) {
+	program.Wall, program.CPU, program.Output = time.Duration(l.Wall), time.Duration(l.CPU), int64(l.Output)
+	program.Memory, program.Processes = int64(l.Memory), l.Processes
+}
+
 // runtimeEnv returns the variables that the job's own may override.
 func (a *Attempt) runtimeEnv() []string {
-	env := slices.Concat(a.config.Runtime.Env, credentialEnv(a.config.Credentials, a.config.credentialNames()))
+	c, served := &a.config, a.config.credentialNames()
+	env := slices.Concat(c.Runtime.Env, c.Repos.Env, credentialEnv(c.Credentials, served), remoteEnv(c.Repos.Remotes, served))
 	if a.config.Packages != nil {
 		env = append(env, a.config.Packages.Env...)
 	}

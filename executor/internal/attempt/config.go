@@ -36,8 +36,10 @@ type Config struct {
 	// Egress, if set, is the job's network, and serves its Credentials.
 	Egress      guestconn.Egress
 	Credentials []Credential
-	// Packages, if set, were installed on demand, which took SetupUsed of the setup limit.
-	Packages  *Packages
+	Repos       Repos
+	// Packages, if set, were installed on demand.
+	Packages *Packages
+	// SetupUsed is how much of the setup limit the packages and the repositories have taken.
 	SetupUsed time.Duration
 	// Secondary marks a program that serves another job, such as a validator. Its failure to get a box is
 	// never ErrNotStarted, since that job may have run.

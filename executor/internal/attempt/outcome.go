@@ -17,6 +17,8 @@ func OutcomeOf(exit wire.Exit, limits job.Limits) job.Outcome {
 		return job.Outcome{Status: job.SetupFailed, Message: "the job's files could not be put in place: " + exit.Fault}
 	case exit.Cause == wire.CauseWorkdir:
 		return job.Outcome{Status: job.SetupFailed, Message: "the working folder " + exit.Fault + " does not exist"}
+	case exit.Cause == wire.CauseUser:
+		return job.Outcome{Status: job.SetupFailed, Message: exit.Fault}
 	case exit.Fault != "":
 		return job.Outcome{Status: job.Error, Message: "the program could not be started: " + exit.Fault}
 	case exit.Cause == wire.CauseDisk:

@@ -21,6 +21,6 @@ func (a *Attempt) canUseResident() bool {
 			return false
 		}
 	}
-	return len(c.Runtime.Resident) > 0 && c.Job.Cmd == "" && a.layout.Setups == nil && c.Packages == nil && !a.importsFromWorkdir() &&
+	return len(c.Runtime.Resident) > 0 && c.Job.Cmd == "" && !a.hasSetup() && c.Egress == nil && c.Packages == nil && !a.importsFromWorkdir() &&
 		c.Limits.Memory >= minResidentMemory
 }

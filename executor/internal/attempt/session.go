@@ -57,9 +57,8 @@ func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) 
 	}
 
 	spec := c.BoxSpec(limits, forProgram)
-	fresh := c.Job.Isolation == job.Fresh || s.inWorkspace || boxes.SingleUse()
-	// Closed connections linger in the kernel, so a box that had a network would fail its reset.
-	s.singleUse = fresh || len(c.Job.Secrets) > 0 || spec.HostNetwork || (forProgram && c.Egress != nil)
+	fresh := c.Job.Isolation == job.Fresh || s.inWorkspace || boxes.SingleUse() || spec.ImageUser != ""
+	s.singleUse = fresh || len(c.Job.Secrets) > 0 || spec.HostNetwork
 	spec.Resident = forProgram && !s.singleUse && a.canUseResident()
 
 	var err error
@@ -74,6 +73,11 @@ func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) 
 		s.conn = s.box.Session()
 	}
 	return s, nil
+}
+
+// SetEgress gives the box another network, or with nil, none.
+func (s *Session) SetEgress(egress guestconn.Egress, credentials []string) {
+	s.conn.SetEgress(egress, credentials)
 }
 
 // Put queues files for the box.
@@ -153,7 +157,8 @@ func (s *Session) Close() {
 		return
 	case s.destroyed:
 		return
-	case s.singleUse || s.pool.TooOld(s.box):
+	// Closed connections linger in the kernel, so a box that made one would fail its reset.
+	case s.singleUse || s.box.UsedNetwork() || s.pool.TooOld(s.box):
 		s.pool.Discard(s.box)
 		return
 	case !s.resetSent:

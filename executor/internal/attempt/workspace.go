@@ -39,6 +39,11 @@ func (c Config) credentialNames() (names []string) {
 			names = append(names, credential.Name)
 		}
 	}
+	for _, remote := range c.Repos.Remotes {
+		if !slices.Contains(names, remote.Name) {
+			names = append(names, remote.Name)
+		}
+	}
 	return names
 }
 
@@ -46,7 +51,7 @@ func (c Config) credentialNames() (names []string) {
 func (c Config) BoxSpec(limits job.Limits, forProgram bool) pool.Spec {
 	spec := pool.SpecFor(c.ImageDigest, limits)
 	spec.HostNetwork, spec.Mounts = forProgram && c.Job.Network.Mode == job.NetworkHost, c.Mounts
-	if spec.User = c.Job.User; c.Packages != nil {
+	if spec.User, spec.ImageUser = c.Job.User, c.Repos.ImageUser; c.Packages != nil {
 		spec.TreeID, spec.TreeMount = c.Packages.TreeID, c.Packages.Mount
 	}
 	return spec

@@ -6,6 +6,7 @@ package boxfs
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -99,6 +100,16 @@ func from(dir, name string) string {
 
 func (f *FS) unpacker(root *os.Root) tartree.Unpacker {
 	return tartree.Unpacker{Root: root, Created: func(name string) error { return root.Lchown(name, f.owner, f.owner) }}
+}
+
+// Unpack unpacks a tar archive for the job's user, in a folder that it makes if need be.
+func (f *FS) Unpack(at Place, archive io.Reader) error {
+	dir, err := f.openFolder(at, true)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return f.unpacker(dir).Unpack(archive)
 }
 
 // MakeFolder makes a folder for the job's user, and those above it, unless something has its name already.

@@ -15,11 +15,7 @@ import (
 // A writable root is saved from its upper layer, and restored through the overlay, whose layers must not be changed
 // while it is mounted.
 
-const (
-	overlayPrefix = "user.overlay."
-	// opaque marks a folder that has replaced the image's, where any other adds to it.
-	opaque = overlayPrefix + "opaque\x00y"
-)
+const overlayPrefix = "user.overlay."
 
 func (f *FS) walkChanges(visit func(e wire.Entry, skipped error) error) error {
 	top, err := f.Changes.Open(".")
@@ -53,7 +49,7 @@ func (r *restorer) enterRoot(e wire.Entry) error {
 // clearForChange removes what the image has at an entry's path, unless both are folders that merge.
 func clearForChange(e wire.Entry) error {
 	if existing, err := os.Lstat(e.Path); err == nil && existing.IsDir() &&
-		e.Mode&wire.TypeMask == wire.TypeFolder && !slices.Contains(e.Attributes, opaque) {
+		e.Mode&wire.TypeMask == wire.TypeFolder && !slices.Contains(e.Attributes, wire.Opaque) {
 		return nil
 	}
 	return os.RemoveAll(e.Path)

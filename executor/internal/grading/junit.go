@@ -13,6 +13,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/executor/internal/verdict"
+	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/lib/glob"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -120,6 +121,12 @@ func (g *Grader) runWithReports(ctx context.Context, task Task) (job.Outcome, er
 		j.Outputs = append(slices.Clone(j.Outputs), r.pattern)
 		if err := dropGivenReports(ctx, &task.Program, r.pattern); err != nil {
 			return job.Outcome{}, err
+		}
+		if repos := &task.Program.Repos; len(repos.Checkouts) > 0 { // A report may have been committed.
+			const remove = `shopt -s globstar dotglob; IFS=; rm -rf -- $1`
+			repos.Lifecycle = append(slices.Clip(repos.Lifecycle), []attempt.Step{{
+				Name: "removing old reports", Argv: []string{"bash", "-c", remove, "bash", r.pattern}, Dir: wire.Sandbox,
+			}})
 		}
 	}
 

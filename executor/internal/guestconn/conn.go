@@ -67,6 +67,8 @@ type Conn struct {
 	running *execution
 	denials []job.SecurityEvent
 	egress  Egress
+	// usedNetwork is set once the guest has opened a stream.
+	usedNetwork bool
 }
 
 func newConn(stream io.ReadWriteCloser) *Conn {

@@ -31,11 +31,19 @@ func (c *Conn) SetEgress(egress Egress, credentials []string) {
 	}
 }
 
+// UsedNetwork reports whether a program in the box has ever looked a name up or made a connection.
+func (c *Conn) UsedNetwork() bool {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	return c.box.usedNetwork
+}
+
 // serveStream handles a stream that the guest has opened: a connection, or the look-up of a name.
 func (c *Conn) serveStream(stream *tunnel.Stream, purpose []byte) {
 	request, err := wire.Decode[wire.Open](wire.Frame{Kind: tunnel.KindOpen, Payload: purpose})
 	c.mu.Lock()
 	egress := c.egress
+	c.usedNetwork = true
 	c.mu.Unlock()
 	switch {
 	case egress == nil || err != nil:

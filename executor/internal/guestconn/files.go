@@ -31,6 +31,8 @@ type File struct {
 	ByContent bool
 	// Link is the target of a link, whose Content is empty.
 	Link string
+	// Archive says that Content is a tar archive, to be unpacked at Path.
+	Archive bool
 }
 
 // Put queues files for the box. If one cannot be stored, or the box is lost, the next program's Run says so.
@@ -73,7 +75,7 @@ func (c *Conn) put(ctx context.Context, f File, buffer []byte) error {
 			if f.ByContent && wire.IsProgram(buffer[:n]) {
 				mode |= mode & 0o444 >> 2
 			}
-			c.out.Queue(wire.Encode(wire.KindPut, wire.File{Path: f.Path, Size: size, Mode: uint16(mode), Link: f.Link}))
+			c.out.Queue(wire.Encode(wire.KindPut, wire.File{Path: f.Path, Size: size, Mode: uint16(mode), Link: f.Link, Archive: f.Archive}))
 		}
 		if n > 0 {
 			c.out.Queue(wire.Frame{Kind: wire.KindData, Payload: buffer[:n]})

@@ -9,11 +9,15 @@ import (
 )
 
 // agentNote tells a model, in words, what its job can and cannot do.
-func agentNote(j job.Job, limits job.Limits) string {
+func agentNote(j job.Job, limits job.Limits, ownRoot bool) string {
 	var note strings.Builder
-	fmt.Fprintf(&note, "You are running unattended in a sandbox, and nobody can answer questions. You are not root. "+
-		"Only %s and /tmp can be written, and %[1]s holds %v. You have %v in all, %v of memory and %d processes. ",
-		wire.Sandbox, limits.Disk, limits.Wall, limits.Memory, limits.Processes)
+	note.WriteString("You are running unattended in a sandbox, and nobody can answer questions. ")
+	if ownRoot {
+		fmt.Fprintf(&note, "It is the repository's development container, and there is room for %v of changes to its files. ", limits.Disk)
+	} else {
+		fmt.Fprintf(&note, "You are not root. Only %s and /tmp can be written, and %[1]s holds %v. ", wire.Sandbox, limits.Disk)
+	}
+	fmt.Fprintf(&note, "You have %v in all, %v of memory and %d processes. ", limits.Wall, limits.Memory, limits.Processes)
 	switch network := j.Network; network.Mode {
 	case job.NetworkFiltered:
 		fmt.Fprintf(&note, "The network reaches only these hosts, by name, on ports 80 and 443 unless another is given: %s. ", strings.Join(network.Allow, ", "))
@@ -27,8 +31,11 @@ func agentNote(j job.Job, limits job.Limits) string {
 	}
 	if len(j.Outputs) > 0 {
 		fmt.Fprintf(&note, "Your last message is returned, with the files under %s that match: %s.", wire.Sandbox, strings.Join(j.Outputs, ", "))
-	} else {
+	} else if !j.Diff {
 		note.WriteString("Only your last message is returned.")
+	}
+	if j.Diff {
+		note.WriteString(" Your changes to the repository are returned as a patch, whether or not you commit them.")
 	}
 	return note.String()
 }

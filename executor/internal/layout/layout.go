@@ -49,11 +49,14 @@ type Layout struct {
 	Private string
 	// BuildDir is the folder that is carried from compiling to running.
 	BuildDir string
+	// Transcript says that the program writes job.TranscriptFile, in Private if that is set.
+	Transcript bool
 }
 
 // New lays out a valid job. imageSetup, if not empty, runs before the job's own setup script. inputs are
 // further files, by path.
-func New(j job.Job, inputs map[string]guestconn.Content, language Language, imageSetup string, limits job.Limits) (l Layout) {
+// ownRoot says that the box has a writable root.
+func New(j job.Job, inputs map[string]guestconn.Content, language Language, imageSetup string, limits job.Limits, ownRoot bool) (l Layout) {
 	contents := make(map[string]guestconn.Content, len(j.Files)+len(inputs))
 	for name, text := range j.Files {
 		contents[name] = guestconn.Text(text)
@@ -128,9 +131,17 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 		lists["{judge_args}"] = language.JudgeArgs
 	}
 	if slices.Contains(language.Run, "{confines}") || slices.Contains(language.Compile, "{confines}") {
-		lists["{confines}"] = []string{agentNote(j, limits)}
+		lists["{confines}"] = []string{agentNote(j, limits, ownRoot)}
 	}
 	l.Files = append(l.Files, guestconn.File{Path: name, Content: guestconn.Text(j.Code)})
+	var transcript, skills string
+	if l.Transcript = HasWord(language.Run, "{transcript}"); l.Transcript {
+		transcript = l.own(j, job.TranscriptFile)
+		l.Files = append(l.Files, guestconn.File{Path: transcript, Content: guestconn.Text("")})
+	}
+	if j.Skills != "" {
+		skills = wire.Absolute(j.Skills)
+	}
 
 	compile := language.Compile
 	if compile != nil && !slices.Contains(compile, "{compile_args}") {
@@ -138,7 +149,8 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	}
 	// Half of the memory is left for what a deep recursion works on.
 	stackKiB := strconv.FormatInt(int64(limits.Memory/2/job.KiB), 10)
-	paths := strings.NewReplacer("{file}", wire.Absolute(name), "{out}", wire.Absolute(l.BuildDir), "{stack_kib}", stackKiB)
+	paths := strings.NewReplacer("{file}", wire.Absolute(name), "{out}", wire.Absolute(l.BuildDir), "{stack_kib}", stackKiB,
+		"{transcript}", wire.Absolute(transcript), "{skills}", skills)
 	expand := func(words []string) (expanded []string) {
 		for _, word := range words {
 			if list, isList := lists[word]; isList {
@@ -151,6 +163,11 @@ func New(j job.Job, inputs map[string]guestconn.Content, language Language, imag
 	}
 	l.Compile, l.Run = expand(compile), append(expand(language.Run), j.Args...)
 	return l
+}
+
+// HasWord reports whether a word such as {file} is anywhere in a command.
+func HasWord(command []string, word string) bool {
+	return slices.ContainsFunc(command, func(part string) bool { return strings.Contains(part, word) })
 }
 
 // bash returns the command that runs a script.

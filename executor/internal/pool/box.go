@@ -27,6 +27,8 @@ type Spec struct {
 	Mounts string
 	// User, if set, names the box's user.
 	User string
+	// ImageUser, if set, has jobs run as that user of the image's, with a writable root.
+	ImageUser string
 }
 
 // SpecFor returns the spec of a box with no packages and no network.

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sandtrail/sandtrail/executor/internal/boxroot"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
@@ -83,8 +84,8 @@ func (b Box) isWritable() bool { return slices.Contains(b.Disks, WorkspaceDisk) 
 // prepareKernel mounts the kernel's own file systems, loads the drivers, and brings the loopback interface up.
 func prepareKernel() error {
 	err := cmp.Or(
-		mount("devtmpfs", "/dev", "devtmpfs", 0, ""), mount("proc", "/proc", "proc", 0, ""),
-		mount("sysfs", "/sys", "sysfs", 0, ""), mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, ""),
+		boxroot.Mount("devtmpfs", "/dev", "devtmpfs", 0, ""), boxroot.Mount("proc", "/proc", "proc", 0, ""),
+		boxroot.Mount("sysfs", "/sys", "sysfs", 0, ""), boxroot.Mount("cgroup2", "/sys/fs/cgroup", "cgroup2", 0, ""),
 	)
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/pflag"
+
+	"github.com/sandtrail/sandtrail/internal/lib/userid"
 )
 
 // SudoName is the name under which the guest program calls Sudo.
@@ -81,47 +82,28 @@ func Sudo(args []string) error {
 
 // become changes the process's ids, and the variables that name its user. It returns that user's home.
 func become(userName, groupName string) (home string, err error) {
-	lookUp := user.Lookup
-	if id, byID := strings.CutPrefix(userName, "#"); byID {
-		lookUp, userName = user.LookupId, id
+	given := strings.TrimPrefix(userName, "#")
+	if groupName != "" {
+		given += ":" + groupName
 	}
-	target, err := lookUp(userName)
-	if err != nil && userName == "root" { // An image need not list it.
-		target, err = &user.User{Uid: "0", Gid: "0", Username: userName, HomeDir: "/root"}, nil
-	}
+	target, err := userid.Lookup(given)
 	if err != nil {
 		return "", err
 	}
-	names, _ := target.GroupIds() // Without /etc/group there are none.
-	if groupName != "" {
-		group, err := user.LookupGroup(groupName)
-		if err != nil {
-			return "", err
-		}
-		target.Gid = group.Gid
-	}
 	for name, value := range map[string]string{
 		"SUDO_USER": os.Getenv("USER"), "SUDO_UID": strconv.Itoa(os.Getuid()), "SUDO_GID": strconv.Itoa(os.Getgid()),
-		"USER": target.Username, "LOGNAME": target.Username, "HOME": target.HomeDir,
+		"USER": target.Name, "LOGNAME": target.Name, "HOME": target.Home,
 	} {
 		_ = os.Setenv(name, value) // No value has a NUL.
 	}
-	var ids []int
-	for _, name := range append([]string{target.Uid, target.Gid}, names...) {
-		id, err := strconv.Atoi(name)
-		if err != nil {
-			return "", err
-		}
-		ids = append(ids, id)
-	}
 	for _, step := range []func() error{
-		func() error { return syscall.Setgroups(ids[1:]) },
-		func() error { return syscall.Setresgid(ids[1], ids[1], ids[1]) },
-		func() error { return syscall.Setresuid(ids[0], ids[0], ids[0]) },
+		func() error { return syscall.Setgroups(append(target.Groups, target.Group)) },
+		func() error { return syscall.Setresgid(target.Group, target.Group, target.Group) },
+		func() error { return syscall.Setresuid(target.User, target.User, target.User) },
 	} {
 		if err := step(); err != nil {
-			return "", fmt.Errorf("become %s: %w", target.Username, err)
+			return "", fmt.Errorf("become %s: %w", target.Name, err)
 		}
 	}
-	return target.HomeDir, nil
+	return target.Home, nil
 }

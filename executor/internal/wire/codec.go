@@ -103,6 +103,7 @@ func (m *File) fields(c *codec) {
 	number(c, &m.Size)
 	number(c, &m.Mode)
 	exact(c, &m.Link)
+	flag(c, &m.Archive)
 }
 
 func (m *Lease) fields(c *codec) { number(c, &m.Until) }
@@ -111,6 +112,7 @@ func (m *Exec) fields(c *codec) {
 	list(c, &m.Argv, text)
 	list(c, &m.Env, text)
 	text(c, &m.Path)
+	text(c, &m.User)
 	resident := m.Resident != nil
 	if flag(c, &resident); resident {
 		if c.decoding {

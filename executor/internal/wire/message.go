@@ -16,6 +16,9 @@ const Temporary = "/tmp"
 // UserVariable tells the guest the name of the box's user, if the box has Aliases.
 const UserVariable = "SANDTRAIL_USER"
 
+// AccountVariable tells the guest of a box with a writable root which of the image's users jobs run as.
+const AccountVariable = "SANDTRAIL_ACCOUNT"
+
 // Aliases returns the further paths of Sandbox in a box whose user has a name of its own. The first is that user's home.
 func Aliases(user string) []string {
 	if user == "" {
@@ -71,6 +74,8 @@ type File struct {
 	Mode uint16
 	// Link is the target of a symbolic link, which has no content.
 	Link string
+	// Archive says that the content is a tar archive, which is unpacked in a folder at Path.
+	Archive bool
 }
 
 // Lease is the time after which the guest kills the program, unless it is extended. It counts from
@@ -86,6 +91,8 @@ type Exec struct {
 	Env []string
 	// Path, if set, goes before the rest of PATH.
 	Path string
+	// User, if set, is one of the image's, as NAME or ID with perhaps :GROUP. Only a box with a writable root takes one.
+	User string
 	// Resident, if set, is an interpreter to fork in place of starting Argv, which it must behave as.
 	Resident *Resident
 	// Dir is made if it is relative to Sandbox, and must exist if it is absolute.
@@ -129,6 +136,7 @@ const (
 	CauseDisk      Cause = "disk"    // the files that were put did not fit, so nothing ran
 	CauseFiles     Cause = "files"   // something in the box was in their way, so nothing ran
 	CauseWorkdir   Cause = "workdir" // the folder that Fault names does not exist, so nothing ran
+	CauseUser      Cause = "user"    // the image lacks the user that Fault names, so nothing ran
 	CauseKill      Cause = "kill"
 	CauseLease     Cause = "lease"
 )

@@ -48,6 +48,9 @@ type Entry struct {
 	Owner *Owner
 }
 
+// Opaque is the attribute of a folder in a writable root that has replaced the image's, where any other adds to it.
+const Opaque = "user.overlay.opaque\x00y"
+
 // Owner is a user and a group.
 type Owner struct{ User, Group uint32 }
 

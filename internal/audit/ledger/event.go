@@ -37,6 +37,8 @@ const (
 	Purged    Kind = "purged"
 	Exported  Kind = "exported"
 	Restarted Kind = "restarted"
+	// CheckedOut has an attempt's repositories, and the image that the first gave it.
+	CheckedOut Kind = "checked_out"
 	// Resent is a request to send the webhook of the job, or of its batch, again.
 	Resent Kind = "resent"
 	// Workspace is a direct call on the workspace in which the job was the latest to start.
@@ -114,6 +116,7 @@ type private struct {
 
 	Connections []store.Connection `json:"connections"`
 	Packages    []store.Package    `json:"packages"`
+	Repos       []job.Checkout     `json:"repos"`
 }
 
 // saltSize is fixed, because otherwise bytes could be moved between the salt and the private part without changing the

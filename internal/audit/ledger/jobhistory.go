@@ -49,7 +49,7 @@ func (h *jobHistory) add(e *event) error {
 		h.attempts = append(h.attempts, attempt{started: e})
 	case Fetched:
 		possible, h.fetched = possible && h.running() && h.fetched == nil && !h.submitted.private.CodeSHA256.set, cmp.Or(h.fetched, e)
-	case Installed, Network:
+	case Installed, Network, CheckedOut:
 		possible = possible && h.running() && h.lastAttempt().started.Attempt == e.Attempt
 	case Lost:
 		if possible = possible && h.running() && h.lastAttempt().started.Attempt == e.Attempt; possible {

@@ -100,7 +100,7 @@ var views = []view{
 		"cpu_ms":        func(h *jobHistory, e *event) value { return h.endOf(e).Usage.CPU },
 		"memory_bytes":  func(h *jobHistory, e *event) value { return h.endOf(e).Usage.Memory },
 		"finished_at":   func(h *jobHistory, e *event) value { return timeOf(h.endOf(e)) },
-		"image_digest":  func(_ *jobHistory, e *event) value { return e.ImageDigest },
+		"image_digest":  imageOf,
 		"backend":       func(_ *jobHistory, e *event) value { return e.Backend },
 		"enforcement":   func(_ *jobHistory, e *event) value { return e.Enforcement },
 		"host":          func(_ *jobHistory, e *event) value { return e.Host },
@@ -122,5 +122,5 @@ var views = []view{
 		"detail":      func(_ *jobHistory, e *event) value { return e.private.Detail },
 		"occurred_at": func(_ *jobHistory, e *event) value { return timeOf(e) },
 	}},
-	networkView, packagesView,
+	networkView, packagesView, reposView,
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 // checkRerunnable returns an error if the original has not ended or never started.
@@ -23,9 +24,17 @@ func checkRerunnable(original job.Result) error {
 
 // prepareRerun turns a stored job into one that can be submitted again. It fails if the job ran in a workspace or a
 // secret is missing.
-func prepareRerun(stored job.Job, secrets map[string]string) (job.Job, error) {
+func prepareRerun(stored job.Job, original job.Result, secrets map[string]string) (job.Job, error) {
 	if stored.Workspace != "" {
 		return stored, errors.New("it ran in a workspace, whose files and processes are not on the record")
+	}
+	if stored.Runtime == store.BuildRuntime {
+		return stored, errors.New("it built a repository's environment; run the job that needed it again")
+	} else if len(original.Repos) != len(stored.Repos) {
+		return stored, errors.New("it ended before its repositories were checked out, so there is no commit to run it on")
+	}
+	for i, checkout := range original.Repos {
+		stored.Repos[i].Ref = checkout.Commit
 	}
 	var missing []string
 	for _, name := range slices.Sorted(maps.Keys(stored.Secrets)) {

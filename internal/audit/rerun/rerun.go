@@ -65,7 +65,7 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 	}
 	j, tenant, err := db.StoredWithBlobs(ctx, original.ID)
 	if err == nil {
-		j, err = prepareRerun(j, secrets)
+		j, err = prepareRerun(j, original, secrets)
 	}
 	if err != nil {
 		return job.ID{}, err
@@ -75,6 +75,9 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 		return job.ID{}, err
 	} else if !available {
 		return job.ID{}, errNoWorker
+	}
+	if original.Environment != nil && original.Environment.ImageDigest != "" {
+		original.ImageDigest = "" // It is no runtime's image. The worker finds it by RerunOf, once it has the repository.
 	}
 	accepted, err := db.Submit(ctx, store.Origin{Tenant: tenant, Actor: actor}, func(yield func(store.Submission, error) bool) {
 		yield(store.Submission{Job: j, RerunOf: original.ID, ImageDigest: original.ImageDigest, CheckerImageDigest: original.CheckerImageDigest}, nil)
@@ -98,8 +101,8 @@ func waitForRerun(ctx context.Context, db *store.Store, id job.ID) (job.Result, 
 			SELECT count(l.job_id) > 0, coalesce(bool_and(l.worker IS NULL AND (w.id IS NULL OR o.worker IS NOT NULL)), false),
 				array_agg(DISTINCT 'the worker on ' || w.host || ' says that ' || o.reason) FILTER (WHERE o.reason IS NOT NULL)
 			FROM sandtrail.live l LEFT JOIN (`+selectAvailableWorkers+`) AS w ON true
-			LEFT JOIN sandtrail.offers o ON o.worker = w.id AND o.class = l.class AND o.answer = 'pass'
-			WHERE l.job_id = $1`, id).Scan(&live, &stuck, &reasons)
+			LEFT JOIN sandtrail.offers o ON o.worker = w.id AND o.class = l.class AND o.answer = 'pass' AND strpos(o.reason, $2) = 0
+			WHERE l.job_id = $1`, id, store.Pulling).Scan(&live, &stuck, &reasons)
 		switch {
 		case err != nil:
 			return job.Result{}, err

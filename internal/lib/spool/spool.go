@@ -119,6 +119,9 @@ func (s *Spool) Open(ctx context.Context) (io.ReadCloser, error) { return s.Sinc
 // Since returns what has been written from an offset up to now.
 func (s *Spool) Since(offset int64) Section { return Section{s, offset, s.size} }
 
+// Section returns a part of what has been written.
+func (s *Spool) Section(offset, size int64) Section { return Section{s, offset, offset + size} }
+
 // Close frees the content. No reader may be used afterwards.
 func (s *Spool) Close() {
 	if s.file != nil {

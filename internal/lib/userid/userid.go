@@ -1,4 +1,4 @@
-// Package userid picks user ids that no person has.
+// Package userid picks user ids that no person has, and looks up those of an image's users.
 package userid
 
 import (
