@@ -122,9 +122,9 @@ func (b *Backend) startBox(ctx context.Context, spec executor.BoxSpec, host *con
 
 // startContainer runs the guest program with some arguments.
 func (b *Backend) startContainer(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig, args ...string) (*box, error) {
-	var env []string
+	env := diskEnv(host)
 	if len(b.options.Certificates) > 0 {
-		env = wire.CertificateEnv(wire.CertificatesFile)
+		env = append(env, wire.CertificateEnv(wire.CertificatesFile)...)
 	}
 	if spec.User != "" {
 		env = append(env, wire.UserVariable+"="+spec.User)

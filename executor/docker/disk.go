@@ -13,6 +13,9 @@ import (
 	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
 )
 
+// markLabel has the mark of a volume's disk.
+const markLabel = "sandtrail.mark"
+
 // attachDisk makes a disk for a box, and returns its mount. The disk goes once release has been called and no box has
 // it mounted.
 //
@@ -24,7 +27,8 @@ func (b *Backend) attachDisk(ctx context.Context, spec executor.BoxSpec) (disk m
 		return disk, nil, err
 	}
 	defer image.Close()
-	if err := loopdisk.Format(ctx, image, int64(spec.Disk), executor.MaxFilesOn(spec.Disk)); err != nil {
+	mark, err := loopdisk.FormatMarked(ctx, image, int64(spec.Disk), executor.MaxFilesOn(spec.Disk))
+	if err != nil {
 		return disk, nil, err
 	}
 	helper, err := b.startContainer(ctx, spec, &container.HostConfig{
@@ -50,10 +54,23 @@ func (b *Backend) attachDisk(ctx context.Context, spec executor.BoxSpec) (disk m
 		release()
 		return disk, nil, fmt.Errorf("%w %s", err, bytes.TrimSpace(helper.stderr))
 	}
+	labels := b.labels()
+	labels[markLabel] = mark
 	return mount.Mount{Type: mount.TypeVolume, Target: wire.Sandbox, VolumeOptions: &mount.VolumeOptions{
-		NoCopy: true, Labels: b.labels(),
+		NoCopy: true, Labels: labels,
 		DriverConfig: &mount.Driver{Name: "local", Options: map[string]string{
 			"type": "ext4", "device": loopdisk.Path(number), "o": "nosuid,nodev,noatime," + loopdisk.MountOptions,
 		}},
 	}}, release, nil
+}
+
+// diskEnv tells a guest which disk to expect, if its box has one. The engine mounts the device by name, and if the
+// container that attached it has been removed or has died by then, the name may be that of another box's disk.
+func diskEnv(host *container.HostConfig) []string {
+	for _, m := range host.Mounts {
+		if m.VolumeOptions != nil && m.VolumeOptions.Labels[markLabel] != "" {
+			return []string{wire.DiskVariable + "=" + m.VolumeOptions.Labels[markLabel]}
+		}
+	}
+	return nil
 }

@@ -106,6 +106,8 @@ func serve(socket string, root root) error {
 func (g *guest) prepare(root root) (err error) {
 	if procErr != nil {
 		return procErr
+	} else if err := checkDisk(); err != nil {
+		return err
 	}
 	self, err := proc.Self()
 	if err != nil {

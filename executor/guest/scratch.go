@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/boxfs"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
 )
 
 var errSocket = errors.New("a TCP socket lingers")
@@ -30,6 +31,23 @@ type scratch struct {
 	entries [8 << 10]byte
 	// fault is the first failure to put a file; the next program reports it instead of starting.
 	fault error
+}
+
+// checkDisk fails if /sandbox is not the disk that was made for this box. It may be another tenant's, so nothing may
+// touch it before this.
+func checkDisk() error {
+	want := os.Getenv(wire.DiskVariable)
+	if _ = os.Unsetenv(wire.DiskVariable); want == "" {
+		return nil
+	}
+	mark, err := loopdisk.Mark(wire.Sandbox)
+	if err == nil && mark != want {
+		err = errors.New("it is not the disk that was made for this box")
+	}
+	if err != nil {
+		return fmt.Errorf("check %s: %w", wire.Sandbox, err)
+	}
+	return nil
 }
 
 func openScratch(owner account, files *boxfs.FS) (*scratch, error) {

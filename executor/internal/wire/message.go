@@ -19,6 +19,9 @@ const UserVariable = "SANDTRAIL_USER"
 // AccountVariable tells the guest of a box with a writable root which of the image's users jobs run as.
 const AccountVariable = "SANDTRAIL_ACCOUNT"
 
+// DiskVariable tells the guest the mark that Sandbox must have, if that is a disk which was mounted by name.
+const DiskVariable = "SANDTRAIL_DISK_MARK"
+
 // Aliases returns the further paths of Sandbox in a box whose user has a name of its own. The first is that user's home.
 func Aliases(user string) []string {
 	if user == "" {

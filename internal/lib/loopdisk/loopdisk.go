@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"strconv"
@@ -36,6 +37,26 @@ func NewFile(dir string) (*os.File, error) {
 
 // Format makes an ext4 file system in an empty file, with room for about so many bytes and files.
 func Format(ctx context.Context, file *os.File, size, files int64) error {
+	return format(ctx, file, size, files, "0:0")
+}
+
+// FormatMarked is Format for a disk that is mounted by its device's name, which may be another disk's by then. It
+// returns what Mark gives for this disk alone.
+func FormatMarked(ctx context.Context, file *os.File, size, files int64) (mark string, err error) {
+	const high = 1 << 30
+	mark = fmt.Sprintf("%d:%d", high+rand.N(high), high+rand.N(high))
+	return mark, format(ctx, file, size, files, mark)
+}
+
+// Mark returns the mark of the disk that is mounted at dir. That is the owner and group of its root, so it lasts until
+// the disk is given to a user. The file system's id would not do, since gVisor hides it.
+func Mark(dir string) (string, error) {
+	var root unix.Stat_t
+	err := unix.Stat(dir, &root)
+	return fmt.Sprintf("%d:%d", root.Uid, root.Gid), err
+}
+
+func format(ctx context.Context, file *os.File, size, files int64, owner string) error {
 	program, err := exec.LookPath("mke2fs")
 	if err != nil {
 		program = "/sbin/mke2fs" // Only root has it on its PATH.
@@ -46,8 +67,8 @@ func Format(ctx context.Context, file *os.File, size, files int64) error {
 		return err
 	}
 	command := exec.CommandContext(ctx, program, "-q", "-F", "-t", "ext4", "-m", "0", "-b", strconv.Itoa(blockSize), "-I", strconv.Itoa(inodeSize),
-		"-N", strconv.FormatInt(files, 10), "-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0",
-		"/proc/self/fd/3")
+		"-N", strconv.FormatInt(files, 10), "-O", "^has_journal,^resize_inode,sparse_super2",
+		"-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner="+owner, "/proc/self/fd/3")
 	command.ExtraFiles = []*os.File{file}
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("run mke2fs, of the package e2fsprogs: %w %s", err, bytes.TrimSpace(output))
