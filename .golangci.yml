@@ -67,10 +67,10 @@ linters:
             - { pkg: github.com/sandtrail/sandtrail, desc: "executor imports only job" }
         guest:
           list-mode: lax
-          files: ["${base-path}/executor/guest/**", "${base-path}/executor/internal/wire/**", "${base-path}/executor/internal/boxfs/**", "${base-path}/executor/internal/vm/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/executor/internal/wire, github.com/sandtrail/sandtrail/executor/internal/boxfs, github.com/sandtrail/sandtrail/executor/internal/vm]
+          files: ["${base-path}/executor/guest/**", "${base-path}/executor/internal/wire/**", "${base-path}/executor/internal/boxfs/**", "${base-path}/executor/internal/vm/**", "${base-path}/executor/internal/boxroot/**", "!$test"]
+          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/executor/internal/wire, github.com/sandtrail/sandtrail/executor/internal/boxfs, github.com/sandtrail/sandtrail/executor/internal/vm, github.com/sandtrail/sandtrail/executor/internal/boxroot]
           deny:
-            - { pkg: github.com/sandtrail/sandtrail, desc: "the guest imports only the wire protocol, boxfs and vm" }
+            - { pkg: github.com/sandtrail/sandtrail, desc: "the guest imports only the wire protocol, boxfs, boxroot and vm" }
         executor-parts:
           list-mode: lax
           files: ["${base-path}/executor/internal/guestconn/**", "${base-path}/executor/internal/mask/**", "${base-path}/executor/internal/pkgcache/**", "${base-path}/executor/internal/verdict/**", "!$test"]
@@ -92,9 +92,15 @@ linters:
         worker:
           list-mode: lax
           files: ["${base-path}/internal/worker/**", "!$test"]
-          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/store, github.com/sandtrail/sandtrail/queue, github.com/sandtrail/sandtrail/executor, github.com/sandtrail/sandtrail/netguard]
+          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/store, github.com/sandtrail/sandtrail/queue, github.com/sandtrail/sandtrail/executor, github.com/sandtrail/sandtrail/netguard, github.com/sandtrail/sandtrail/internal/checkout, github.com/sandtrail/sandtrail/internal/environment, github.com/sandtrail/sandtrail/internal/imagestore]
           deny:
             - { pkg: github.com/sandtrail/sandtrail, desc: "the worker knows nothing of producers, the API or the ledger" }
+        repositories:
+          list-mode: lax
+          files: ["${base-path}/internal/checkout/**", "${base-path}/internal/environment/**", "${base-path}/internal/imagestore/**", "!$test"]
+          allow: [github.com/sandtrail/sandtrail/internal/lib, github.com/sandtrail/sandtrail/job, github.com/sandtrail/sandtrail/store, github.com/sandtrail/sandtrail/executor, github.com/sandtrail/sandtrail/internal/environment, github.com/sandtrail/sandtrail/internal/imagestore]
+          deny:
+            - { pkg: github.com/sandtrail/sandtrail, desc: "the worker gives these packages their network and their policy" }
         services:
           files: ["${base-path}/internal/**", "!${base-path}/internal/api/**", "!$test"]
           deny:

@@ -78,7 +78,7 @@ func (s *Store) StartBuild(ctx context.Context, c BuildClaim) (a *Attempt, err e
 		}
 		rows, _ := tx.Query(ctx, "SELECT * FROM sandtrail.start_build($1, $2, $3, $4, $5, $6, $7, $8)",
 			c.For.ID, c.For.token, accepted[0].ID, c.Token, c.Key, c.Inputs, c.ImageDigest, c.Job.Limits)
-		grants, err := readGrants(rows, []FlowClaim{{Flow{Tenant: tenant, Priority: c.For.Priority}, []job.ID{c.Token}}})
+		grants, err := readGrants(rows, []FlowClaim{{Flow{FlowID: FlowID{Tenant: tenant, Priority: c.For.Priority}}, []job.ID{c.Token}}})
 		if err != nil {
 			return err
 		} else if len(grants[0].Started) == 0 {

@@ -20,6 +20,7 @@ func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 		pglock.Unrunnable: {"reject_unrunnable"},
 		pglock.Workspace:  {"close_workspace", "offer_in_workspace", "start_in_workspace"},
 		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "forget_workspaces", "keep_snapshot", "name_sandbox_snapshot"},
+		pglock.Build:      {"lock_build"},
 		pglock.Isolation:  {"isolate_retry", "set_isolation", "submit"},
 	}
 	got := testenv.Query[map[pglock.Class][]string](t, testenv.Store(t, testenv.Database(t)), `

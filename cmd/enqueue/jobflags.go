@@ -25,6 +25,7 @@ type jobFlags struct {
 	flags                *pflag.FlagSet
 	job                  job.Job
 	stdinFile, setupFile string
+	skills               string
 	dirs, files          []string
 	cell                 bool
 	// leadingArgs counts the arguments that come before FILE.
@@ -49,6 +50,8 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&f.stdinFile, "stdin-file", "", "read the program's standard input from a `file`, or - for our own")
 	flags.StringArrayVar(&f.dirs, "files", nil, "copy a `folder`'s files into /sandbox, but for .git, node_modules and the like")
 	flags.StringArrayVar(&f.files, "file", nil, "copy one file in, as `LOCAL or PATH=LOCAL`; can be repeated")
+	addRepoFlags(command, j)
+	flags.StringVar(&f.skills, "skills", "", "copy a `folder` of skills in, for an agent")
 	flags.StringSliceVar(&j.Mounts, "mount", nil, "`name` of a read-only folder that the operator offers; can be repeated")
 	flags.StringArrayVar(&j.Outputs, "output", nil, "bring back the files that match a `glob`; can be repeated")
 	flags.StringVar(&j.Workdir, "workdir", "", "working `folder`, under /sandbox")
@@ -67,7 +70,7 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 	flags.BoolVar(&f.cell, "cell", false, "run the code as a cell, in the workspace's interpreter, which keeps its variables")
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		// The job's fields are plural, and their flags are given once for each item.
-		if slices.Contains([]string{"args", "compile-args", "outputs", "packages", "secrets", "credentials", "labels", "mounts"}, name) {
+		if slices.Contains([]string{"args", "compile-args", "outputs", "packages", "secrets", "credentials", "labels", "mounts", "repos", "checks"}, name) {
 			name = strings.TrimSuffix(name, "s")
 		}
 		return pflag.NormalizedName(name)
@@ -91,11 +94,11 @@ func addJobFlags(command *cobra.Command) *jobFlags {
 func addLimitFlags(flags *pflag.FlagSet, l *job.Limits) {
 	flags.Var(cli.Text{Into: &l.Wall, Kind: "time"}, "wall", "limit on time by the clock (default 30s)")
 	flags.Var(cli.Text{Into: &l.CPU, Kind: "time"}, "cpu", "limit on CPU time (default wall times cpus)")
-	flags.Var(cli.Text{Into: &l.Setup, Kind: "time"}, "setup-limit", "limit on the time to prepare the run (default 2m)")
-	flags.Var(cli.Text{Into: &l.Memory, Kind: "size"}, "memory", "limit on memory, with the files outside a workspace (default 512MiB)")
+	flags.Var(cli.Text{Into: &l.Setup, Kind: "time"}, "setup-limit", "limit on the time to prepare the run (default 2m; 15m with --repo)")
+	flags.Var(cli.Text{Into: &l.Memory, Kind: "size"}, "memory", "limit on memory, with the files outside a workspace (default 512MiB; 2GiB with --repo)")
 	flags.Var(cli.Text{Into: &l.Output, Kind: "size"}, "output-limit", "limit on stdout and stderr together (default 16MiB)")
 	flags.Var(cli.Text{Into: &l.Disk, Kind: "size"}, "disk", "size of /sandbox (default half of memory; 2GiB for a workspace)")
-	flags.IntVar(&l.Processes, "processes", 0, "limit on processes and threads (default 64)")
+	flags.IntVar(&l.Processes, "processes", 0, "limit on processes and threads (default 64; 512 with --repo)")
 	flags.Float64Var(&l.CPUs, "cpus", 0, "processors to use (default 1)")
 }
 
@@ -182,6 +185,9 @@ func (f *jobFlags) attach(j *job.Job) (err error) {
 	set, err := readFiles(f.dirs, f.files)
 	if err == nil {
 		j.Files, j.FileBlobs, j.FileModes, j.Links = set.files, set.blobs, set.modes, set.links
+	}
+	if err == nil && f.skills != "" {
+		err = attachSkills(j, f.skills)
 	}
 	return err
 }

@@ -34,7 +34,7 @@ func runCommand() *cobra.Command {
 		Short: "Run one job and stream its output",
 		Long: `Run one job and stream its output. Ctrl-C cancels it.
 
-The exit code is the program's own; or 124 if it timed out, 130 if it was cancelled, 137 if it
+The exit code is the program's own, or 1 if that is 0 and a check failed; or 124 if it timed out, 130 if it was cancelled, 137 if it
 ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 		Example: `  enqueue run hello.py
   enqueue run -r node -e 'console.log(process.argv[2])' -- hello
@@ -45,8 +45,15 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 	asJSON := command.Flags().Bool("json", false, "print the result as JSON instead of the output")
 	detach := command.Flags().Bool("detach", false, "print the job's id and do not wait")
 	out := command.Flags().String("out", "", "save the job's outputs in this `folder`; without --output, all of /sandbox")
+	diff := command.Flags().String("diff", "", "bring back the changes to the repository as a patch: print it, or with --diff=`FILE` save it")
+	command.Flags().Lookup("diff").NoOptDefVal = "-"
+	transcript := command.Flags().String("transcript", "", "save an agent's transcript in this `file`")
 	command.MarkFlagsMutuallyExclusive("out", "detach")
+	command.MarkFlagsMutuallyExclusive("transcript", "detach")
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, args []string) error {
+		if flags.job.Diff = *diff != ""; *diff != "-" && *diff != "" && *detach {
+			return errors.New("with --detach, give --diff no file; `enqueue result ID --out DIR` saves the patch")
+		}
 		j, err := flags.build(args, s.Runtimes)
 		if err != nil {
 			return err
@@ -81,12 +88,22 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 		} else {
 			printCell(result.Cell)
 			printNotices(result.Notices)
+			printChecks(result.Checks)
+		}
+		if *diff != "" && (*diff != "-" || !*asJSON) {
+			err = savePatch(ctx, *diff, result)
+		}
+		if *transcript != "" {
+			err = errors.Join(err, saveTranscript(ctx, *transcript, result))
+		}
+		if err != nil {
+			return fmt.Errorf("job %s: %w", id, err)
 		}
 		if *out != "" {
 			if err := saveFiles(ctx, *out, result); err != nil {
 				return fmt.Errorf("job %s: %w", id, err)
 			}
-		} else if n := len(result.AllFiles()); n > 0 && !*asJSON {
+		} else if n := len(result.AllFiles()); n > 0 && len(j.Outputs) > 0 && !*asJSON {
 			cli.Notify("enqueue: `enqueue result %s --out DIR` saves the job's %d files", id, n)
 		}
 		return exitFor(result)
@@ -152,6 +169,9 @@ func exitFor(r job.Result) error {
 	code := exitOther
 	switch r.Status {
 	case job.Succeeded:
+		if slices.ContainsFunc(r.Checks, func(c job.CheckResult) bool { return c.Status != job.Succeeded }) {
+			return &cli.ExitError{Code: 1}
+		}
 		return nil
 	case job.Failed:
 		if r.ExitCode != nil && *r.ExitCode != 0 {

@@ -63,11 +63,11 @@ func workspaceListCommand() *cobra.Command {
 func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, error) {
 	f := addJobFlags(&cobra.Command{})
 	command.Flags().SortFlags = false
-	for name := range strings.FieldsSeq("runtime image package mount user isolation network allow deny memory disk processes cpus label setup setup-file setup-limit env secret") {
+	for name := range strings.FieldsSeq("runtime image package mount user isolation network allow deny memory disk processes cpus label setup setup-file setup-limit env secret " + repoFlagNames) {
 		command.Flags().AddFlag(f.flags.Lookup(name))
 	}
 	for name, usage := range map[string]string{
-		"runtime": "runtime's `name` (default bash)", "setup": "a bash `script` to run once", "memory": "limit on memory (default 512MiB)",
+		"runtime": "runtime's `name` (default bash)", "setup": "a bash `script` to run once", "memory": "limit on memory (default 512MiB; 2GiB with --repo)",
 		"disk": "size of /sandbox (default 2GiB)", "env": "a variable for the setup script; can be repeated",
 		"isolation": "vm for a microVM, with sudo and a writable root",
 	} {
@@ -77,12 +77,13 @@ func addSpecFlags(command *cobra.Command) func(name string) (job.WorkspaceSpec, 
 	return func(name string) (job.WorkspaceSpec, error) {
 		j := f.normalised()
 		err := f.attach(&j)
-		if err == nil && j.Setup == "" && len(j.Env)+len(j.Secrets) > 0 {
-			err = errors.New("--env and --secret are for --setup; each job in the workspace has its own")
+		if err == nil && j.Setup == "" && len(j.Repos) == 0 && len(j.Env)+len(j.Secrets) > 0 {
+			err = errors.New("--env and --secret are for --setup and --repo; each job in the workspace has its own")
 		}
 		return job.WorkspaceSpec{
 			Name: name, Runtime: j.Runtime, Image: j.Image, Packages: j.Packages, Mounts: j.Mounts, Network: j.Network, Limits: j.Limits,
 			Labels: j.Labels, Setup: j.Setup, Env: j.Env, Secrets: j.Secrets, User: j.User, Isolation: j.Isolation,
+			Repos: j.Repos, Environment: j.Environment,
 		}, err
 	}
 }

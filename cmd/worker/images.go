@@ -191,6 +191,11 @@ The microVM disks of images that are gone go too.`,
 					return fmt.Errorf("%s is not in `worker images list`", name)
 				}
 			}
+			if !*dryRun {
+				if err := withdrawImages(ctx, s, engine, names); err != nil {
+					return err
+				}
+			}
 			if len(names) == 0 {
 				for _, image := range slices.DeleteFunc(images, func(i executor.Image) bool { return len(i.Names) > 0 }) {
 					names = append(names, image.Digest)

@@ -113,12 +113,17 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 		return err
 	}
 	defer closeBuilder()
+	images, closeImages, err := openImageStore(s, db, fleet)
+	if err != nil {
+		return err
+	}
+	defer closeImages()
 	w := worker.New(worker.Config{
 		ID: id, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
 			Runtimes: s.Runtimes, Ceilings: s.Ceilings, MaxFileData: s.Blobs.Ceiling, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),
-			SnapshotInterval: time.Duration(s.Workspaces.SnapshotInterval), Mounts: tenantMounts(s),
+			SnapshotInterval: time.Duration(s.Workspaces.SnapshotInterval), Mounts: tenantMounts(s), Repos: worker.Repos(s.Repos),
 		},
 		RedisTenant: s.RedisTenant, Lease: time.Duration(s.Lease), UnrunnableAfter: time.Duration(s.UnrunnableAfter),
 		Pool: executor.Options{
@@ -127,7 +132,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 			IdleTimeout: time.Duration(s.Pool.IdleTimeout), MaxAge: time.Duration(s.Pool.MaxAge), PackageSets: s.Packages.Cache,
 			PackageDir: packageDir(s, fleet),
 		},
-		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backends: backends, Builder: builder, Logger: logger,
+		Warm: s.Pool.Warm, WarmWorkspaces: s.Workspaces.Warm, Store: db, Queue: q, Backends: backends, Builder: builder, Images: images, Logger: logger,
 	})
 	stop, err := serveMetrics(drain, s.Metrics.Listen, w)
 	if err != nil {

@@ -53,6 +53,8 @@ type Backend struct {
 	installed bool
 	// held has the id of each container that is in use as a box.
 	held sync.Map
+	// checked has the images, each with a tree's mount point, that checkMountPoints has passed.
+	checked sync.Map
 	// socketWorked is set once a guest has reached its socket, and socketFailed once only the relay served.
 	socketWorked, socketFailed atomic.Bool
 }

@@ -36,7 +36,9 @@ const (
 
 // Start implements executor.Backend.
 func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Box, error) {
-	if err := b.installGuest(ctx, spec.ImageDigest); err != nil {
+	if err := b.checkMountPoints(ctx, spec); err != nil {
+		return nil, err
+	} else if err := b.installGuest(ctx, spec.ImageDigest); err != nil {
 		return nil, fmt.Errorf("install the guest: %w", err)
 	}
 	host, err := b.hostConfig(ctx, spec)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
+
+	"github.com/sandtrail/sandtrail/executor"
 )
 
 // volume is one of this worker's own, which goes when the worker does.
@@ -18,16 +20,17 @@ func (b *Backend) volume(name, target string, readOnly bool) mount.Mount {
 	}
 }
 
+const fillTarget = "/.volume"
+
 // fill unpacks a tar archive into a volume, through a container of any image that is never started.
 func (b *Backend) fill(ctx context.Context, name, image string, archive io.Reader) error {
-	const target = "/.volume"
 	temporary, err := b.engine.ContainerCreate(ctx,
 		&container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: b.labels()},
-		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{b.volume(name, target, false)}}, nil, nil, "")
+		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{b.volume(name, fillTarget, false)}}, nil, nil, "")
 	if err != nil {
 		return fmt.Errorf("create a container: %w", err)
 	}
-	err = b.engine.CopyToContainer(ctx, temporary.ID, target, archive, container.CopyToContainerOptions{})
+	err = b.engine.CopyToContainer(ctx, temporary.ID, fillTarget, archive, container.CopyToContainerOptions{})
 	return errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), temporary.ID))
 }
 
@@ -35,6 +38,9 @@ func treeVolume(id string) string { return "packages-" + id }
 
 // AddTree implements executor.Backend.
 func (b *Backend) AddTree(ctx context.Context, id, imageDigest string, archive io.Reader) error {
+	if err := b.checkMountPoints(ctx, executor.BoxSpec{ImageDigest: imageDigest}); err != nil {
+		return err
+	}
 	return b.fill(ctx, treeVolume(id), imageDigest, archive)
 }
 

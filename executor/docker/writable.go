@@ -11,6 +11,9 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
+// HasWritableRoots reports whether a BoxSpec may have an ImageUser.
+func (b *Backend) HasWritableRoots() bool { return !b.isGVisor() }
+
 // makeWritable lets the guest put an overlay on the root, since the engine can set no limit on a container's own layer.
 // disk is nil if the box's files are in memory.
 func (b *Backend) makeWritable(host *container.HostConfig, disk *mount.Mount) error {

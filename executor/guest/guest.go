@@ -106,7 +106,7 @@ func serve(socket string, root root) error {
 func (g *guest) prepare(root root) (err error) {
 	if procErr != nil {
 		return procErr
-	} else if err := checkDisk(); err != nil {
+	} else if err := checkDisk(wire.Sandbox); err != nil {
 		return err
 	}
 	self, err := proc.Self()

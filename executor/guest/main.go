@@ -24,6 +24,9 @@ func Main() error {
 	case copytar.Argument:
 		return copytar.Run(strings.Join(args, ""), os.Stdin, os.Stdout)
 	case boxroot.OverlayArgument:
+		if err := checkDisk(boxroot.StateDir); err != nil {
+			return err
+		}
 		changes, err := boxroot.Overlay()
 		if err != nil {
 			return err

@@ -33,19 +33,19 @@ type scratch struct {
 	fault error
 }
 
-// checkDisk fails if /sandbox is not the disk that was made for this box. It may be another tenant's, so nothing may
+// checkDisk fails if a folder is not the disk that was made for this box. It may be another tenant's, so nothing may
 // touch it before this.
-func checkDisk() error {
+func checkDisk(dir string) error {
 	want := os.Getenv(wire.DiskVariable)
 	if _ = os.Unsetenv(wire.DiskVariable); want == "" {
 		return nil
 	}
-	mark, err := loopdisk.Mark(wire.Sandbox)
+	mark, err := loopdisk.Mark(dir)
 	if err == nil && mark != want {
 		err = errors.New("it is not the disk that was made for this box")
 	}
 	if err != nil {
-		return fmt.Errorf("check %s: %w", wire.Sandbox, err)
+		return fmt.Errorf("check %s: %w", dir, err)
 	}
 	return nil
 }

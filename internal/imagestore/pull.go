@@ -27,15 +27,19 @@ type pulledName struct {
 	at     time.Time
 }
 
-// Pull returns an image of any registry's. It connects only through transport, and logs in as this host's Docker client
+// Pull returns an image of any registry's. It connects only through what connect returns for the registry, and logs in as this host's Docker client
 // would. The engine gets the image under a name of the cache's, so it replaces none of the operator's.
-func (s *Store) Pull(ctx context.Context, image string, transport http.RoundTripper) (Image, error) {
+func (s *Store) Pull(ctx context.Context, image string, connect func(host string) (http.RoundTripper, error)) (Image, error) {
 	if known, found := s.pulled.Get(image); found && time.Since(known.at) < tagLifetime {
 		if cached, err := s.Use(ctx, known.digest); !errors.Is(err, executor.ErrNoImage) {
 			return cached, err
 		}
 	}
 	reference, err := name.ParseReference(image)
+	if err != nil {
+		return Image{}, err
+	}
+	transport, err := connect(reference.Context().RegistryStr())
 	if err != nil {
 		return Image{}, err
 	}

@@ -67,7 +67,11 @@ type Settings struct {
 		Mirror string   `json:"mirror"`
 		// OnDemand has a worker build a runtime's image when a job first needs it. `worker dev` always does.
 		OnDemand bool `json:"on_demand"`
+		// Registry is the repository that the fleet's workers share, as HOST/PATH.
+		Registry string   `json:"registry"`
+		Budget   job.Size `json:"budget"`
 	} `json:"images"`
+	Repos  Repos `json:"repos"`
 	Docker struct {
 		Runtime string `json:"runtime"`
 	} `json:"docker"`
@@ -133,6 +137,7 @@ func defaults() Settings {
 	s.API.defaults()
 	s.Packages.OnDemand, s.Packages.Cache = true, 32
 	s.Blobs.Ceiling = job.MaxFileData
+	s.Images.Budget, s.Repos.CacheSize, s.Repos.SharedKernel = 20*job.GiB, 4*job.GiB, true
 	s.Log.Format = "text"
 	s.Workspaces.Max, s.Workspaces.IdleTimeout = 16, job.Duration(30*time.Minute)
 	s.Workspaces.SnapshotInterval, s.Workspaces.DiskDir = job.Duration(10*time.Second), "/var/tmp"
@@ -172,7 +177,7 @@ func (s *Settings) check() error {
 	case s.Log.Format != "text" && s.Log.Format != "json":
 		return fmt.Errorf("log.format: %q is neither text nor json", s.Log.Format)
 	}
-	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.checkBackends(), s.mergeRuntimes(), s.checkNetwork(), s.API.check())
+	return cmp.Or(job.ValidateName("host", s.Host), job.ValidateName("redis_tenant", s.RedisTenant), s.checkBackends(), s.mergeRuntimes(), s.checkNetwork(), s.checkRepos(), s.API.check())
 }
 
 func (s *Settings) mergeRuntimes() (err error) {

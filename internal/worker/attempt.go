@@ -39,9 +39,12 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	defer collected.spool.Close()
 	var last store.Report
 	leave := func(error) {}
-	if a.Workspace.IsZero() {
+	switch {
+	case s.work != nil:
+		last = s.work(ctx, collected)
+	case a.Workspace.IsZero():
 		last = w.execute(ctx, a, collected, nil)
-	} else {
+	default:
 		last, leave = w.executeIn(ctx, life, a, kill, collected)
 	}
 	last = w.attachFiles(ctx, a, collected, last)
@@ -110,10 +113,16 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *vi
 	}
 	if err == nil {
 		var finish func(*job.Outcome)
-		finish, err = w.connect(ctx, a, &task, sink.recorder, v)
+		finish, err = w.connect(ctx, a, &task, sink, v)
 		defer func() { finish(last.Outcome) }()
 	}
+	ended, hasEnded := errors.AsType[executor.Ended](err)
 	switch refused, ok := errors.AsType[refusal](err); {
+	case hasEnded:
+		if ended.Limit != "" {
+			sink.Security(job.SecurityEvent{Type: job.LimitExceeded, Limit: ended.Limit})
+		}
+		return store.Report{Outcome: &ended.Outcome}
 	case ok:
 		if refused.event != "" {
 			sink.Security(job.SecurityEvent{Type: refused.event, Reason: err.Error()})
@@ -156,7 +165,7 @@ func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Ta
 			return lost(fmt.Sprintf("the worker on %s could not renew its lease, and killed the program", w.Host), started && once)
 		case err == nil:
 			return lost("the box reported a kill that nobody asked for", true)
-		case w.isHostFault(ctx, b, a.ImageDigest):
+		case w.isHostFault(ctx, b, task.ImageDigest):
 			return lost(err.Error(), started && once)
 		case started:
 			return lost(err.Error(), true)

@@ -75,6 +75,19 @@ func (b *imageBuilds) request(ctx context.Context, image string, missing bool) e
 	return fmt.Errorf("it is building the image %s, which takes a few minutes the first time", image)
 }
 
+// await has a missing image built, and reports whether a build has ended.
+func (b *imageBuilds) await(ctx context.Context, image string) (built bool) {
+	for _ = b.request(ctx, image, true); ctx.Err() == nil; built = true { // The state says whether there is anything to wait for.
+		b.mu.Lock()
+		queued := b.states[image].queued
+		if b.mu.Unlock(); !queued {
+			break
+		}
+		time.Sleep(buildPoll)
+	}
+	return built
+}
+
 // run builds the queued images until ctx ends, and calls built after each.
 func (b *imageBuilds) run(ctx context.Context, built func()) {
 	for {

@@ -23,6 +23,9 @@ func (p Policy) allowsImage(name string) bool {
 	})
 }
 
+// isOwnImage reports whether a name is among those of Sandtrail's recipes, which no other registry may stand in for.
+func isOwnImage(name string) bool { return strings.HasPrefix(name, "sandtrail/") }
+
 // chooseImage admits a job with the image that the job names, or its runtime's, or one baked with its packages.
 func (w *Worker) chooseImage(ctx context.Context, b *backend, rt executor.Runtime, needs store.Requirements) store.Admission {
 	name := cmp.Or(needs.ImageDigest, needs.Image, rt.Image)
@@ -32,6 +35,15 @@ func (w *Worker) chooseImage(ctx context.Context, b *backend, rt executor.Runtim
 		if err := w.builds.request(ctx, name, missing); err != nil {
 			return pass("%v", err)
 		}
+	}
+	if missing && name == needs.ImageDigest {
+		if admission, pulling := w.pullForRerun(ctx, name); pulling {
+			return admission
+		}
+	} else if err == nil && name == needs.Image && w.Images != nil {
+		// By its digest, a job could name an image that was built for another tenant.
+		_, err = w.Images.Named(ctx, digest)
+		missing = errors.Is(err, executor.ErrNoImage)
 	}
 	switch {
 	case missing && name == rt.Image && rt.Optional:
@@ -69,6 +81,9 @@ func (w *Worker) chooseImage(ctx context.Context, b *backend, rt executor.Runtim
 			return reject("no image for the job holds its packages; `worker images build %s --tag NAME --package %s` makes one",
 				needs.Runtime, strings.Join(needs.Packages, " --package "))
 		}
+	}
+	if w.Images != nil && chosen.Runtime == "" { // Baked images are pushed with their names.
+		w.imageSync.publish(chosen.Digest)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

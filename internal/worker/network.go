@@ -39,6 +39,8 @@ func (n Network) admit(needs store.Requirements) error {
 		return fmt.Errorf("the operator's netguard.modes does not allow the network mode %s", needs.Network.Mode)
 	case needs.Network.Mode == job.NetworkHost && len(needs.Credentials) > 0:
 		return errors.New("credentials cannot go with the host's network")
+	case needs.Repos && !slices.Contains(n.Modes, job.NetworkFiltered):
+		return errors.New("a checkout needs the network mode filtered, which the operator's netguard.modes does not allow")
 	case needs.Fetch && len(n.CodeHosts) == 0:
 		return errors.New("code_url is off until the operator lists hosts in code_url.allow")
 	case needs.Fetch && n.PinnedCode && !needs.Pinned:
@@ -57,52 +59,66 @@ type refusal struct {
 
 func rejection(err error) error { return refusal{job.Rejected, job.PolicyRejected, err} }
 
-// connect fetches a task's code_url, and sets up its installs and its network. The caller passes the job's
-// outcome to finish, which closes the connections that must not outlive it. For a job that needs no network, both do nothing.
-func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, r *recorder, v *visit) (finish func(*job.Outcome), err error) {
+// connect prepares a task's repositories, fetches its code_url, and sets up its installs and its network. The caller passes the
+// job's outcome to finish, which closes the connections that must not outlive it. For a job that needs no network, both do nothing.
+func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, sink sink, v *visit) (finish func(*job.Outcome), err error) {
 	j, policy := &task.Job, w.Policy.Network
 	installer, filtered := task.Runtime.OnDemand, j.Network.Mode == job.NetworkFiltered
 	if v != nil {
 		installer, filtered = w.Policy.Runtimes[v.held.Needs.Runtime].OnDemand, a.Network.Mode == job.NetworkFiltered
 	}
-	missing := w.missingPackages(task, installer)
-	if !j.Network.Open() && !filtered && len(j.Credentials)+len(missing) == 0 && j.CodeURL == "" {
+	if j.Diff && !hasRepos(*j, v) {
+		return func(*job.Outcome) {}, refusal{status: job.Rejected, error: errors.New("diff needs a workspace that was opened with repos")}
+	} else if !j.Network.Open() && !filtered && len(j.Credentials)+len(w.missingPackages(task, installer)) == 0 && j.CodeURL == "" && !hasRepos(*j, v) {
 		return func(*job.Outcome) {}, nil
 	}
-	t := w.beginNetworkLog(a, r, v)
+	t, finishRepos, closeEgress := w.beginNetworkLog(a, sink.recorder, v), func(*job.Outcome) {}, func() {}
+	finish = func(outcome *job.Outcome) {
+		closeEgress()
+		finishRepos(outcome)
+		t.finish(outcome)
+	}
 	// The admission was decided from the producer's summary of the job, so the job itself is checked too.
-	asked := store.Requirements{Network: j.Network, Credentials: j.Credentials, Tenant: a.Tenant, Fetch: j.CodeURL != "", Pinned: j.CodeSHA256 != ""}
-	if err := policy.admit(asked); err != nil {
-		return t.finish, rejection(err)
+	if err := policy.admit(store.Requirements{
+		Network: j.Network, Credentials: j.AllCredentials(), Tenant: a.Tenant, Fetch: j.CodeURL != "", Pinned: j.CodeSHA256 != "", Repos: len(j.Repos) > 0,
+	}); err != nil {
+		return finish, rejection(err)
+	}
+	if hasRepos(*j, v) {
+		if finishRepos, err = w.prepareRepos(ctx, a, task, sink, t, v); err != nil {
+			return finish, err
+		}
 	}
 	if j.CodeURL != "" {
 		if j.Code, err = w.fetchCode(ctx, a, t); err != nil {
-			return t.finish, err
+			return finish, err
 		}
 	}
-	if len(missing) > 0 && policy.OnDemand {
+	if missing := w.missingPackages(task, installer); len(missing) > 0 && policy.OnDemand {
 		task.Install = policy.install(missing, t)
+	} else if len(missing) > 0 && hasRepos(*j, v) {
+		return finish, rejection(errors.New("the repository's image lacks the job's packages, and the operator has turned packages.on_demand off"))
 	}
-	if !filtered && len(j.Credentials) == 0 {
-		return t.finish, nil
+	rules := netguard.Rules{
+		Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: task.Tenant,
+		Repositories: w.remotes(task, a.Job.Network, v),
+	}
+	if !filtered && len(rules.Credentials)+len(rules.Repositories) == 0 {
+		return finish, nil
 	}
 	for _, name := range j.Credentials {
 		task.Credentials = append(task.Credentials, executor.Credential{Name: name, Variable: policy.Variables[name]})
 	}
-	closeEgress, err := attachEgress(task, t, v, filtered)
+	closeAttached, err := attachEgress(task, rules, t, v, filtered)
 	if err != nil {
-		return t.finish, rejection(err)
+		return finish, rejection(err)
 	}
-	return func(outcome *job.Outcome) {
-		closeEgress()
-		t.finish(outcome)
-	}, nil
+	closeEgress = closeAttached
+	return finish, nil
 }
 
 // attachEgress gives a task its network. lasting says that its workspace, if it has one, has a network of its own.
-func attachEgress(task *executor.Task, t *networkLog, v *visit, lasting bool) (finish func(), err error) {
-	j := &task.Job
-	rules := netguard.Rules{Allow: j.Network.Allow, Deny: j.Network.Deny, Setting: "network.allow", Credentials: j.Credentials, Tenant: task.Tenant}
+func attachEgress(task *executor.Task, rules netguard.Rules, t *networkLog, v *visit, lasting bool) (finish func(), err error) {
 	egress, err := t.NewEgress(rules)
 	if err != nil {
 		return nil, err
@@ -110,14 +126,18 @@ func attachEgress(task *executor.Task, t *networkLog, v *visit, lasting bool) (f
 		task.Egress = egress
 		return egress.Close, nil
 	}
-	rules.Credentials = nil
+	brokers := slices.Clone(rules.Credentials)
+	for _, repository := range rules.Repositories {
+		brokers = append(brokers, repository.Name)
+	}
+	rules.Credentials, rules.Repositories = nil, nil
 	hosts, err := t.NewEgress(rules)
 	if err != nil {
 		egress.Close()
 		return nil, err
 	}
 	v.late.onRefusal, task.Egress = hosts.Close, &v.held.network
-	return v.held.network.add(&jobNetwork{log: t, late: v.late, hosts: hosts, brokers: egress, credentials: j.Credentials}, lasting && !v.narrowed), nil
+	return v.held.network.add(&jobNetwork{log: t, late: v.late, hosts: hosts, brokers: egress, credentials: brokers}, lasting && !v.narrowed), nil
 }
 
 // fetchCode returns the bytes of a code_url once they are on the record. A later attempt gets the same ones.

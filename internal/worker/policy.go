@@ -34,6 +34,7 @@ type Policy struct {
 	SnapshotInterval time.Duration
 	Mounts           []TenantMount
 	Network          Network
+	Repos            Repos
 	// SecretKeys open the secrets of jobs, newest first.
 	SecretKeys []store.SecretKey
 }
@@ -101,9 +102,12 @@ func (w *Worker) decideOn(ctx context.Context, b *backend, needs store.Requireme
 		}
 		return reject("there is no runtime %q; there are %s", needs.Runtime, strings.Join(slices.Sorted(maps.Keys(w.Policy.Runtimes)), ", ")), nil
 	}
-	limits, refusal := w.Policy.limits(needs.Limits, w.Policy.workspaceBase(needs, gradedBase(needs, rt.Limits)))
+	limits, refusal := w.Policy.limits(needs.Limits, w.Policy.workspaceBase(needs, gradedBase(needs, reposBase(needs, rt.Limits))))
 	_, mountRefusal := w.Policy.mounts(needs.Tenant, needs.Mounts)
 	memory := peakMemory(b, rt, needs, limits)
+	if needs.Repos || needs.Prepared != nil {
+		memory = max(memory, b.hostMemory(w.Policy.helperLimits(limits).Memory))
+	}
 	switch refusal = cmp.Or(refusal, mountRefusal, w.Policy.Network.admit(needs)); {
 	case refusal != nil:
 		return reject("%v", refusal), nil
@@ -111,6 +115,8 @@ func (w *Worker) decideOn(ctx context.Context, b *backend, needs store.Requireme
 		return reject("the runtime %s has no compiler, so it takes no compile_args or sources", needs.Runtime), nil
 	case needs.Cell && len(rt.Cell) == 0:
 		return reject("the runtime %s runs no cells; use python-data", needs.Runtime), nil
+	case needs.Skills && !rt.TakesSkills():
+		return reject("the runtime %s takes no skills; use agent", needs.Runtime), nil
 	case needs.Image != "" && !w.Policy.allowsImage(needs.Image):
 		return reject("the operator's images.allow does not cover the image %s", needs.Image), nil
 	case b.lacks(needs) != "" && needs.Isolation == job.VM:
@@ -127,6 +133,11 @@ func (w *Worker) decideOn(ctx context.Context, b *backend, needs store.Requireme
 		return pass("it holds no workspaces"), nil
 	case needs.SecretKey != nil && !slices.ContainsFunc(w.Policy.SecretKeys, func(k store.SecretKey) bool { return k.Opens(needs.SecretKey) }):
 		return pass("it lacks the key to the job's secrets; give it secrets.key"), nil
+	}
+	if needs.Repos {
+		if git := w.chooseImage(ctx, b, w.Policy.Runtimes[gitRuntime], store.Requirements{Runtime: gitRuntime}); git.Answer != store.Run {
+			return git, nil
+		}
 	}
 	admission := w.chooseImage(ctx, b, rt, needs)
 	if admission.Answer == store.Run && !hasPackages(w.imageOf(admission.ImageDigest), needs.Packages) {
@@ -145,7 +156,7 @@ func peakMemory(b *backend, rt executor.Runtime, needs store.Requirements, limit
 	switch {
 	case len(rt.Compile) == 0 || needs.Cmd || needs.Workspace != "":
 		return program
-	case needs.Setup || needs.Image != "" || len(needs.Packages) > 0: // A setup script keeps the job's box while it compiles.
+	case needs.Setup || needs.Repos || needs.Image != "" || len(needs.Packages) > 0: // A setup script keeps the job's box while it compiles.
 		return program + compiler
 	}
 	return max(program, compiler)

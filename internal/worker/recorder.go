@@ -140,7 +140,7 @@ func (r *recorder) flush(end store.Report) (sent bool, err error) {
 	if err != nil || report.Empty() {
 		return false, err
 	}
-	if end := store.NewEnd(r.attempt, report); end != nil && r.slot.finish(end) {
+	if end := store.NewEnd(r.attempt, report); end != nil && r.slot.dispatcher != nil && r.slot.finish(end) {
 		return true, nil
 	}
 

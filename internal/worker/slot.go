@@ -9,12 +9,14 @@ import (
 )
 
 // slot is one attempt's hold on a worker. Its methods are how the attempt's goroutine calls the dispatcher. That of
-// a process has only its attempt.
+// a process or a build has none.
 type slot struct {
 	dispatcher *dispatcher
 	flow       *flow
 	attempt    *store.Attempt
 	began      time.Time
+	// work, if set, does the work of a build, in place of running the attempt's job.
+	work func(context.Context, sink) store.Report
 
 	// end is set once the slot has been given back with it, and ended says whether the exchange committed it.
 	end   *store.End

@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/internal/checkout"
+	"github.com/sandtrail/sandtrail/internal/environment/devcontainer"
+	"github.com/sandtrail/sandtrail/internal/imagestore"
 	"github.com/sandtrail/sandtrail/internal/lib/link"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
@@ -51,7 +54,9 @@ type Config struct {
 	Backends []Backend
 	// Builder, if set, builds a runtime's image when a job first needs it.
 	Builder ImageBuilder
-	Logger  *slog.Logger
+	// Images is nil if no backend has any.
+	Images *imagestore.Store
+	Logger *slog.Logger
 }
 
 // Worker is one process's share of the fleet.
@@ -59,6 +64,9 @@ type Worker struct {
 	Config
 	backends   backends
 	builds     *imageBuilds
+	imageSync  *imageSync
+	checkouts  *checkout.Cache
+	features   devcontainer.Cache
 	lease      *lease
 	pause      pause
 	intake     *intake
@@ -87,6 +95,7 @@ func New(config Config) *Worker {
 	w := &Worker{
 		Config: config, builds: newImageBuilds(config.Builder, config.Logger), lease: newLease(), running: map[job.ID]*running{},
 		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
+		imageSync: newImageSync(), checkouts: checkout.NewCache(config.Pool.CacheDir, config.Policy.Repos.CacheSize), features: devcontainer.NewCache(),
 		processesDue: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1),
 	}
 	w.backends = newBackends(config.Backends, config.Pool, w.lease)
@@ -116,6 +125,7 @@ func (w *Worker) Run(drain, abort context.Context, ready func()) error {
 	var err error
 	if w.Slots > 0 {
 		background.Go(func() { w.maintainHost(maintenance) })
+		background.Go(func() { w.maintainImages(maintenance) })
 		built := make(chan struct{}, 1)
 		background.Go(func() { w.builds.run(maintenance, func() { signal(built) }) })
 		background.Go(func() { w.repeat(maintenance, versionsInterval, built, w.publishVersions) })

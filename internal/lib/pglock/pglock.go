@@ -28,6 +28,8 @@ const (
 	Snapshots Class = 1398030345
 	// Isolation, with the key 0, is shared by whatever queues a job, and taken alone to require microVMs of a tenant.
 	Isolation Class = 1398030346
+	// Build, by tenant and key, orders the starts of builds.
+	Build Class = 1398030347
 )
 
 // The one-key locks.
