@@ -218,7 +218,7 @@ var fieldsOf = func() map[reflect.Type]map[string][]int {
 	for _, t := range []reflect.Type{
 		reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network](), reflect.TypeFor[Terminal](),
 		reflect.TypeFor[testJSON](), reflect.TypeFor[Group](), reflect.TypeFor[Checker](), reflect.TypeFor[validatorJSON](),
-		reflect.TypeFor[TestCase](),
+		reflect.TypeFor[TestCase](), reflect.TypeFor[Repo](), reflect.TypeFor[Environment](), reflect.TypeFor[Check](),
 	} {
 		all[t] = map[string][]int{}
 		for _, field := range reflect.VisibleFields(t) {

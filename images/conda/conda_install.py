@@ -25,3 +25,5 @@ parser.add_argument("prefix")
 parser.add_argument("specs", nargs="+")
 given = parser.parse_args()
 asyncio.run(install(given.prefix, given.specs, given.with_dependencies))
+# rattler's threads can crash the interpreter while it shuts down.
+os._exit(0)
