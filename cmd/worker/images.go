@@ -43,7 +43,7 @@ runtimes but the optional ones, which --all adds, and mise, which installs repos
 adds QEMU, a kernel and an initramfs for that backend, and a disk of each named runtime's image. So does having that backend in the settings.
 
 With --tag, bake packages and scripts into a new image on top of one runtime's. A job can name it as its
-image; a job that asks for packages which it holds gets it unasked.`,
+image; a job that asks for packages which it holds gets it unasked. With the setting images.registry, every worker gets it.`,
 		Example:   "  worker images build python --tag sandtrail/science --package numpy==2.2.0 --package pandas",
 		ValidArgs: append(slices.Sorted(maps.Keys(executor.BuiltinRuntimes())), microvm.Name, miseRecipe),
 	}
@@ -77,7 +77,10 @@ image; a job that asks for packages which it holds gets it unasked.`,
 			return err
 		}
 		bake.Runtime, bake.Contents.Runtime = s.Runtimes[runtimes[0]], runtimes[0]
-		return withEngine(ctx, func(engine *docker.Backend) error { return builder(engine, s, progress).Bake(ctx, bake) })
+		if err := withEngine(ctx, func(engine *docker.Backend) error { return builder(engine, s, progress).Bake(ctx, bake) }); err != nil {
+			return err
+		}
+		return publishImage(ctx, s, bake.Tag)
 	})
 	return command
 }
@@ -179,6 +182,7 @@ A job that ran on a removed image cannot be run again with ` + "`audit rerun`" +
 The microVM disks of images that are gone go too.`,
 	}
 	dryRun := command.Flags().Bool("dry-run", false, "only print what would go")
+	cache := command.Flags().Bool("cache", false, "also remove all that were built or pulled for repositories, by any fleet")
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, names []string) error {
 		return withEngine(ctx, func(engine *docker.Backend) error {
 			images, err := engine.Images(ctx)
@@ -192,13 +196,19 @@ The microVM disks of images that are gone go too.`,
 				}
 			}
 			if !*dryRun {
-				if err := withdrawImages(ctx, s, engine, names); err != nil {
+				if err := withdrawImages(ctx, s, names); err != nil {
 					return err
 				}
 			}
 			if len(names) == 0 {
 				for _, image := range slices.DeleteFunc(images, func(i executor.Image) bool { return len(i.Names) > 0 }) {
 					names = append(names, image.Digest)
+				}
+			}
+			if *cache {
+				cached, err := cachedNames(ctx, engine)
+				if names = append(names, cached...); err != nil {
+					return err
 				}
 			}
 			for _, name := range names {

@@ -3,9 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/docker"
+	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/imagestore"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -25,12 +28,12 @@ func openImageStore(s *settings.Settings, db *store.Store, fleet job.ID) (_ *ima
 	return images, func() { _ = engine.Close(context.Background()) }, nil
 }
 
-// withdrawImages keeps the fleet's workers from pulling some names again, if they share a registry.
-func withdrawImages(ctx context.Context, s *settings.Settings, engine *docker.Backend, names []string) error {
+// withRegistry calls action for each of some images, if the fleet shares a registry.
+func withRegistry(ctx context.Context, s *settings.Settings, names []string, action func(*imagestore.Store, imagestore.Image) error) error {
 	if s.Images.Registry == "" || len(names) == 0 {
 		return nil
 	} else if err := s.RequireFleet(); err != nil {
-		return err
+		return fmt.Errorf("images.registry is set, and %w", err)
 	}
 	db, q, err := openFleet(ctx, s)
 	if err != nil {
@@ -38,11 +41,47 @@ func withdrawImages(ctx context.Context, s *settings.Settings, engine *docker.Ba
 	}
 	defer db.Close()
 	defer q.Close()
-	for _, name := range names {
-		image, _ := engine.Inspect(ctx, name) // The caller has found it.
-		for _, full := range image.Names {
-			err = errors.Join(err, db.WithdrawImage(ctx, full))
-		}
+	fleet, err := db.Fleet(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	return withEngine(ctx, func(engine *docker.Backend) error {
+		images := imagestore.New(imagestore.Options{Engine: engine, DB: db, Fleet: fleet, Registry: s.Images.Registry})
+		for _, name := range names {
+			if image, err := images.Named(ctx, name); err != nil {
+				return err
+			} else if err := action(images, image); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// publishImage has every worker of the fleet pull an image.
+func publishImage(ctx context.Context, s *settings.Settings, name string) error {
+	return withRegistry(ctx, s, []string{name}, func(images *imagestore.Store, image imagestore.Image) error {
+		cli.Notify("pushing %s to %s", name, images.Registry)
+		return images.Publish(ctx, image.Digest, image.Names...)
+	})
+}
+
+// withdrawImages keeps the fleet's workers from pulling some images again.
+func withdrawImages(ctx context.Context, s *settings.Settings, names []string) error {
+	return withRegistry(ctx, s, names, func(images *imagestore.Store, image imagestore.Image) (err error) {
+		for _, name := range image.Names {
+			err = errors.Join(err, images.DB.WithdrawImage(ctx, name))
+		}
+		return err
+	})
+}
+
+// cachedNames lists the images that any fleet's workers have cached on this host.
+func cachedNames(ctx context.Context, engine *docker.Backend) (names []string, err error) {
+	digests, err := engine.Tagged(ctx, imagestore.CachePrefix+"*")
+	for _, digest := range digests {
+		image, _ := engine.Inspect(ctx, digest) // A worker may have removed it since.
+		names = append(names, slices.DeleteFunc(image.Names, func(name string) bool { return !strings.HasPrefix(name, imagestore.CachePrefix) })...)
+	}
+	return names, err
 }

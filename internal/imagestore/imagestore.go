@@ -24,6 +24,9 @@ const (
 	bytesLabel = "sandtrail.bytes"
 )
 
+// CachePrefix starts the names of cached images. The id of their fleet follows it.
+const CachePrefix = "sandtrail-cache/"
+
 // Image is one that the engine has.
 type Image = docker.ImageConfig
 
@@ -59,7 +62,7 @@ func New(options Options) *Store {
 // image's last use, and so outlasts this process.
 func (s *Store) cacheName(tag string) string { return s.cacheRepository() + ":" + tag }
 
-func (s *Store) cacheRepository() string { return "sandtrail-cache/" + s.Fleet.String() }
+func (s *Store) cacheRepository() string { return CachePrefix + s.Fleet.String() }
 
 func (s *Store) isCacheName(name string) bool {
 	return strings.HasPrefix(name, s.cacheRepository()+":")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -51,7 +50,7 @@ func (s *Store) Publish(ctx context.Context, digest string, names ...string) err
 		return nil
 	}
 	has, err := s.Has(ctx, digest)
-	if err == nil && !has {
+	if err == nil && (!has || len(names) > 0) {
 		err = s.push(ctx, digest, names)
 	}
 	if err != nil {
@@ -112,16 +111,10 @@ func (s *Store) pull(ctx context.Context, image store.PublishedImage, as string)
 	return nil
 }
 
-// SyncBaked publishes this host's baked images, and pulls each that another host has baked later. It reports whether it
-// pulled any.
-func (s *Store) SyncBaked(ctx context.Context) (changed bool, err error) {
-	local, err := s.Engine.Images(ctx)
-	for _, image := range local {
-		if names := slices.DeleteFunc(image.Names, s.isCacheName); image.Runtime != "" && len(names) > 0 {
-			err = errors.Join(err, s.Publish(ctx, image.Digest, names...))
-		}
-	}
-	named, listErr := s.DB.NamedImages(ctx)
+// PullBaked pulls each image that was published with a name, unless this host's of that name is newer. It reports whether
+// it pulled any.
+func (s *Store) PullBaked(ctx context.Context) (changed bool, err error) {
+	named, err := s.DB.NamedImages(ctx)
 	settled := map[string]bool{}
 	for _, image := range named {
 		for _, as := range image.Names {
@@ -134,7 +127,7 @@ func (s *Store) SyncBaked(ctx context.Context) (changed bool, err error) {
 			}
 		}
 	}
-	return changed, errors.Join(err, listErr)
+	return changed, err
 }
 
 // deleteErased deletes from the fleet's registry the images of builds that have been erased.

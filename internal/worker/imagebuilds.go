@@ -123,6 +123,13 @@ func (b *imageBuilds) build(ctx context.Context, image string) {
 	b.queue, b.states[image], b.endedAt = b.queue[1:], state, time.Now()
 }
 
+// noteArrival is for an image that has come in another way than by a build.
+func (b *imageBuilds) noteArrival() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.endedAt = time.Now()
+}
+
 // admissionAge is the age from which admissions may be out of date because of a build. One that was decided just
 // before a build ended can be stored just after, so for a while none is kept.
 func (b *imageBuilds) admissionAge() time.Duration {

@@ -82,9 +82,6 @@ func (w *Worker) chooseImage(ctx context.Context, b *backend, rt executor.Runtim
 				needs.Runtime, strings.Join(needs.Packages, " --package "))
 		}
 	}
-	if w.Images != nil && chosen.Runtime == "" { // Baked images are pushed with their names.
-		w.imageSync.publish(chosen.Digest)
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.admittedImages[chosen.Digest] = chosen

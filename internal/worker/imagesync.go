@@ -84,7 +84,7 @@ func (w *Worker) exchangeImages(ctx context.Context) error {
 	s.mu.Lock()
 	toPush, toPull := maps.Clone(s.toPush), maps.Clone(s.toPull)
 	s.mu.Unlock()
-	changed, err := w.Images.SyncBaked(ctx)
+	changed, err := w.Images.PullBaked(ctx)
 	for digest, failed := range toPull {
 		if failed != nil {
 			continue
@@ -98,7 +98,7 @@ func (w *Worker) exchangeImages(ctx context.Context) error {
 		changed = true
 	}
 	if changed {
-		err = errors.Join(err, w.refreshImages(ctx), w.Store.WithdrawOffers(ctx, w.ID, 0))
+		w.builds.noteArrival()
 	}
 	for digest, waits := range toPush {
 		if !waits {

@@ -145,6 +145,9 @@ func (w *Worker) decideOn(ctx context.Context, b *backend, needs store.Requireme
 			return pass("installing the job's packages needs %v of memory and the host's budget is %v", memory, w.Memory), nil
 		}
 	}
+	if admission.Answer == store.Run {
+		w.imageSync.publish(admission.ImageDigest)
+	}
 	admission.Limits, admission.Memory, admission.MaxWorkspaces = limits, memory, w.Policy.MaxWorkspaces
 	b.describeIn(&admission)
 	return w.withChecker(ctx, b, admission, needs.Checker)

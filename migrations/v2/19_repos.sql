@@ -120,7 +120,7 @@ CREATE TABLE sandtrail.images (
 CREATE FUNCTION sandtrail.publish_image(p_image text, p_manifest text, p_names text[], p_created timestamptz, p_build uuid)
 RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO sandtrail.images VALUES (p_image, p_manifest, coalesce(p_names, '{}'), p_created, p_build)
-    ON CONFLICT (image_digest) DO UPDATE SET manifest_digest = p_manifest
+    ON CONFLICT (image_digest) DO UPDATE SET manifest_digest = p_manifest, names = coalesce(p_names, images.names)
 $$;
 
 -- withdraw_image forgets an image that has been deleted from the registry, or else a name of any image's.

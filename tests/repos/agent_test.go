@@ -32,8 +32,8 @@ func agent(u *user) {
 	})
 	write(t, dir+"/skills/fixing/SKILL.md", "---\nname: fixing\ndescription: How this project likes its fixes\n---\nChange little.\n")
 
-	out := u.From(dir).Run("enqueue", "run", "-r", "agent", "--repo", app.URL, "--credential", "model", "--skills", "skills", "-e", "Make the tests pass",
-		"--check", "python -m unittest", "--diff=fix.patch", "--transcript", "transcript.jsonl", "--", "--model", "scripted")
+	out := u.Shell.Run("enqueue", "run", "-r", "agent", "--repo", app.URL, "--credential", "model", "--skills", dir+"/skills", "-e", "Make the tests pass",
+		"--check", "python -m unittest", "--diff="+dir+"/fix.patch", "--transcript", dir+"/transcript.jsonl", "--", "--model", "scripted")
 	if out.Code != 0 || out.Stdout != "Fixed.\n" {
 		t.Fatalf("got %+v", out)
 	}

@@ -76,7 +76,7 @@ func submodulesAndPatches(u *user) {
 	u.ends(app.run(":"), job.SetupFailed, "other.test was refused")
 
 	patch, allow := t.TempDir()+"/changes.patch", "other.test:"+port(u.rig.plain)
-	out := u.Run("enqueue", "run", "--repo", app.URL, "--build-allow", allow, "--diff="+patch, "--check", "test -e new.bin && touch late", "--check", "echo no; exit 3",
+	out := u.Shell.Run("enqueue", "run", "--repo", app.URL, "--build-allow", allow, "--diff="+patch, "--check", "test -e new.bin && touch late", "--check", "echo no; exit 3",
 		"--cmd", `echo c > edit; git commit -qam edit; rm gone; printf '\0\1\377' > new.bin; touch ignored; echo more >> vendor/lib/lib.txt`)
 	equal(t, "the exit code with a failed check", out.Code, 1)
 	mentions(t, out.Stderr, "check passed: test -e new.bin", "check failed: echo no; exit 3: the check exited with code 3", "  no\n")

@@ -49,7 +49,7 @@ RUN --mount=type=bind,source=needs/list.txt,target=/list cp /list /made && ln /m
 FROM tool AS dev
 ARG WORD
 ENV FROM_IMAGE="$WORD there"
-RUN useradd --create-home dev && rm -r /old /usr/bin/zip && mkdir /old && head -c 9 /dev/urandom | base64 > /stamp
+RUN echo dev:x:1000:1000::/home/dev:/bin/bash >> /etc/passwd && echo dev:x:1000: >> /etc/group && install -d -o dev /home/dev && rm -r /old /usr/bin/zip && mkdir /old && head -c 9 /dev/urandom | base64 > /stamp
 COPY --from=tool /made /opt/renamed
 WORKDIR /opt/data
 COPY --chown=dev needs .
@@ -73,6 +73,9 @@ RUN false
 
 	ids := []job.ID{u.submit(j), u.submit(j)}
 	first := u.prints(j, "1"+want)
+	if t.Failed() {
+		return
+	}
 	for _, id := range ids {
 		equal(t, "the output of a job that waited for the same build", u.wait(id).Stderr, first.Stderr)
 	}
@@ -166,9 +169,10 @@ ADD http://%s/notes.txt bundle.tgz /opt/
 		t.Errorf("a repository's image passes for a baked one: %s", listed)
 	}
 
-	covered := u.push("library/covered:1", archive(t, files{"etc": "-> /.sandtrail", ".sandtrail/guest": "#!/bin/sh\n"}), types.DockerUncompressedLayer)
+	covered := u.push("library/covered:1", archive(t, files{".sandtrail": "-> /etc/own", "etc/own/guest": "#!/bin/sh\n"}), types.DockerUncompressedLayer)
+	u.ends(u.publish(files{config: fmt.Sprintf(`{"image": %q}`, tools)}).run(":"), job.SetupFailed, `no "bash"`)
 	if !*testenv.InMicroVMs {
-		u.ends(u.publish(files{config: fmt.Sprintf(`{"image": %q}`, covered)}).run(":"), job.Error, "symbolic link at /etc")
+		u.ends(u.publish(files{config: fmt.Sprintf(`{"image": %q}`, covered)}).run(":"), job.Error, "symbolic link at /.sandtrail")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
@@ -37,15 +38,21 @@ func status(t *testing.T, url string) int {
 	return response.StatusCode
 }
 
-// The workers share one engine, so a host is made to lack an image by removing it between two of them. Nothing here may
-// be baked without a name of this test's, or pushed with one: every worker with a registry would pull it.
+// smallImage makes one with little more than bash, which is quick to push.
+func smallImage(t *testing.T) string {
+	name := "sandtrail/small-" + strings.ToLower(rand.Text())
+	run(t, "", "bash", "-ec", `set -o pipefail; programs=$(echo /bin/{bash,sh,cat,rm})
+		docker run --rm --network none sandtrail/bash bash -c "tar -ch $programs \$(ldd $programs | grep -o '/lib[^ ]*' | sort -u)" | docker import - "$0"`, name)
+	t.Cleanup(func() { docker(t, "image", "rm", "--force", name) })
+	return name
+}
+
+// The workers share one engine, so a host is made to lack an image by removing it between two of them.
 func TestImagesReachEveryHost(t *testing.T) {
-	address := startRegistry(t)
-	r := newRig(t, "SANDTRAIL_IMAGES_REGISTRY="+address+"/fleet", "SANDTRAIL_LEASE=4s")
+	t.Parallel()
+	address, small := startRegistry(t), smallImage(t)
+	r := newRig(t, "runtimes: {small: {extends: bash, image: "+small+"}}", "SANDTRAIL_IMAGES_REGISTRY="+address+"/fleet")
 	u, baked := r.user(t), "sandtrail/baked-"+strings.ToLower(rand.Text())
-	bake := func(word string) {
-		r.OK("worker", "images", "build", "--quiet", "bash", "--tag", baked, "--script", write(t, t.TempDir()+"/script", "echo "+word+baked+" > /baked"))
-	}
 	stop := func(w fault.Worker) {
 		w.Signal(syscall.SIGTERM)
 		w.Wait()
@@ -53,34 +60,33 @@ func TestImagesReachEveryHost(t *testing.T) {
 	published := func(digest string) bool {
 		return query[bool](u, "SELECT EXISTS (SELECT FROM sandtrail.images WHERE image_digest = $1)", digest)
 	}
-	bake("old ")
+	r.OK("worker", "images", "build", "--quiet", "small", "--tag", baked, "--script", write(t, t.TempDir()+"/script", "echo "+baked+" > /baked"))
 	t.Cleanup(func() { r.RemoveBoxes(); _ = exec.Command("docker", "image", "rm", "--force", baked).Run() }) //nolint:noctx // It may be gone.
 	a := r.join("a")
-	app := u.publish(files{config: built, dockerfile: "FROM sandtrail/bash\nRUN head -c 9 /dev/urandom | base64 > /stamp\n"})
+	app := u.publish(files{config: built, dockerfile: "FROM " + small + "\nRUN cat /proc/sys/kernel/random/uuid > /stamp\n"})
 	j := app.run("cat /stamp")
-	j.Labels = map[string]string{"subject": "s1"}
-	first, onBaked := u.do(j), u.prints(job.Job{Image: baked, Cmd: "cat /baked"}, "old "+baked+"\n")
-	testenv.Await(t, "the push of the baked image", func() bool { return published(onBaked.ImageDigest) })
+	j.Runtime, j.Labels = "small", map[string]string{"subject": "s1"}
+	first, onBaked := u.do(j), u.prints(job.Job{Image: baked, Cmd: "cat /baked"}, baked+"\n")
 	stop(a)
 
 	docker(t, "image", "rm", "--force", first.ImageDigest, onBaked.ImageDigest)
 	b := r.join("b")
 	equal(t, "the image on another host", u.prints(j, first.Stdout).ImageDigest, first.ImageDigest)
+	used := time.Now()
 	equal(t, "builds", u.builds(), 1)
-	u.prints(job.Job{Image: baked, Cmd: "cat /baked"}, "old "+baked+"\n")
+	u.prints(job.Job{Image: baked, Cmd: "cat /baked"}, baked+"\n")
 	stop(b)
 
 	// Past its budget a host keeps no image, and a rerun gets each of them back.
 	r.OK("worker", "images", "prune", baked)
-	app.commit(files{dockerfile: "FROM sandtrail/bash\n"})
-	c := r.join("c", "SANDTRAIL_IMAGES_BUDGET=1B", "SANDTRAIL_POOL_IDLE_TIMEOUT=100ms", "SANDTRAIL_LEASE=2s")
+	app.commit(files{dockerfile: "FROM " + small})
+	time.Sleep(time.Until(used.Add(5 * time.Second))) // An image stays this long after its use.
+	c := r.join("c", "SANDTRAIL_IMAGES_BUDGET=1B")
 	testenv.Await(t, "the collection", func() bool { return !slices.Contains(r.cachedImages(), first.ImageDigest) })
-	stop(c)
-	d := r.join("d")
 	for _, original := range []job.Result{first, onBaked} {
 		mentions(t, u.OK("audit", "rerun", original.ID.String()), "identical")
 	}
-	stop(d)
+	stop(c)
 
 	manifest := "http://" + address + "/v2/fleet/manifests/" + query[string](u, "SELECT manifest_digest FROM sandtrail.images WHERE image_digest = $1", first.ImageDigest)
 	equal(t, "the manifest", status(t, manifest), http.StatusOK)

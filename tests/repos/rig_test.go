@@ -85,11 +85,12 @@ type rig struct {
 	workerRole string
 }
 
-func newRig(t *testing.T, variables ...string) *rig {
-	t.Parallel()
+// newRig takes further settings, as a line of YAML and as variables.
+func newRig(t *testing.T, settings string, variables ...string) *rig {
 	s, keys := newSite(t), t.TempDir()
 	certificate := write(t, keys+"/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.secure.Certificate().Raw})))
-	config := write(t, keys+"/config.yaml", fmt.Sprintf(`images: {allow: ["sandtrail/*", "%[1]s/library/*", "sha256:*"]}
+	config := write(t, keys+"/config.yaml", settings+fmt.Sprintf(`
+images: {allow: ["sandtrail/*", "%[1]s/library/*", "sha256:*"]}
 repos: {env: ["MISE_NODE_MIRROR_URL=http://%[3]s/node/", MISE_NODE_VERIFY=false, MISE_USE_VERSIONS_HOST=false], allow: [tools.test]}
 credentials:
   model: {url: "https://%[1]s/model", header: Authorization, value: model-key, tenants: ["*"]}
@@ -281,7 +282,8 @@ func TestOnOneFleet(t *testing.T) {
 	if *testenv.InMicroVMs {
 		variables = testenv.MicroVMVariables(t)
 	}
-	r := newRig(t)
+	t.Parallel()
+	r := newRig(t, "")
 	r.join("a", variables...)
 	t.Cleanup(r.verify)
 	for name, test := range map[string]func(*user){

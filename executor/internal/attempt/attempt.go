@@ -138,6 +138,9 @@ func (a *Attempt) Run(ctx context.Context, clock Clock) (Result, error) {
 		if exit, err = s.Exec(ctx, command, a.endsWithProgram()); err == nil {
 			result = Result{OutcomeOf(exit, a.config.Limits), &exit}
 		}
+		if result.Outcome.Status == job.Error && a.config.Repos.ImageUser != "" { // The repository chose the image.
+			result.Outcome.Status = job.SetupFailed
+		}
 	}
 	result.Outcome, err = Settle(result.Outcome, err)
 	if result.Outcome.Notices = a.notices; result.Exit != nil {

@@ -85,6 +85,26 @@ export interface Group {
   stop_on_failure?: boolean;
 }
 
+export interface Repo {
+  url: string;
+  ref?: string;
+  path?: string;
+  credential?: string;
+  depth?: number;
+}
+
+export interface Environment {
+  from?: "devcontainer" | "toolchains" | "runtime";
+  config?: string;
+  allow?: readonly string[];
+  secrets?: readonly string[];
+}
+
+export interface Check {
+  name?: string;
+  cmd: string;
+}
+
 /** The fields that a workspace and a job have in common. */
 export interface WorkspaceOptions {
   runtime?: string;
@@ -99,6 +119,8 @@ export interface WorkspaceOptions {
   env?: Record<string, string>;
   secrets?: Record<string, string>;
   user?: string;
+  repos?: readonly Repo[];
+  environment?: Environment;
 }
 
 /** The fields of a job that do not say what it runs or where. */
@@ -113,6 +135,9 @@ export interface JobOptions extends WorkspaceOptions {
   links?: Record<string, string>;
   outputs?: readonly string[];
   workdir?: string;
+  diff?: boolean;
+  checks?: readonly Check[];
+  skills?: string;
   compile_args?: readonly string[];
   sources?: readonly string[];
   merge_stderr?: boolean;

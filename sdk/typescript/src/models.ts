@@ -93,6 +93,33 @@ export interface CellResult {
   error?: CellError;
 }
 
+/** A repository as it was checked out. */
+export interface Checkout {
+  url: string;
+  ref?: string;
+  commit: string;
+  path: string;
+  /** The name of the job's changes to it, among the result's files. */
+  patch?: string;
+}
+
+export interface EnvironmentResult {
+  from: "devcontainer" | "toolchains";
+  image_digest?: string;
+  build?: string;
+  user?: string;
+}
+
+export interface CheckResult {
+  name: string;
+  status: Status;
+  exit_code?: number;
+  message?: string;
+  usage?: Usage;
+  output: string;
+  truncated?: boolean;
+}
+
 /** A job's state, and once it has ended its outcome. */
 export interface Result {
   id: string;
@@ -115,6 +142,9 @@ export interface Result {
   /** The output files that are too large for `files`. Fetch them with the job's `read` or `download`. */
   file_blobs?: Record<string, StoredContent>;
   skipped_files?: SkippedFile[];
+  repos?: Checkout[];
+  environment?: EnvironmentResult;
+  checks?: CheckResult[];
   cell?: CellResult;
   verdict?: Verdict;
   score?: number;

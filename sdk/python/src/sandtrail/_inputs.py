@@ -92,6 +92,27 @@ class Group(TypedDict, total=False):
     stop_on_failure: bool
 
 
+class Repo(TypedDict, total=False):
+    url: Required[str]
+    ref: str
+    path: str
+    credential: str
+    depth: int
+
+
+# "from" is a keyword, so this one cannot be written as a class.
+Environment = TypedDict(
+    "Environment",
+    {"from": Literal["devcontainer", "toolchains", "runtime"], "config": str, "allow": Sequence[str], "secrets": Sequence[str]},
+    total=False,
+)
+
+
+class Check(TypedDict, total=False):
+    name: str
+    cmd: Required[str]
+
+
 class WorkspaceOptions(TypedDict, total=False):
     """The fields that a workspace and a job have in common."""
 
@@ -106,6 +127,8 @@ class WorkspaceOptions(TypedDict, total=False):
     env: Mapping[str, str]
     secrets: Mapping[str, str]
     user: str
+    repos: Sequence[Repo]
+    environment: Environment
     isolation: Literal["pooled", "fresh", "vm"]
 
 
@@ -122,6 +145,9 @@ class JobOptions(WorkspaceOptions, total=False):
     links: Mapping[str, str]
     outputs: Sequence[str]
     workdir: str
+    diff: bool
+    checks: Sequence[Check]
+    skills: str
     compile_args: Sequence[str]
     sources: Sequence[str]
     merge_stderr: bool

@@ -120,6 +120,33 @@ class CellResult(Model):
         return next((output.text for output in self.outputs if output.main), None)
 
 
+class Checkout(Model):
+    """A repository as it was checked out. `patch` names the job's changes to it, among the result's files."""
+
+    url: str
+    ref: str | None = None
+    commit: str
+    path: str
+    patch: str | None = None
+
+
+class EnvironmentResult(Model):
+    source: SkipValidation[Literal["devcontainer", "toolchains"]] = Field(alias="from")
+    image_digest: str | None = None
+    build: str | None = None
+    user: str | None = None
+
+
+class CheckResult(Model):
+    name: str
+    status: SkipValidation[Status]
+    exit_code: int | None = None
+    message: str = ""
+    usage: Usage | None = None
+    output: str
+    truncated: bool = False
+
+
 class Result(Model):
     """A job's state, and once it has ended its outcome."""
 
@@ -138,6 +165,9 @@ class Result(Model):
     file_blobs: dict[str, Blob] = {}
     """The output files that are too large for `files`. Fetch them with the job's `read` or `download`."""
     skipped_files: list[SkippedFile] = []
+    repos: list[Checkout] = []
+    environment: EnvironmentResult | None = None
+    checks: list[CheckResult] = []
     cell: CellResult | None = None
     verdict: SkipValidation[Verdict | None] = None
     score: float | None = None
