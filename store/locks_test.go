@@ -20,6 +20,7 @@ func TestEachAdvisoryLockHasOnePurpose(t *testing.T) {
 		pglock.Unrunnable: {"reject_unrunnable"},
 		pglock.Workspace:  {"close_workspace", "offer_in_workspace", "start_in_workspace"},
 		pglock.Snapshots:  {"commit_snapshot", "delete_snapshot", "discard_workspace", "end_holding", "erase_workspace", "forget_workspaces", "keep_snapshot", "name_sandbox_snapshot"},
+		pglock.Build:      {"lock_build"},
 		pglock.Isolation:  {"isolate_retry", "set_isolation", "submit"},
 		pglock.Retention:  {"apply_retention", "set_retention", "unset_retention"},
 	}

@@ -53,6 +53,8 @@ type Backend struct {
 	installed bool
 	// held has the id of each container that is in use as a box.
 	held sync.Map
+	// checked has the images, each with a tree's mount point, that checkMountPoints has passed.
+	checked sync.Map
 	// socketWorked is set once a guest has reached its socket, and socketFailed once only the relay served.
 	socketWorked, socketFailed atomic.Bool
 }
@@ -135,13 +137,8 @@ func hasNoSwap() bool {
 
 // Resolve implements executor.Backend.
 func (b *Backend) Resolve(ctx context.Context, image string) (string, error) {
-	found, err := b.engine.ImageInspect(ctx, image)
-	if cerrdefs.IsNotFound(err) || cerrdefs.IsInvalidArgument(err) {
-		return "", executor.ErrNoImage
-	} else if err != nil {
-		return "", fmt.Errorf("look up image %s: %w", image, err)
-	}
-	return found.ID, nil
+	found, err := b.Inspect(ctx, image)
+	return found.Digest, err
 }
 
 func (b *Backend) labels() map[string]string {

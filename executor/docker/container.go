@@ -17,6 +17,7 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/sandtrail/sandtrail/executor"
+	"github.com/sandtrail/sandtrail/executor/internal/boxroot"
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -35,7 +36,9 @@ const (
 
 // Start implements executor.Backend.
 func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Box, error) {
-	if err := b.installGuest(ctx, spec.ImageDigest); err != nil {
+	if err := b.checkMountPoints(ctx, spec); err != nil {
+		return nil, err
+	} else if err := b.installGuest(ctx, spec.ImageDigest); err != nil {
 		return nil, fmt.Errorf("install the guest: %w", err)
 	}
 	host, err := b.hostConfig(ctx, spec)
@@ -52,7 +55,11 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 		disk = &attached
 	}
 	var volume string
-	if spec.User != "" {
+	if spec.ImageUser != "" {
+		if err := b.makeWritable(host, disk); err != nil {
+			return nil, err
+		}
+	} else if spec.User != "" {
 		volume = b.mountAliases(host, disk, spec.User)
 	} else if disk != nil {
 		delete(host.Tmpfs, wire.Sandbox)
@@ -99,10 +106,14 @@ func (b *Backend) startWithSocket(ctx context.Context, spec executor.BoxSpec, ho
 
 // startBox has the guest connect to socket, or if that is nil, use the engine's relay.
 func (b *Backend) startBox(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig, socket *guestSocket) (*box, error) {
-	if socket == nil {
-		return b.startContainer(ctx, spec, host)
+	var args []string
+	if spec.ImageUser != "" {
+		args = []string{boxroot.OverlayArgument}
 	}
-	c, err := b.startContainer(ctx, spec, host, socketTarget)
+	if socket == nil {
+		return b.startContainer(ctx, spec, host, args...)
+	}
+	c, err := b.startContainer(ctx, spec, host, append(args, socketTarget)...)
 	if err != nil {
 		return nil, err
 	} else if err := c.connect(ctx, socket); err != nil {
@@ -113,12 +124,15 @@ func (b *Backend) startBox(ctx context.Context, spec executor.BoxSpec, host *con
 
 // startContainer runs the guest program with some arguments.
 func (b *Backend) startContainer(ctx context.Context, spec executor.BoxSpec, host *container.HostConfig, args ...string) (*box, error) {
-	var env []string
+	env := diskEnv(host)
 	if len(b.options.Certificates) > 0 {
-		env = wire.CertificateEnv(wire.CertificatesFile)
+		env = append(env, wire.CertificateEnv(wire.CertificatesFile)...)
 	}
 	if spec.User != "" {
 		env = append(env, wire.UserVariable+"="+spec.User)
+	}
+	if spec.ImageUser != "" {
+		env = append(env, wire.AccountVariable+"="+spec.ImageUser)
 	}
 	return b.startProgram(ctx, spec.ImageDigest, append([]string{wire.GuestProgram}, args...), env, host)
 }

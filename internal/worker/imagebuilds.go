@@ -75,6 +75,19 @@ func (b *imageBuilds) request(ctx context.Context, image string, missing bool) e
 	return fmt.Errorf("it is building the image %s, which takes a few minutes the first time", image)
 }
 
+// await has a missing image built, and reports whether a build has ended.
+func (b *imageBuilds) await(ctx context.Context, image string) (built bool) {
+	for _ = b.request(ctx, image, true); ctx.Err() == nil; built = true { // The state says whether there is anything to wait for.
+		b.mu.Lock()
+		queued := b.states[image].queued
+		if b.mu.Unlock(); !queued {
+			break
+		}
+		time.Sleep(buildPoll)
+	}
+	return built
+}
+
 // run builds the queued images until ctx ends, and calls built after each.
 func (b *imageBuilds) run(ctx context.Context, built func()) {
 	for {
@@ -108,6 +121,13 @@ func (b *imageBuilds) build(ctx context.Context, image string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.queue, b.states[image], b.endedAt = b.queue[1:], state, time.Now()
+}
+
+// noteArrival is for an image that has come in another way than by a build.
+func (b *imageBuilds) noteArrival() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.endedAt = time.Now()
 }
 
 // admissionAge is the age from which admissions may be out of date because of a build. One that was decided just

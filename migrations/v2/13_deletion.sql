@@ -75,6 +75,8 @@ BEGIN
     PERFORM sandtrail.forget_workspaces(p_tenant, p_jobs);
     DELETE FROM sandtrail.chunks WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.packages WHERE job_id = ANY (p_jobs);
+    DELETE FROM sandtrail.checkouts WHERE job_id = ANY (p_jobs);
+    DELETE FROM sandtrail.builds WHERE job_id = ANY (p_jobs);
     DELETE FROM sandtrail.keys WHERE job_id = ANY (p_jobs);
     UPDATE sandtrail.jobs SET key = NULL, runtime = NULL, labels = '{}', code_sha256 = NULL, spec_sha256 = NULL, spec = NULL
     WHERE id = ANY (p_jobs);

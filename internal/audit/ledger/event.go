@@ -41,6 +41,8 @@ const (
 	// SignaturesRequired says that workers sign all later runs. ExportManifest holds the hash of an export's manifest.
 	SignaturesRequired Kind = "signatures_required"
 	ExportManifest     Kind = "manifest"
+	// CheckedOut has an attempt's repositories, and the image that the first gave it.
+	CheckedOut Kind = "checked_out"
 	// Resent is a request to send the webhook of the job, or of its batch, again.
 	Resent Kind = "resent"
 	// Workspace is a direct call on the workspace in which the job was the latest to start.
@@ -140,8 +142,9 @@ type private struct {
 	Connections []store.Connection `json:"connections"`
 	Packages    []store.Package    `json:"packages"`
 
-	Submitter     value  `json:"submitter"`
-	SubmitterSalt []byte `json:"submitter_salt"`
+	Submitter     value          `json:"submitter"`
+	SubmitterSalt []byte         `json:"submitter_salt"`
+	Repos         []job.Checkout `json:"repos"`
 }
 
 // saltSize is fixed, because otherwise bytes could be moved between the salt and the private part without changing the

@@ -30,6 +30,8 @@ const (
 	Isolation Class = 1398030346
 	// Retention, with the key 0, lets one worker at a time apply the retention policies, and keeps them from changing meanwhile.
 	Retention Class = 1398030350
+	// Build, by tenant and key, orders the starts of builds.
+	Build Class = 1398030347
 )
 
 // The one-key locks.
