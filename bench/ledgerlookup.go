@@ -48,7 +48,7 @@ func lookups(ctx context.Context, _ *stack, db *store.Store) error {
 		filter    query.Filter
 	}{
 		{"id", "job_id = @id", query.Filter{IDs: []job.ID{id}}},
-		{"hash", "code_sha256 = @hash", query.Filter{Hash: hash}},
+		{"hash", "code_sha256 = @hash", query.Filter{Any: map[query.Field][]string{query.ByHash: {hash}}}},
 		{"label", `labels @> '{"user": "42"}'`, query.Filter{Labels: map[string]string{"user": "42"}}},
 		{"day", "started_at >= @day AND started_at < @day::timestamptz + interval '1 day'", query.Filter{Since: day, Until: day.AddDate(0, 0, 1)}},
 	} {

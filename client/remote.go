@@ -14,9 +14,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/apiclient"
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -29,12 +29,7 @@ const (
 )
 
 // remote reaches the fleet through the HTTP API.
-type remote struct {
-	http      *http.Client
-	base, key string
-	// withBlobs asks for results whose larger files are blobs.
-	withBlobs bool
-}
+type remote struct{ api apiclient.Client }
 
 // filterJSON is the JSON form of job.Filter.
 type filterJSON struct {
@@ -53,21 +48,11 @@ type idsJSON struct {
 }
 
 func openRemote(ctx context.Context, config Config) (*remote, error) {
-	base, err := url.Parse(strings.TrimSpace(config.APIURL))
-	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil {
-		return nil, errors.New("the API URL must be like https://sandtrail.example:8080, with no password in it")
+	api, err := apiclient.New(config.APIURL, config.APIKey)
+	if err != nil {
+		return nil, err
 	}
-	r := &remote{base: strings.TrimRight(base.String(), "/"), key: strings.TrimSpace(config.APIKey), http: &http.Client{
-		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext, ForceAttemptHTTP2: true,
-			TLSHandshakeTimeout: 10 * time.Second, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute, MaxIdleConnsPerHost: 64,
-		},
-		// A redirect would turn a POST into a GET.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
-	if r.key == "" {
-		return nil, errors.New("the API needs a key, which `worker keys create` makes")
-	}
+	r := &remote{api}
 	if config.Tenant == "" && config.Actor == "" {
 		return r, nil
 	}
@@ -81,10 +66,14 @@ func openRemote(ctx context.Context, config Config) (*remote, error) {
 	return r, nil
 }
 
-func (r *remote) preferBlobs() transport { return &remote{r.http, r.base, r.key, true} }
+func (r *remote) preferBlobs() transport {
+	api := r.api
+	api.Prefer = "file-blobs"
+	return &remote{api}
+}
 
 func (r *remote) close() error {
-	r.http.CloseIdleConnections()
+	r.api.HTTP.CloseIdleConnections()
 	return nil
 }
 
@@ -98,7 +87,7 @@ func (r *remote) submit(ctx context.Context, j job.Job) (job.ID, error) {
 		if err := u.flush(ctx); err != nil {
 			return job.ID{}, err
 		}
-		accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", jsonBody(sent))
+		accepted, err := call[struct{ ID job.ID }](ctx, r, http.MethodPost, "/v1/jobs", apiclient.JSON(sent))
 		return accepted.ID, explainLostResponse(err)
 	})
 }
@@ -181,7 +170,7 @@ func (r *remote) endedResults(ctx context.Context, batch Batch) iter.Seq2[job.Re
 func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.Seq2[job.Result, error] {
 	return func(yield func(job.Result, error) bool) {
 		read := func(ids []job.ID) (whole bool, err error) {
-			lines, err := r.open(ctx, http.MethodPost, fmt.Sprint("/v1/jobs/results?wait=", wait), jsonBody(idsJSON{ids, batch.ID}))
+			lines, err := r.open(ctx, http.MethodPost, fmt.Sprint("/v1/jobs/results?wait=", wait), apiclient.JSON(idsJSON{ids, batch.ID}))
 			if err != nil {
 				return false, err
 			}
@@ -192,7 +181,7 @@ func (r *remote) readResults(ctx context.Context, batch Batch, wait bool) iter.S
 				if err := decoder.Decode(&result); err != nil && wait {
 					return false, nil
 				} else if err != nil {
-					return false, fmt.Errorf("read results from %s: %w", r.base, err)
+					return false, fmt.Errorf("read results from %s: %w", r.api.URL, err)
 				}
 				if r.attachFiles(&result); !yield(result, nil) {
 					return false, nil
@@ -271,7 +260,7 @@ func (r *remote) find(ctx context.Context, filter job.Filter) (ids []job.ID, err
 		if filter.Limit = maxIDsPerRequest; limit > 0 {
 			filter.Limit = min(limit-len(ids), maxIDsPerRequest)
 		}
-		page, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/find", jsonBody(filterJSON(filter)))
+		page, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/find", apiclient.JSON(filterJSON(filter)))
 		if ids = append(ids, page.IDs...); len(page.IDs) < maxIDsPerRequest || len(ids) == limit {
 			return ids, err
 		}
@@ -279,6 +268,6 @@ func (r *remote) find(ctx context.Context, filter job.Filter) (ids []job.ID, err
 }
 
 func (r *remote) cancel(ctx context.Context, filter job.Filter) ([]job.ID, error) {
-	cancelled, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/cancel", jsonBody(filterJSON(filter)))
+	cancelled, err := call[idsJSON](ctx, r, http.MethodPost, "/v1/jobs/cancel", apiclient.JSON(filterJSON(filter)))
 	return cancelled.IDs, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
+	"github.com/sandtrail/sandtrail/internal/apiclient"
 	"github.com/sandtrail/sandtrail/internal/lib/wscall"
 	"github.com/sandtrail/sandtrail/internal/lib/wsconn"
 	"github.com/sandtrail/sandtrail/job"
@@ -29,7 +30,7 @@ func workspacePath(name, rest string) string {
 }
 
 // do sends a request whose response has no content.
-func (r *remote) do(ctx context.Context, method, path string, body bodyFunc) error {
+func (r *remote) do(ctx context.Context, method, path string, body apiclient.Body) error {
 	nothing, err := r.open(ctx, method, path, body)
 	if err != nil {
 		return err
@@ -48,7 +49,7 @@ func (r *remote) workspaceJobs(ctx context.Context, name string) ([]job.Workspac
 }
 
 func (r *remote) createWorkspace(ctx context.Context, spec job.WorkspaceSpec) (job.Result, error) {
-	return call[job.Result](ctx, r, http.MethodPost, "/v1/workspaces", jsonBody(spec))
+	return call[job.Result](ctx, r, http.MethodPost, "/v1/workspaces", apiclient.JSON(spec))
 }
 
 func (r *remote) closeWorkspace(ctx context.Context, name string) error {
@@ -73,7 +74,7 @@ func (r *remote) deleteSnapshot(ctx context.Context, id job.ID) error {
 }
 
 func (r *remote) addPreview(ctx context.Context, name string, port uint16, lifetime time.Duration) (job.Preview, error) {
-	return call[job.Preview](ctx, r, http.MethodPost, workspacePath(name, "/previews"), jsonBody(struct {
+	return call[job.Preview](ctx, r, http.MethodPost, workspacePath(name, "/previews"), apiclient.JSON(struct {
 		Port     uint16       `json:"port"`
 		Lifetime job.Duration `json:"lifetime"`
 	}{port, job.Duration(lifetime)}))
@@ -133,10 +134,10 @@ func (r *remote) fileCall(ctx context.Context, name string, request wscall.Reque
 			answer.Next = "more"
 		}
 	case wscall.Read, wscall.Pack:
-		var body *idleTimeoutBody
+		var body *apiclient.Response
 		if body, err = r.open(ctx, method, route, nil); err == nil {
-			size, _ := strconv.ParseInt(body.response.Header.Get("Sandtrail-File-Size"), 10, 64)
-			answer.Content = &Content{body, body.response.ContentLength, size}
+			size, _ := strconv.ParseInt(body.Header.Get("Sandtrail-File-Size"), 10, 64)
+			answer.Content = &Content{body, body.ContentLength, size}
 		}
 	case wscall.Write, wscall.Unpack:
 		err = r.upload(ctx, method, route, upload)
@@ -191,12 +192,12 @@ func (r *remote) watchFiles(ctx context.Context, name string, request wscall.Req
 }
 
 func (r *remote) openSocket(ctx context.Context, path string) (*websocket.Conn, error) {
-	options := &websocket.DialOptions{HTTPClient: r.http, HTTPHeader: http.Header{"Authorization": {"Bearer " + r.key}}}
-	socket, response, err := websocket.Dial(ctx, r.base+path, options) //nolint:bodyclose // The library does.
+	options := &websocket.DialOptions{HTTPClient: r.api.HTTP, HTTPHeader: http.Header{"Authorization": {"Bearer " + r.api.Key}}}
+	socket, response, err := websocket.Dial(ctx, r.api.URL+path, options) //nolint:bodyclose // The library does.
 	if err != nil && response != nil && response.Body != nil {
-		return nil, r.readProblem(response, response.Body)
+		return nil, &problem{r.api.ReadProblem(response, response.Body)}
 	} else if err != nil {
-		return nil, fmt.Errorf("no answer from the API at %s: %w", r.base, err)
+		return nil, fmt.Errorf("no answer from the API at %s: %w", r.api.URL, err)
 	}
 	return socket, nil
 }

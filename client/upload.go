@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/sandtrail/sandtrail/internal/apiclient"
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -120,7 +121,7 @@ func (u *uploader) flush(ctx context.Context) error {
 	pending := u.pending
 	u.pending, u.size = nil, 0
 	for named := range slices.Chunk(slices.Collect(maps.Values(pending)), maxContentsPerRequest) {
-		missing, err := call[contentsJSON](ctx, u.remote, http.MethodPost, "/v1/contents/missing", jsonBody(contentsJSON{named}))
+		missing, err := call[contentsJSON](ctx, u.remote, http.MethodPost, "/v1/contents/missing", apiclient.JSON(contentsJSON{named}))
 		var (
 			batch []job.Blob
 			size  int64

@@ -52,6 +52,12 @@ func (s *Store) AddAPIKey(ctx context.Context, key APIKey, tokenHash [sha256.Siz
 		VALUES ($1, $2, $3, $4, $5, $6) RETURNING `+apiKeyColumns, key.ID, tokenHash[:], key.Tenant, key.Actor, key.Scopes, key.ExpiresAt)
 }
 
+// AddSignIn is AddAPIKey for single sign-on. The key expires within a day. If the hash is known already, nothing changes.
+func (s *Store) AddSignIn(ctx context.Context, key APIKey, tokenHash [sha256.Size]byte) error {
+	_, err := s.pool.Exec(ctx, "SELECT sandtrail.sign_in($1, $2, $3, $4, $5, $6)", key.ID, tokenHash[:], key.Tenant, key.Actor, key.Scopes, key.ExpiresAt)
+	return err
+}
+
 // FindAPIKey returns the key whose token has a hash, even if it is expired or revoked. If there is none,
 // the error is ErrNoAPIKey.
 func (s *Store) FindAPIKey(ctx context.Context, tokenHash [sha256.Size]byte) (APIKey, error) {

@@ -63,11 +63,12 @@ func (s *Store) StartBuild(ctx context.Context, c BuildClaim) (a *Attempt, err e
 			origin = Origin{Tenant: tenant}
 			next   = part{store: s, external: map[string]bool{}}
 		)
-		err := tx.QueryRow(ctx, "SELECT sandtrail.lock_build($1, $2, $3), actor, labels FROM sandtrail.origin_of($4)", tenant, c.Key, append([]job.ID{}, c.Seen...), c.For.ID).
-			Scan(&first, &origin.Actor, &c.Job.Labels)
+		err := tx.QueryRow(ctx, "SELECT sandtrail.lock_build($1, $2, $3), actor, key_id, labels FROM sandtrail.origin_of($4)",
+			tenant, c.Key, append([]job.ID{}, c.Seen...), c.For.ID).
+			Scan(&first, &origin.Actor, &origin.KeyID, &c.Job.Labels)
 		if err != nil || !first {
 			return err
-		} else if err := next.add(Submission{Job: c.Job}, tenant, 0, func() ([]byte, error) { return newestSecretKey(ctx, tx) }); err != nil {
+		} else if err := next.add(Submission{Job: c.Job}, origin, 0, func() ([]byte, error) { return newestSecretKey(ctx, tx) }); err != nil {
 			return err
 		}
 		accepted, err := next.send(ctx, tx, origin, nil)

@@ -8,8 +8,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func changesCommand() *cobra.Command {
@@ -25,9 +23,9 @@ func changesCommand() *cobra.Command {
 	singleValueFlag(command, "subject", "changes to the key, tenant, role or host with this `name`", storeIn(&f.Subject))
 	rows := addRowFlags(command, &f.Since, &f.Until)
 	addWhatFlag(command, &f.What, query.ChangeKinds)
-	command.RunE = withStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
+	command.RunE = withRecord(func(ctx context.Context, r record, _ []string) error {
 		return printRows(rows, cli.NewTable("TIME", "ACTOR", "WHAT", "SUBJECT", "DETAIL"),
-			func(limit int, each func(query.Change) error) error { return query.Changes(ctx, db, f, limit, each) },
+			func(limit int, each func(query.Change) error) error { return r.changes(ctx, f, limit, each) },
 			func(c query.Change) []string {
 				// These are long, and --json has them.
 				delete(c.Detail, "policy")

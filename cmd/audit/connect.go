@@ -3,9 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/internal/apiclient"
+	"github.com/sandtrail/sandtrail/internal/audit/erasure"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
+	"github.com/sandtrail/sandtrail/internal/audit/rerun"
+	"github.com/sandtrail/sandtrail/internal/audit/retention"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
@@ -31,15 +37,61 @@ func withStore(action func(context.Context, *settings.Settings, *store.Store, []
 	}
 }
 
+// record is the audit record, reached through the database or with an API key. A limit of 0 means no limit.
+type record interface {
+	jobs(ctx context.Context, f query.Filter, limit int, each func(query.Job) error) error
+	reads(ctx context.Context, f query.ReadFilter, limit int, each func(query.Read) error) error
+	changes(ctx context.Context, f query.ChangeFilter, limit int, each func(query.Change) error) error
+	timeline(ctx context.Context, id job.ID) (query.Timeline, error)
+	// receipt calls open only once the receipt has been made.
+	receipt(ctx context.Context, id job.ID, withContent bool, open func() (io.Writer, error)) error
+	replay(ctx context.Context, r query.Replay, play func(query.Recording) error) error
+	rerun(ctx context.Context, id job.ID, secrets map[string]string) (rerun.Comparison, error)
+
+	export(ctx context.Context, e query.Export, out io.Writer) (query.Cursor, error)
+	exportWithManifest(ctx context.Context, e query.Export, out io.Writer) (next query.Cursor, manifest []byte, err error)
+	// nextEvents may wait a little for new events, and may write none.
+	nextEvents(ctx context.Context, e query.Export, out io.Writer) (query.Cursor, error)
+
+	erase(ctx context.Context, order erasure.EraseOrder) (erasure.Report, error)
+	hold(ctx context.Context, order erasure.HoldOrder) (erasure.HoldReport, error)
+	purge(ctx context.Context, order erasure.PurgeOrder, each func(erasure.Removal) error) error
+	retention(ctx context.Context, tenant string) ([]retention.Policy, error)
+	setRetention(ctx context.Context, tenant string, change retention.Change) (retention.Policy, error)
+	unsetRetention(ctx context.Context, tenant string) error
+}
+
+// withRecord uses the database if the settings name one, and otherwise the API.
+func withRecord(action func(context.Context, record, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		s, err := settings.Load(command.Flags())
+		switch {
+		case err != nil:
+			return err
+		case s.DatabaseURL != "":
+			return withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) error {
+				return action(ctx, &database{db: db, settings: s}, args)
+			})(command, args)
+		case s.APIURL == "":
+			return fmt.Errorf("%w, or SANDTRAIL_API_URL and SANDTRAIL_API_KEY", s.RequireDatabase())
+		}
+		client, err := apiclient.New(s.APIURL, s.APIKey)
+		if err != nil {
+			return err
+		}
+		return action(command.Context(), remote{client}, args)
+	}
+}
+
 // forJob makes a command that takes one job's id.
-func forJob(command *cobra.Command, action func(context.Context, *settings.Settings, *store.Store, job.ID) error) *cobra.Command {
+func forJob(command *cobra.Command, action func(context.Context, record, job.ID) error) *cobra.Command {
 	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), cobra.NoFileCompletions
-	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) error {
+	command.RunE = withRecord(func(ctx context.Context, r record, args []string) error {
 		id, err := job.ParseID(args[0])
 		if err != nil {
 			return err
 		}
-		return action(ctx, s, db, id)
+		return action(ctx, r, id)
 	})
 	return command
 }

@@ -8,12 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
-	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 const reasonUsage = "why, for the record; it is kept for good"
@@ -31,24 +28,22 @@ with other jobs, a fork, or a job that compared a class's submissions. It is als
 		Example:           "  audit erase --label student=s1024 --dry-run\n  audit erase --label student=s1024 --reason 'request 2026-17'",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	filter, f := addSelectors(command), addRemovalFlags(command)
-	reason := command.Flags().String("reason", "", reasonUsage)
-	contentOnly := command.Flags().Bool("content-only", false, "keep who submitted and read each job, and what it contacted")
-	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) (err error) {
-		if filter.IDs, err = parseIDs(args); err != nil {
+	var order erasure.EraseOrder
+	addSelectors(command, &order.Selection)
+	f := addRemovalFlags(command)
+	command.Flags().StringVar(&order.Reason, "reason", "", reasonUsage)
+	command.Flags().BoolVar(&order.ContentOnly, "content-only", false, "keep who submitted and read each job, and what it contacted")
+	command.RunE = withRecord(func(ctx context.Context, r record, args []string) (err error) {
+		if order.IDs, err = parseIDs(args); err != nil {
 			return err
 		}
-		by, err := audit.NewAttribution(s.Actor, *reason)
-		if err != nil && !f.dryRun {
-			return err
-		}
-		request := erasure.Request{Filter: *filter, By: by, ContentOnly: *contentOnly, DryRun: f.dryRun}
-		report, err := erasure.Erase(ctx, db, request)
+		order.DryRun = f.dryRun
+		report, err := r.erase(ctx, order)
 		if err = cmp.Or(err, f.printReport(report)); report.Empty() {
 			return cmp.Or(err, errors.New("no job matches; one that was erased or purged has no labels or actor any more"))
 		}
 		done := erasure.Erased
-		if *contentOnly {
+		if order.ContentOnly {
 			done = erasure.ContentErased
 		}
 		cli.Notify("%d %s", f.counts[done], f.describe(done))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/timespan"
@@ -32,53 +33,37 @@ func storeIn(value *string) func(string) error {
 	return func(text string) error { *value = text; return nil }
 }
 
-// addSelectors adds the flags that select jobs by tenant, actor, batch, workspace or label.
-func addSelectors(command *cobra.Command) *query.Filter {
-	f := new(query.Filter)
-	singleValueFlag(command, "tenant", "only jobs of the tenant with this `name`", storeIn(&f.Tenant))
-	singleValueFlag(command, "actor", "jobs that the actor with this `name` submitted", storeIn(&f.Actor))
-	singleValueFlag(command, "batch", "jobs of the batch with this `id`", func(text string) error { return f.Batch.UnmarshalText([]byte(text)) })
-	singleValueFlag(command, "workspace", "jobs in a workspace with this `name`", storeIn(&f.Workspace))
-	addLabelFlag(command, f)
-	return f
+func pointTo(value **string) func(string) error {
+	return func(text string) error { *value = &text; return nil }
 }
 
-func addLabelFlag(command *cobra.Command, f *query.Filter) {
+// addSelectors adds the flags that select jobs by tenant, actor, batch, workspace or label.
+func addSelectors(command *cobra.Command, s *erasure.Selection) {
+	singleValueFlag(command, "tenant", "only jobs of the tenant with this `name`", pointTo(&s.Tenant))
+	singleValueFlag(command, "actor", "jobs that the actor with this `name` submitted", pointTo(&s.Actor))
+	singleValueFlag(command, "batch", "jobs of the batch with this `id`", pointTo(&s.Batch))
+	singleValueFlag(command, "workspace", "jobs in a workspace with this `name`", pointTo(&s.Workspace))
+	addLabelFlag(command, &s.Labels)
+}
+
+func addLabelFlag(command *cobra.Command, labels *map[string]string) {
 	command.Flags().Func("label", "jobs with this label, as `NAME=VALUE`; repeat it to ask for several at once", func(text string) error {
 		name, _, _ := strings.Cut(text, "=")
-		if _, given := f.Labels[name]; given {
+		if _, given := (*labels)[name]; given {
 			return errors.New("a job has only one value for each label")
 		}
-		return cli.Pairs{Into: &f.Labels}.Set(text)
+		return cli.Pairs{Into: labels}.Set(text)
 	})
 }
 
-// addFilters is addSelectors with the flags for searching.
+// addFilters adds the flags for searching. One that is repeated matches any of its values.
 func addFilters(command *cobra.Command) *query.Filter {
-	f := addSelectors(command)
+	f := new(query.Filter)
+	addLabelFlag(command, &f.Labels)
 	addPeriodFlags(command, &f.Since, &f.Until)
-	singleValueFlag(command, "hash", "jobs whose code or any other file has this `SHA-256`; its first 8 digits will do", func(text string) (err error) {
-		f.Hash, err = query.ParseHash(text)
-		return err
-	})
-	singleValueFlag(command, "event", "jobs with an event of this `type`, such as lost, erased, security or limit_exceeded", func(text string) error {
-		f.Event = query.ParseName(text)
-		return nil
-	})
-	singleValueFlag(command, "destination", "jobs that reached or were refused this `host`: a name, *.suffix or address", func(text string) (err error) {
-		f.Destination, err = query.ParseDestination(text)
-		return err
-	})
-	command.Flags().Func("status", "jobs with any of these comma-separated `statuses`", func(text string) error {
-		for name := range strings.SplitSeq(text, ",") {
-			status, err := query.ParseStatus(name)
-			if err != nil {
-				return err
-			}
-			f.Statuses = append(f.Statuses, status)
-		}
-		return nil
-	})
+	for _, c := range query.Criteria {
+		command.Flags().Func(strings.ReplaceAll(string(c.Field), "_", "-"), c.Usage, func(text string) error { return f.Add(c.Field, text) })
+	}
 	cli.Choices(command, "status", names(query.Statuses)...)
 	return f
 }

@@ -7,11 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func holdCommand() *cobra.Command {
@@ -22,18 +19,16 @@ func holdCommand() *cobra.Command {
 		Example:           "  audit hold --actor mallory --reason 'case 2026-4'\n  audit hold --actor mallory --release --reason 'case closed'",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	filter := addSelectors(command)
-	release := command.Flags().Bool("release", false, "lift the hold")
-	reason := command.Flags().String("reason", "", reasonUsage)
-	command.RunE = withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) (err error) {
-		if filter.IDs, err = parseIDs(args); err != nil {
+	var order erasure.HoldOrder
+	addSelectors(command, &order.Selection)
+	command.Flags().BoolVar(&order.Release, "release", false, "lift the hold")
+	command.Flags().StringVar(&order.Reason, "reason", "", reasonUsage)
+	command.RunE = withRecord(func(ctx context.Context, r record, args []string) (err error) {
+		if order.IDs, err = parseIDs(args); err != nil {
 			return err
 		}
-		by, err := audit.NewAttribution(s.Actor, *reason)
-		if err != nil {
-			return err
-		}
-		matched, changed, err := erasure.Hold(ctx, db, *filter, !*release, by)
+		report, err := r.hold(ctx, order)
+		matched, changed := report.Matched, report.Changed
 		for _, id := range changed {
 			fmt.Println(id)
 		}
@@ -42,7 +37,7 @@ func holdCommand() *cobra.Command {
 			return err
 		case matched == 0:
 			return errors.New("no job matches")
-		case *release:
+		case order.Release:
 			cli.Notify("%d released, %d not held", len(changed), matched-len(changed))
 		default:
 			cli.Notify("%d held, %d held already", len(changed), matched-len(changed))

@@ -9,8 +9,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/settings"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func listCommand() *cobra.Command {
@@ -18,16 +16,16 @@ func listCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the jobs that match, newest first",
 		Example: `  audit list --since 7d --status failed,timed_out
-  audit list --hash "$(sha256sum suspect.py | cut -c-64)" --json`,
+  audit list --code "$(sha256sum suspect.py | cut -c-64)" --json`,
 		Args: cobra.NoArgs,
 	}
 	filter := addFilters(command)
 	limit := command.Flags().Uint32("limit", 100, "most jobs to list; 0 for all")
 	asJSON := command.Flags().Bool("json", false, "print JSON, one job a line")
-	command.RunE = withStore(func(ctx context.Context, _ *settings.Settings, db *store.Store, _ []string) error {
+	command.RunE = withRecord(func(ctx context.Context, r record, _ []string) error {
 		table := cli.NewTable("JOB", "SUBMITTED", "TENANT", "ACTOR", "RUNTIME", "STATUS", "EXIT", "CODE", "LABELS")
 		count, maxJobs := 0, int(*limit)
-		err := query.List(ctx, db, *filter, maxJobs+min(maxJobs, 1), func(j query.Job) error {
+		err := r.jobs(ctx, *filter, maxJobs+min(maxJobs, 1), func(j query.Job) error {
 			if count++; maxJobs > 0 && count > maxJobs {
 				return nil
 			} else if *asJSON {

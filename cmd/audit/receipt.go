@@ -3,15 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit/access"
-	"github.com/sandtrail/sandtrail/internal/audit/ledger"
-	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func receiptCommand() *cobra.Command {
@@ -24,20 +21,17 @@ input and output. It is a copy, which no erasure can reach.`,
 	}
 	noContent := command.Flags().Bool("no-content", false, "leave out the code, input and output; the role sandtrail_auditor is then enough")
 	output := command.Flags().StringP("output", "o", "", "write to this `file` instead")
-	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
-		receipt, err := ledger.MakeReceipt(ctx, db, id, !*noContent)
-		if err == nil && receipt.Content != nil {
-			err = recordRead(ctx, s, db, id, access.Receipt)
+	return forJob(command, func(ctx context.Context, r record, id job.ID) error {
+		file := os.Stdout
+		err := r.receipt(ctx, id, !*noContent, func() (_ io.Writer, err error) {
+			if *output != "" {
+				file, err = os.OpenFile(*output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+			}
+			return file, err
+		})
+		if file != nil && file != os.Stdout {
+			err = errors.Join(err, file.Close())
 		}
-		if err != nil {
-			return err
-		} else if *output == "" {
-			return receipt.WriteJSON(ctx, os.Stdout)
-		}
-		file, err := os.OpenFile(*output, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-		if err != nil {
-			return err
-		}
-		return errors.Join(receipt.WriteJSON(ctx, file), file.Close())
+		return err
 	})
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 // removalPrinter prints the outcome of erasing or purging each job, and counts the outcomes.
@@ -57,14 +55,4 @@ func (f *removalPrinter) print(r erasure.Removal) error {
 	}
 	_, err := fmt.Printf("%s  %s\n", r.Job, escape.Text(strings.Join(parts, "; ")))
 	return err
-}
-
-// deleteObjects finishes a removal in the blob store, which the database's transaction cannot reach.
-func (f *removalPrinter) deleteObjects(ctx context.Context, db *store.Store) error {
-	if f.dryRun {
-		return nil
-	} else if err := db.DeleteObjects(ctx); err != nil {
-		return fmt.Errorf("some removed content is still in the blob store, until a worker or a second run deletes it: %w", err)
-	}
-	return nil
 }

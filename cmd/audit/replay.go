@@ -1,23 +1,19 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"iter"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
-	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func replayCommand() *cobra.Command {
@@ -34,60 +30,52 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 	attempt := flags.Int("attempt", 0, "play the attempt with this `number` (default the last)")
 	raw := flags.Bool("raw", false, "send the exact bytes to a terminal too, so that a recorded terminal looks as it did")
 	input := flags.Bool("input", false, "play what a process was sent instead: its input to stdout, and its signals and sizes to stderr")
-	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
-		result, err := query.Result(ctx, db, id)
-		switch {
-		case err != nil:
-			return err
-		case *speed < 0:
+	return forJob(command, func(ctx context.Context, r record, id job.ID) error {
+		if *speed < 0 {
 			return errors.New("--pace must not be negative")
-		case *attempt < 0 || *attempt > result.Attempt:
-			return fmt.Errorf("job %s has no attempt %d; it has had %d", id, *attempt, result.Attempt)
-		case result.Attempt == 0:
-			cli.Notify("job %s is %s and has not run, so it has no output", id, result.Status)
-		case !result.Status.Ended():
-			cli.Notify("job %s has not ended; this is its output so far", id)
 		}
-		what := access.Output
-		if *input {
-			what = access.Input
+		return r.replay(ctx, query.Replay{Job: id, Attempt: *attempt, Input: *input}, func(recording query.Recording) error {
+			if !recording.Started {
+				cli.Notify("job %s is %s and has not run, so it has no output", id, recording.Status)
+			} else if !recording.Status.Ended() {
+				cli.Notify("job %s has not ended; this is its output so far", id)
+			}
+			return play(ctx, recording.Events, *speed, *raw)
+		})
+	})
+}
+
+// play writes events at once, or if speed is above zero, that many times as fast as they were recorded.
+func play(ctx context.Context, events iter.Seq2[job.Event, error], speed float64, raw bool) error {
+	streams := [2]io.Writer{os.Stdout, os.Stderr}
+	for i, file := range []*os.File{os.Stdout, os.Stderr} {
+		if cli.IsTerminal(file) && !raw {
+			plain := &escape.Writer{Out: file}
+			defer plain.Close()
+			streams[i] = plain
 		}
-		if err := recordRead(ctx, s, db, id, what); err != nil {
+	}
+	var first, began time.Time
+	for e, err := range events {
+		if err != nil {
 			return err
 		}
-		streams := [2]io.Writer{os.Stdout, os.Stderr}
-		for i, file := range []*os.File{os.Stdout, os.Stderr} {
-			if cli.IsTerminal(file) && !*raw {
-				plain := &escape.Writer{Out: file}
-				defer plain.Close()
-				streams[i] = plain
+		if first.IsZero() {
+			first, began = e.Time, time.Now()
+		} else if speed > 0 {
+			select {
+			case <-time.After(time.Duration(float64(e.Time.Sub(first))/speed) - time.Since(began)):
+			case <-ctx.Done():
+				return ctx.Err()
 			}
 		}
-		var first, began time.Time
-		for e, err := range query.Output(ctx, db, id, cmp.Or(*attempt, result.Attempt)) {
-			if err != nil {
-				return err
-			}
-			if first.IsZero() {
-				first, began = e.Time, time.Now()
-			} else if *speed > 0 {
-				select {
-				case <-time.After(time.Duration(float64(e.Time.Sub(first)) / *speed) - time.Since(began)):
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			}
-			if (e.Stream == job.Stdin || e.Stream == job.Control) != *input {
-				continue
-			}
-			out := streams[1]
-			if e.Phase == job.PhaseRun && (e.Stream == job.Stdout || e.Stream == job.Stdin) {
-				out = streams[0]
-			}
-			if _, err := out.Write(e.Data); err != nil {
-				return err
-			}
+		out := streams[1]
+		if e.Phase == job.PhaseRun && (e.Stream == job.Stdout || e.Stream == job.Stdin) {
+			out = streams[0]
 		}
-		return nil
-	})
+		if _, err := out.Write(e.Data); err != nil {
+			return err
+		}
+	}
+	return nil
 }

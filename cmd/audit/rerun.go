@@ -1,20 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
-	"github.com/sandtrail/sandtrail/queue"
-	"github.com/sandtrail/sandtrail/store"
 )
 
 func rerunCommand() *cobra.Command {
@@ -29,17 +24,8 @@ The exit code is 0 if the outcome is identical, 1 if it differs, and 2 if the jo
 	var secrets map[string]string
 	cli.SecretFlag(command.Flags(), &secrets)
 	asJSON := command.Flags().Bool("json", false, "print JSON")
-	return forJob(command, func(ctx context.Context, s *settings.Settings, db *store.Store, id job.ID) error {
-		actor, err := audit.ResolveActor(s.Actor)
-		if err := cmp.Or(err, s.RequireFleet()); err != nil {
-			return err
-		}
-		q, err := queue.Open(s.RedisURL)
-		if err != nil {
-			return err
-		}
-		defer q.Close()
-		c, err := rerun.Run(ctx, db, q, id, actor, secrets)
+	return forJob(command, func(ctx context.Context, r record, id job.ID) error {
+		c, err := r.rerun(ctx, id, secrets)
 		switch {
 		case err != nil:
 		case *asJSON:

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
-	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -19,8 +18,8 @@ import (
 func showCommand() *cobra.Command {
 	command := &cobra.Command{Use: "show ID", Short: "Show one job and its timeline"}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
-	return forJob(command, func(ctx context.Context, _ *settings.Settings, db *store.Store, id job.ID) error {
-		t, err := query.JobTimeline(ctx, db, id)
+	return forJob(command, func(ctx context.Context, r record, id job.ID) error {
+		t, err := r.timeline(ctx, id)
 		if err != nil {
 			return err
 		} else if *asJSON {

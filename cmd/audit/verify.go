@@ -79,6 +79,9 @@ witness, or a checkpoint kept outside the database, can show that the database w
 		case flags.Changed("export"):
 			return cli.Run(f.verifyExport)(command, args)
 		}
+		if s, err := settings.Load(flags); err == nil && s.DatabaseURL == "" && s.APIURL != "" {
+			return errors.New("checking the whole record needs SANDTRAIL_DATABASE_URL; with an API key, check a receipt or an export")
+		}
 		return withStore(f.verifyRecord)(command, args)
 	}
 	return command

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/api"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
+	"github.com/sandtrail/sandtrail/internal/api/sso"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/store"
@@ -96,9 +97,13 @@ func serveAPI(ctx context.Context, s *settings.Settings, listener net.Listener, 
 	if err := db.EncryptWebhookSecrets(ctx); err != nil {
 		return err
 	}
+	provider, err := sso.New(s.API.SSO)
+	if err != nil {
+		return err
+	}
 	server := api.New(api.Config{
 		Settings: s.API, MaxFileData: s.Blobs.Ceiling, Ceilings: s.Ceilings, Runtimes: s.Runtimes, Judge0Languages: languages,
-		Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext,
+		Version: cli.Version(), Store: db, Queue: q, Logger: s.Logger(), Dial: guard.DialContext, SSO: provider,
 	})
 	if err := server.PublishPreviewURL(ctx, listener.Addr()); err != nil {
 		return err

@@ -38,7 +38,7 @@ func createKeyCommand() *cobra.Command {
 	expires := command.Flags().String("expires", "90d", "a `time` from now such as 12h or 1y, a last day such as 2030-06-30, or never")
 	asJSON := command.Flags().Bool("json", false, "print one JSON object, with the key as token")
 	_ = command.MarkFlagRequired("actor")
-	cli.Choices(command, "scopes", "submit", "read", "audit", "admin")
+	cli.Choices(command, "scopes", "submit", "read", "audit", "admin", "erase")
 	command.RunE = administering(func(ctx context.Context, s *settings.Settings, db *store.Store, _ []string) (err error) {
 		wanted := store.APIKey{Tenant: s.Tenant, Actor: *actor}
 		for _, scope := range *scopes {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -108,6 +109,10 @@ func (auth *authenticator) loadKey(ctx context.Context, digest apikey.Digest) (s
 	auth.mu.Lock()
 	defer auth.mu.Unlock()
 	if auth.usage[digest] == nil {
+		// Single sign-on makes keys without end.
+		maps.DeleteFunc(auth.usage, func(_ apikey.Digest, u *keyUsage) bool {
+			return u.streams == 0 && u.key.ExpiresAt != nil && time.Since(*u.key.ExpiresAt) > time.Hour && time.Since(u.loadedAt) > time.Hour
+		})
 		auth.usage[digest] = &keyUsage{limiter: rate.NewLimiter(rate.Limit(auth.Settings.Rate), burstSeconds*auth.Settings.Rate)}
 	}
 	auth.usage[digest].key, auth.usage[digest].loadedAt = key, began
@@ -121,6 +126,8 @@ func (auth *authenticator) openStream(digest apikey.Digest, weight int) (closeSt
 	defer auth.mu.Unlock()
 	a := auth.usage[digest]
 	switch {
+	case a == nil:
+		return nil, errUnknownKey
 	case a.streams >= auth.Settings.StreamsPerKey:
 		return nil, newProblem(http.StatusTooManyRequests, "too_many_streams",
 			"a key may have %d streams and waits open at once, and an upload or download counts as %d", auth.Settings.StreamsPerKey, transferWeight)

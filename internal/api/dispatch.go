@@ -71,6 +71,11 @@ func (c *call) authenticate(token string) error {
 	if known, _ := auth.usageOf(digest); known == nil && errors.Is(err, errUnknownKey) {
 		auth.unknownKeyLimiter(c.request).Allow()
 	}
+	if isJWT := strings.Count(token, ".") == 2; isJWT && c.server.SSO != nil && errors.Is(err, errUnknownKey) {
+		if err = c.server.signInBearer(c.request.Context(), token); err == nil {
+			err = c.admit(digest)
+		}
+	}
 	return err
 }
 

@@ -20,6 +20,10 @@ type fleetState struct {
 	Waiting []store.Wait `json:"waiting" doc:"Why the tenant's own jobs wait"`
 }
 
+type keyList struct {
+	Keys []store.APIKey `json:"keys"`
+}
+
 type historyQuery struct {
 	Minutes int `query:"minutes" default:"15" minimum:"1" maximum:"1440"`
 }
@@ -32,6 +36,11 @@ type history struct {
 func (s *Server) fleetRoutes() {
 	handleJSON(s, route{pattern: "GET /v1/key", id: "get-key", summary: "Describe the key that asks", scopes: anyKey},
 		func(_ context.Context, c *call, _ *noParams) (store.APIKey, error) { return c.key, nil })
+	handleJSON(s, route{pattern: "GET /v1/keys", id: "list-keys", summary: "List the tenant's API keys, oldest first", scopes: scopeAudit},
+		func(ctx context.Context, c *call, _ *noParams) (keyList, error) {
+			keys, err := s.Store.APIKeys(ctx)
+			return keyList{slices.DeleteFunc(keys, func(k store.APIKey) bool { return c.tenant != "" && k.Tenant != c.tenant })}, err
+		})
 	handleJSON(s, route{pattern: "GET /v1/fleet", id: "get-fleet", summary: "Get the fleet's hosts and queues", scopes: scopeAdmin},
 		func(ctx context.Context, c *call, _ *noParams) (state fleetState, err error) {
 			if state.Status, err = s.Store.Status(ctx); err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/e2b"
+	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -90,6 +91,8 @@ func problemOf(err error) (p *problem) {
 	} else if field, ok := errors.AsType[*job.FieldError](err); ok {
 		p = newProblem(http.StatusUnprocessableEntity, "invalid", "%v", err)
 		p.Field, p.Reason = field.Field, field.Reason
+	} else if refusal, ok := errors.AsType[*audit.Refusal](err); ok {
+		p = newProblem(http.StatusConflict, "refused", "%v", refusal)
 	} else if store.Permanent(err) {
 		p = problemOf(invalid("", "the request holds text or a number that cannot be stored"))
 	}
@@ -142,6 +145,8 @@ func (c *call) fail(err error) {
 		c.sendProblem(p)
 		return
 	}
+	c.Header().Del("Content-Disposition")
+	c.Header().Del(cursorHeader)
 	c.Header().Set("Content-Type", problemType)
 	_ = writeJSON(c, p.Status, p)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/hashicorp/golang-lru/v2/expirable"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/api/console"
 	"github.com/sandtrail/sandtrail/internal/api/e2b"
 	"github.com/sandtrail/sandtrail/internal/api/judge0"
+	"github.com/sandtrail/sandtrail/internal/api/sso"
 	"github.com/sandtrail/sandtrail/internal/api/webhook"
 	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/settings"
@@ -53,6 +55,8 @@ type Config struct {
 	Logger   *slog.Logger
 	// Dial opens the connections for webhooks, and enforces the operator's network policy.
 	Dial webhook.Dial
+	// SSO is nil without single sign-on.
+	SSO *sso.Provider
 }
 
 // Server is one replica of the API.
@@ -70,6 +74,9 @@ type Server struct {
 	// bodyMemory limits the total size of the large bodies that are being parsed.
 	bodyMemory  *semaphore.Weighted
 	sharedReads singleflight.Group
+	exports     *semaphore.Weighted
+	// recordedFeeds has the keys and filters whose following of events has lately been put on the record.
+	recordedFeeds *expirable.LRU[string, struct{}]
 	// previewDomain is what follows the token in the host of a preview.
 	previewDomain string
 	// stopping is closed at shutdown. It ends waits and streams, which clients can resume on another replica.
@@ -81,10 +88,11 @@ func New(config Config) *Server {
 	s := &Server{
 		Config: config, routes: http.NewServeMux(), auth: newAuthenticator(config), follower: newJobFollower(config),
 		bodyMemory: semaphore.NewWeighted(int64(config.Settings.MaxBody)), stopping: make(chan struct{}),
-		reads:  access.NewRecorder(config.Store),
-		active: activeCalls{cancels: map[*call]context.CancelCauseFunc{}},
-		judge0: judge0.Translator{Languages: config.Judge0Languages, Defaults: judge0.Defaults(config.Ceilings)},
-		e2b:    e2b.New(e2b.Config{Store: config.Store, Queue: config.Queue, Runtimes: config.Runtimes, Ceilings: config.Ceilings, Logger: config.Logger}),
+		reads: access.NewRecorder(config.Store), recordedFeeds: expirable.NewLRU[string, struct{}](maxRecordedFeeds, nil, feedRecordInterval),
+		exports: semaphore.NewWeighted(maxExports),
+		active:  activeCalls{cancels: map[*call]context.CancelCauseFunc{}},
+		judge0:  judge0.Translator{Languages: config.Judge0Languages, Defaults: judge0.Defaults(config.Ceilings)},
+		e2b:     e2b.New(e2b.Config{Store: config.Store, Queue: config.Queue, Runtimes: config.Runtimes, Ceilings: config.Ceilings, Logger: config.Logger}),
 	}
 	s.spec, s.metrics = newSpec(s.routes, config.Version), newMetrics(s)
 	s.jobRoutes()
@@ -98,6 +106,10 @@ func New(config Config) *Server {
 	s.previewRoutes()
 	s.webhookRoutes()
 	s.auditRoutes()
+	s.searchRoutes()
+	s.exportRoutes()
+	s.replayRoutes()
+	s.erasureRoutes()
 	s.runtimeRoutes()
 	s.fleetRoutes()
 	s.judge0Routes()
@@ -105,8 +117,8 @@ func New(config Config) *Server {
 	return s
 }
 
-// handler requires a key for everything but the health checks and the console's static files, which hold no data. CORS
-// applies only to the routes that need a key, and so never to the console or a preview.
+// handler requires a key for everything but the health checks, signing in and the console's static files, which hold no
+// data. CORS applies only to the routes that need a key, and so never to the console or a preview.
 func (s *Server) handler() http.Handler {
 	open := http.NewServeMux()
 	open.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
@@ -116,6 +128,7 @@ func (s *Server) handler() http.Handler {
 	open.Handle("/", withCORS(s.Settings.CORSOrigins, http.HandlerFunc(s.serveAuthenticated)))
 	open.Handle("/mcp", withCORS(s.Settings.CORSOrigins, s.mcpHandler()))
 	s.e2bRoutes(open)
+	s.signInRoutes(open)
 	return s.withPreviews(withJudge0Paths(open))
 }
 

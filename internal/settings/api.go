@@ -43,6 +43,7 @@ type API struct {
 	// Judge0Languages adds language ids to Judge0's routes, or replaces built-in ones. The API checks their runtimes when
 	// it starts.
 	Judge0Languages map[int]Judge0Language `json:"judge0_languages"`
+	SSO             SSO                    `json:"sso"`
 }
 
 // Judge0Language is what one of Judge0's language ids stands for.
@@ -55,6 +56,7 @@ type Judge0Language struct {
 func (a *API) defaults() {
 	a.MaxBody, a.MaxBatch = 512*job.MiB, 4*job.GiB
 	a.Rate, a.Streams, a.StreamsPerKey = 1000, 5000, 2000
+	a.SSO.defaults()
 }
 
 func (a *API) check() error {
@@ -88,5 +90,5 @@ func (a *API) check() error {
 	case a.Streams < 1 || a.StreamsPerKey < 1:
 		return errors.New("api.streams: it and api.streams_per_key must be above zero")
 	}
-	return nil
+	return a.SSO.check()
 }

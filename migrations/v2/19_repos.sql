@@ -71,8 +71,8 @@ END $$;
 
 -- origin_of returns what a build takes from the job that needs it, so that a search or an erasure finds both.
 CREATE FUNCTION sandtrail.origin_of(p_job uuid)
-RETURNS TABLE (actor text, labels jsonb) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT j.actor, j.labels FROM sandtrail.jobs j JOIN sandtrail.live l ON l.job_id = j.id WHERE j.id = p_job
+RETURNS TABLE (actor text, key_id text, labels jsonb) LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT j.actor, coalesce(j.key_id, ''), j.labels FROM sandtrail.jobs j JOIN sandtrail.live l ON l.job_id = j.id WHERE j.id = p_job
 $$;
 
 -- start_build starts a job that this transaction has submitted, in the slot and the memory of the attempt that needs it.

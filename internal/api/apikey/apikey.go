@@ -30,10 +30,11 @@ const (
 	Read   Scope = "read"
 	Audit  Scope = "audit"
 	Admin  Scope = "admin"
+	Erase  Scope = "erase"
 )
 
 // Scopes lists every scope.
-var Scopes = []Scope{Submit, Read, Audit, Admin}
+var Scopes = []Scope{Submit, Read, Audit, Admin, Erase}
 
 // Digest is the stored hash of a token. Tokens are random, so a slow password hash would add nothing.
 type Digest [sha256.Size]byte
@@ -43,17 +44,24 @@ func DigestOf(token string) Digest { return sha256.Sum256([]byte(token)) }
 
 // Create stores a new key with the Tenant, Actor, Scopes and ExpiresAt of wanted. The token is returned only here.
 func Create(ctx context.Context, db *store.Store, wanted store.APIKey) (key store.APIKey, token string, err error) {
-	if err := validate(wanted); err != nil {
+	if key, token, err = New(wanted); err == nil {
+		key, err = db.AddAPIKey(ctx, key, DigestOf(token))
+	}
+	return key, token, err
+}
+
+// New is Create without storing the key.
+func New(wanted store.APIKey) (key store.APIKey, token string, err error) {
+	if err := Validate(wanted); err != nil {
 		return key, "", err
 	}
 	wanted.ID = strings.ToLower(rand.Text()[:idLength])
 	wanted.Scopes = slices.DeleteFunc(slices.Clone(Scopes), func(s Scope) bool { return !wanted.HasScope(s) })
-	token = prefix + wanted.ID + "_" + strings.ToLower(rand.Text())
-	key, err = db.AddAPIKey(ctx, wanted, DigestOf(token))
-	return key, token, err
+	return wanted, prefix + wanted.ID + "_" + strings.ToLower(rand.Text()), nil
 }
 
-func validate(k store.APIKey) error {
+// Validate checks a key's Tenant, Actor and Scopes.
+func Validate(k store.APIKey) error {
 	for _, scope := range k.Scopes {
 		if !slices.Contains(Scopes, scope) {
 			return fmt.Errorf("scopes: %.40q is not one of %s", scope, Scopes)

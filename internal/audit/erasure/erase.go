@@ -121,9 +121,9 @@ func findJobs(ctx context.Context, db *store.Store, r Request, workspaces []job.
 
 // checkFilter refuses a filter that would match every job, or that names one which its tenant never had.
 func checkFilter(ctx context.Context, db *store.Store, f query.Filter) error {
-	if f.IDs == nil && f.Actor == "" && len(f.Labels) == 0 && f.Batch.IsZero() && f.Workspace == "" {
+	if f.IDs == nil && len(f.Labels) == 0 && len(f.Any) == 0 {
 		return &job.FieldError{Reason: "name the jobs by their ids, or by --label, --actor, --batch or --workspace"}
-	} else if f.Workspace != "" && f.Tenant == "" {
+	} else if f.Any[query.ByWorkspace] != nil && f.Tenant == "" {
 		return &job.FieldError{Reason: "--workspace needs --tenant, since each tenant has names of its own"}
 	}
 	var unknown job.ID

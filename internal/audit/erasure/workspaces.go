@@ -22,9 +22,8 @@ func matchWorkspaces(ctx context.Context, db *store.Store, f query.Filter) ([]jo
 		return nil, nil
 	}
 	sql := "SELECT workspace FROM sandtrail.workspace_origins WHERE job_id IN (SELECT job_id FROM audit.jobs WHERE " + f.Where() + ")"
-	rest := f
-	if rest.Tenant, rest.Workspace, rest.Labels = "", "", nil; rest.Empty() {
-		own := query.Filter{Tenant: f.Tenant, Workspace: f.Workspace, Labels: f.Labels}
+	own := query.Filter{Tenant: f.Tenant, Labels: f.Labels, Any: map[query.Field][]string{query.ByWorkspace: f.Any[query.ByWorkspace]}}
+	if own.Where() == f.Where() {
 		sql += " UNION SELECT id FROM (SELECT workspace AS id, tenant, name AS workspace, labels FROM sandtrail.workspace_files) AS w WHERE " + own.Where()
 	}
 	rows, _ := db.DB().Query(ctx, sql, f.Args())

@@ -2,6 +2,8 @@ package query
 
 import (
 	"context"
+	"maps"
+	"net/url"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -38,6 +40,16 @@ type ReadFilter struct {
 	BeforeNumber int
 }
 
+// Query returns the filter as the HTTP API takes it, without its place among the pages.
+func (f ReadFilter) Query() url.Values {
+	query := f.Jobs.Query()
+	maps.Copy(query, periodQuery(f.Since, f.Until))
+	setIfGiven(query, "actor", f.Actor)
+	setIfGiven(query, "key_id", f.KeyID)
+	setIfGiven(query, "what", string(f.What))
+	return query
+}
+
 // Reads calls each for the reads that match, the last recorded first. A limit of 0 means no limit.
 func Reads(ctx context.Context, db *store.Store, f ReadFilter, limit int, each func(Read) error) error {
 	args := f.Jobs.Args()
@@ -55,16 +67,6 @@ func Reads(ctx context.Context, db *store.Store, f ReadFilter, limit int, each f
 		r.OccurredAt = r.OccurredAt.UTC()
 		return each(r)
 	})
-}
-
-func where(conditions []condition) string {
-	sql := "true"
-	for _, c := range conditions {
-		if c.given {
-			sql += " AND " + c.sql
-		}
-	}
-	return sql
 }
 
 // forEach is collect for rows that may not fit in memory.

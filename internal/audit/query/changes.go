@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"encoding/json"
+	"net/url"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -41,6 +42,15 @@ type ChangeFilter struct {
 	Since, Until time.Time
 	// Before is the Event of the last row of the page before.
 	Before int64
+}
+
+// Query returns the filter as the HTTP API takes it, without its place among the pages.
+func (f ChangeFilter) Query() url.Values {
+	query := periodQuery(f.Since, f.Until)
+	for name, value := range map[string]string{"tenant": f.Tenant, "actor": f.Actor, "subject": f.Subject, "what": string(f.What)} {
+		setIfGiven(query, name, value)
+	}
+	return query
 }
 
 // Changes calls each for the changes that match, newest first. A limit of 0 means no limit.

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/sandtrail/sandtrail/internal/audit/ocsf"
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
 )
 
@@ -56,6 +57,18 @@ func writeCSV(rows pgx.Rows, out io.Writer) error {
 }
 
 func writeJSON(rows pgx.Rows, out io.Writer) error {
+	return forEachJSON(rows, func(line []byte) error {
+		_, err := out.Write(append(escape.JSON(line), '\n'))
+		return err
+	})
+}
+
+func writeOCSF(rows pgx.Rows, out io.Writer) error {
+	return forEachJSON(rows, func(line []byte) error { return ocsf.Write(out, line) })
+}
+
+// forEachJSON passes each row as an object, which is valid until each returns.
+func forEachJSON(rows pgx.Rows, each func(line []byte) error) error {
 	fields := rows.FieldDescriptions()
 	var line []byte
 	for rows.Next() {
@@ -73,7 +86,7 @@ func writeJSON(rows pgx.Rows, out io.Writer) error {
 			}
 		}
 		line[len(line)-1] = '}'
-		if _, err := out.Write(append(escape.JSON(line), '\n')); err != nil {
+		if err := each(line); err != nil {
 			return err
 		}
 	}

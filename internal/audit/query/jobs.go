@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -63,16 +64,32 @@ func (j *Job) inUTC() {
 	j.SubmittedAt, j.FinishedAt, j.ErasedAt = j.SubmittedAt.UTC(), j.FinishedAt.UTC(), j.ErasedAt.UTC()
 }
 
-// JobsPage returns up to limit jobs that match, newest first. If before is set, only older jobs than that one are
-// returned.
-func JobsPage(ctx context.Context, db *store.Store, f Filter, before job.ID, limit int) ([]Job, error) {
-	sql, args := "SELECT row_to_json(j) FROM audit.jobs j WHERE "+f.Where(), f.Args()
-	if args["before"], args["limit"] = before, limit; !before.IsZero() {
-		sql += " AND job_id < @before"
+// JobsPage returns up to limit jobs that match, newest first. If from is set, they are those just older than that job,
+// or just newer.
+func JobsPage(ctx context.Context, db *store.Store, f Filter, from job.ID, newer bool, limit int) ([]Job, error) {
+	args := f.Args()
+	args["from"], args["limit"] = from, limit
+	rest := " ORDER BY job_id DESC"
+	if newer {
+		rest = " AND job_id > @from ORDER BY job_id"
+	} else if !from.IsZero() {
+		rest = " AND job_id < @from" + rest
 	}
-	jobs, err := collect[Job](ctx, db, sql+" ORDER BY job_id DESC LIMIT @limit", args)
+	jobs, err := collect[Job](ctx, db, "SELECT row_to_json(j) FROM audit.jobs j WHERE "+f.Where()+rest+" LIMIT @limit", args)
 	for i := range jobs {
 		jobs[i].inUTC()
 	}
+	if newer {
+		slices.Reverse(jobs)
+	}
 	return jobs, err
+}
+
+// Count returns how many jobs match.
+func Count(ctx context.Context, db *store.Store, f Filter) (int64, error) {
+	counts, err := collect[int64](ctx, db, "SELECT count(*) FROM audit.jobs WHERE "+f.Where(), f.Args())
+	if err != nil {
+		return 0, err
+	}
+	return counts[0], nil
 }

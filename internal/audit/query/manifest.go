@@ -4,22 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"regexp"
 	"strconv"
 
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
 	"github.com/sandtrail/sandtrail/store"
 )
 
-var firstParameter = regexp.MustCompile(`@(\w+)`)
-
 // RunWithManifest is Run, and then seals a manifest of what it wrote. That waits for the sealer, and may fail with
 // ledger.ErrUnsealed although all rows have been written.
 func (e Export) RunWithManifest(ctx context.Context, db *store.Store, out io.Writer) (next Cursor, manifest *ledger.Manifest, err error) {
-	export := ledger.Export{View: string(e.View), Format: "jsonl", Filters: e.Filter.values()}
-	if e.CSV {
-		export.Format = "csv"
-	}
+	export := ledger.Export{View: string(e.View), Format: string(e.Format), Filters: e.Filter.values()}
 	if err := export.Write(out, func(out io.Writer) error { next, err = e.Run(ctx, db, out); return err }); err != nil {
 		return next, nil, err
 	}
@@ -30,17 +24,17 @@ func (e Export) RunWithManifest(ctx context.Context, db *store.Store, out io.Wri
 	return next, manifest, err
 }
 
-// values returns what each of the filter's conditions asks for, by its name. Lists and labels are in JSON.
+// values returns what each of the filter's conditions asks for, by its name. Statuses, labels and several values are in JSON.
 func (f Filter) values() map[string]string {
-	values, args := map[string]string{}, f.Args()
-	for _, c := range f.conditions() {
-		var text string
-		if parameter := firstParameter.FindStringSubmatch(c.sql); parameter != nil {
-			if encoded, _ := json.Marshal(args[parameter[1]]); json.Unmarshal(encoded, &text) != nil {
-				text = string(encoded)
-			}
+	values := map[string]string{}
+	for name, given := range f.Query() {
+		encoded, _ := json.Marshal(given)
+		if name == "label" {
+			encoded, _ = json.Marshal(f.Labels)
+		} else if len(given) == 1 && name != string(ByStatus) {
+			encoded = []byte(given[0])
 		}
-		values[c.name] = text
+		values[name] = string(encoded)
 	}
 	return values
 }

@@ -21,16 +21,30 @@ type SecurityEvent struct {
 	OccurredAt time.Time                  `json:"occurred_at"`
 }
 
-// SecurityEventsPage is like JobsPage, for the security events of the jobs that match. If kind is set, only events of
-// that type are returned.
-func SecurityEventsPage(ctx context.Context, db *store.Store, f Filter, kind string, before int64, limit int) ([]SecurityEvent, error) {
+// SecurityEventsPage is like JobsPage for security events. The filter's period and ByEvent apply to the event, and all
+// else to its job.
+func SecurityEventsPage(ctx context.Context, db *store.Store, f Filter, before int64, limit int) ([]SecurityEvent, error) {
 	args := f.Args()
-	args["type"], args["before"], args["limit"] = kind, before, limit
+	args["before"], args["limit"] = before, limit
+	ofEvent, ofJob := f.splitForEvents("'security'")
 	events, err := collect[SecurityEvent](ctx, db, `SELECT row_to_json(e) FROM (
 		SELECT s.*, tenant, actor FROM audit.security_events s JOIN audit.jobs USING (job_id)
-		WHERE `+f.Where()+` AND @type IN ('', type) AND (event_id < @before OR @before = 0) ORDER BY event_id DESC LIMIT @limit) AS e`, args)
+		WHERE `+ofEvent+` AND `+ofJob.Where()+` AND (event_id < @before OR @before = 0) ORDER BY event_id DESC LIMIT @limit) AS e`, args)
 	for i := range events {
 		events[i].OccurredAt = events[i].OccurredAt.UTC()
 	}
 	return events, err
+}
+
+// splitForEvents returns the parts of the filter that apply to an event itself, as a condition, and the rest. kind is the
+// SQL for the event's kind.
+func (f Filter) splitForEvents(kind string) (ofEvent string, ofJob Filter) {
+	names := f.parameters(ByEvent)
+	ofJob = f.without(ByEvent)
+	ofJob.Since, ofJob.Until = time.Time{}, time.Time{}
+	return where([]condition{
+		{given: !f.Since.IsZero(), sql: "occurred_at >= @since"},
+		{given: !f.Until.IsZero(), sql: "occurred_at < @until"},
+		{given: names != "", sql: "(" + kind + " IN (" + names + ") OR type IN (" + names + "))"},
+	}), ofJob
 }

@@ -1,12 +1,11 @@
 package rerun
 
 import (
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -15,9 +14,9 @@ import (
 func checkRerunnable(original job.Result) error {
 	switch {
 	case !original.Status.Ended():
-		return fmt.Errorf("it is still %s", original.Status)
+		return audit.Refuse("it is still %s", original.Status)
 	case original.ImageDigest == "":
-		return fmt.Errorf("it ended as %s before it started, so there is no image to run it on", original.Status)
+		return audit.Refuse("it ended as %s before it started, so there is no image to run it on", original.Status)
 	}
 	return nil
 }
@@ -26,12 +25,12 @@ func checkRerunnable(original job.Result) error {
 // secret is missing.
 func prepareRerun(stored job.Job, original job.Result, secrets map[string]string) (job.Job, error) {
 	if stored.Workspace != "" {
-		return stored, errors.New("it ran in a workspace, whose files and processes are not on the record")
+		return stored, audit.Refuse("it ran in a workspace, whose files and processes are not on the record")
 	}
 	if stored.Runtime == store.BuildRuntime {
-		return stored, errors.New("it built a repository's environment; run the job that needed it again")
+		return stored, audit.Refuse("it built a repository's environment; run the job that needed it again")
 	} else if len(original.Repos) != len(stored.Repos) {
-		return stored, errors.New("it ended before its repositories were checked out, so there is no commit to run it on")
+		return stored, audit.Refuse("it ended before its repositories were checked out, so there is no commit to run it on")
 	}
 	for i, checkout := range original.Repos {
 		stored.Repos[i].Ref = checkout.Commit
@@ -44,7 +43,7 @@ func prepareRerun(stored job.Job, original job.Result, secrets map[string]string
 		}
 	}
 	if len(missing) > 0 {
-		return stored, fmt.Errorf("its secrets were not kept; give %s", strings.Join(missing, " "))
+		return stored, audit.Refuse("its secrets were not kept; give %s", strings.Join(missing, " "))
 	}
 	// Someone is waiting for this one, though the original may have been part of a batch.
 	stored.Priority = job.Normal

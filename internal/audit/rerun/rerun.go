@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/job"
@@ -22,7 +23,7 @@ const (
 	selectAvailableWorkers = "SELECT id, host FROM sandtrail.workers WHERE slots > 0 AND pause IS NULL AND lease_until > now()"
 )
 
-var errNoWorker = errors.New("no worker is taking jobs")
+var errNoWorker = audit.Refuse("no worker is taking jobs")
 
 // Comparison reports how a rerun differs from the original job.
 type Comparison struct {
@@ -35,35 +36,35 @@ type Comparison struct {
 
 // Run runs a stored job again on its image, as a new job of its tenant, and compares the outcomes.
 // If it gives up waiting, it cancels the new job.
-func Run(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, actor string, secrets map[string]string) (Comparison, error) {
+func Run(ctx context.Context, db *store.Store, q *queue.Queue, id job.ID, by access.Reader, secrets map[string]string) (Comparison, error) {
 	original, err := query.Result(ctx, db, id)
 	if err == nil {
-		err = access.Record(ctx, db, access.Reader{Actor: actor}, id, access.Rerun)
+		err = access.Record(ctx, db, by, id, access.Rerun)
 	}
 	if err != nil {
 		return Comparison{}, err
 	}
 	c := Comparison{Original: id, ImageDigest: original.ImageDigest}
-	if c.Rerun, err = submitAgain(ctx, db, q, original, actor, secrets); err != nil {
+	if c.Rerun, err = submitAgain(ctx, db, q, original, by, secrets); err != nil {
 		return c, fmt.Errorf("job %s cannot be run again: %w", id, err)
 	}
 	again, err := waitForRerun(ctx, db, c.Rerun)
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 		defer cancel()
-		_, cancelErr := db.Cancel(ctx, actor, []job.ID{c.Rerun})
+		_, cancelErr := db.Cancel(ctx, by.Actor, []job.ID{c.Rerun})
 		q.Wake(ctx, queue.Cancels)
 		return c, fmt.Errorf("job %s cannot be run again on the image %s: %w", id, c.ImageDigest, errors.Join(err, cancelErr))
 	}
 	if again.Status == job.Rejected || again.Status == job.Error || again.Status == job.Cancelled {
-		return c, fmt.Errorf("job %s cannot be run again: its rerun %s ended as %s: %s", id, c.Rerun, again.Status, again.Message)
+		return c, audit.Refuse("job %s cannot be run again: its rerun %s ended as %s: %s", id, c.Rerun, again.Status, again.Message)
 	}
 	c.Differences, err = compare(ctx, db, original, again)
 	c.Identical = len(c.Differences) == 0
 	return c, err
 }
 
-func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original job.Result, actor string, secrets map[string]string) (job.ID, error) {
+func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original job.Result, by access.Reader, secrets map[string]string) (job.ID, error) {
 	if err := checkRerunnable(original); err != nil {
 		return job.ID{}, err
 	}
@@ -83,7 +84,7 @@ func submitAgain(ctx context.Context, db *store.Store, q *queue.Queue, original 
 	if original.Environment != nil && original.Environment.ImageDigest != "" {
 		original.ImageDigest = "" // It is no runtime's image. The worker finds it by RerunOf, once it has the repository.
 	}
-	accepted, err := db.Submit(ctx, store.Origin{Tenant: tenant, Actor: actor}, func(yield func(store.Submission, error) bool) {
+	accepted, err := db.Submit(ctx, store.Origin{Tenant: tenant, Actor: by.Actor, KeyID: by.KeyID}, func(yield func(store.Submission, error) bool) {
 		yield(store.Submission{Job: j, RerunOf: original.ID, ImageDigest: original.ImageDigest, CheckerImageDigest: original.CheckerImageDigest}, nil)
 	})
 	if err != nil {
@@ -115,7 +116,7 @@ func waitForRerun(ctx context.Context, db *store.Store, id job.ID) (job.Result, 
 		case stuck && len(reasons) == 0:
 			return job.Result{}, errNoWorker
 		case stuck:
-			return job.Result{}, errors.New(strings.Join(reasons, "; "))
+			return job.Result{}, audit.Refuse("%s", strings.Join(reasons, "; "))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,8 +22,8 @@ const maxYears = 1000
 type Policy struct {
 	// Tenant is store.AnyTenant for the policy of the tenants that have none of their own.
 	Tenant            string           `json:"tenant"`
-	EraseContentAfter *timespan.Period `json:"erase_content_after"`
-	PurgeAfter        *timespan.Period `json:"purge_after"`
+	EraseContentAfter *timespan.Period `json:"erase_content_after" nullable:"true"`
+	PurgeAfter        *timespan.Period `json:"purge_after" nullable:"true"`
 }
 
 // List returns every policy, that of store.AnyTenant first. With a tenant, it returns only the one that holds for it.
@@ -47,6 +48,42 @@ func Set(ctx context.Context, db *store.Store, p Policy, actor string) error {
 		return err
 	}
 	return db.ActingAs(actor).SetRetention(ctx, p.Tenant, intervalOf(p.EraseContentAfter), intervalOf(p.PurgeAfter))
+}
+
+// Never is the age of what is kept for ever.
+const Never = "never"
+
+// Change gives each period as an age, such as 90d, or as Never. One that is nil stays as it is.
+type Change struct {
+	EraseContentAfter *string `json:"erase_content_after,omitempty" doc:"An age, such as 90d, or never"`
+	PurgeAfter        *string `json:"purge_after,omitempty" doc:"An age, such as 7y, or never"`
+}
+
+// Apply sets a tenant's policy to the one that holds for it now, with the change.
+func (c Change) Apply(ctx context.Context, db *store.Store, tenant, actor string) (Policy, error) {
+	if c == (Change{}) {
+		return Policy{}, &job.FieldError{Reason: "give erase_content_after or purge_after"}
+	}
+	current, err := List(ctx, db, tenant)
+	p := append(current, Policy{})[0]
+	p.Tenant = tenant
+	if err := cmp.Or(err, readPeriod("erase_content_after", c.EraseContentAfter, &p.EraseContentAfter), readPeriod("purge_after", c.PurgeAfter, &p.PurgeAfter)); err != nil {
+		return p, err
+	}
+	return p, Set(ctx, db, p, actor)
+}
+
+func readPeriod(field string, text *string, into **timespan.Period) error {
+	if text == nil {
+		return nil
+	} else if *into = nil; strings.EqualFold(*text, Never) {
+		return nil
+	}
+	*into = new(timespan.Period)
+	if err := (*into).UnmarshalText([]byte(*text)); err != nil {
+		return &job.FieldError{Field: field, Reason: err.Error()}
+	}
+	return nil
 }
 
 // Unset removes a tenant's own policy, and fails if it has none.
