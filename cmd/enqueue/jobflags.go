@@ -125,6 +125,8 @@ func (f *jobFlags) build(args []string, runtimes map[string]executor.Runtime) (j
 	inline := f.flags.Changed("code") || j.Cmd != "" || j.CodeURL != ""
 	hasFile := len(args) > 0 && f.flags.ArgsLenAtDash() != f.leadingArgs
 	switch {
+	case hasFile && inline && j.Diff:
+		return j, fmt.Errorf("give a FILE (%s) or its code, not both; to save the patch there, write --diff=%[1]s", args[0])
 	case hasFile && inline:
 		return j, fmt.Errorf("give a FILE (%s) or its code, not both; the program's arguments go after --", args[0])
 	case hasFile:

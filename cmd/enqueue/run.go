@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +54,9 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 	command.RunE = cli.Run(func(ctx context.Context, s *settings.Settings, args []string) error {
 		if flags.job.Diff = *diff != ""; *diff != "-" && *diff != "" && *detach {
 			return errors.New("with --detach, give --diff no file; `enqueue result ID --out DIR` saves the patch")
+		}
+		if _, err := os.Stat(filepath.Dir(*diff)); err != nil {
+			return fmt.Errorf("--diff: %w", err)
 		}
 		j, err := flags.build(args, s.Runtimes)
 		if err != nil {

@@ -120,14 +120,16 @@ func buildImages(ctx context.Context, s *settings.Settings, names []string, prog
 		var images []string
 		for _, name := range names {
 			runtime, defined := s.Runtimes[name]
-			if !defined && name == microvm.Name {
+			switch {
+			case defined:
+			case name == microvm.Name:
 				continue
-			} else if !defined && name == miseRecipe {
+			case name == miseRecipe:
 				if err := builder(engine, s, progress).Ensure(ctx, name); err != nil {
 					return err
 				}
 				continue
-			} else if !defined {
+			default:
 				return fmt.Errorf("there is no runtime %q; there are %s", name, strings.Join(slices.Sorted(maps.Keys(s.Runtimes)), ", "))
 			}
 			if err := builder(engine, s, progress).Build(ctx, runtime.Image); err != nil {

@@ -55,13 +55,14 @@ func (b *Backend) Start(ctx context.Context, spec executor.BoxSpec) (executor.Bo
 		disk = &attached
 	}
 	var volume string
-	if spec.ImageUser != "" {
+	switch {
+	case spec.ImageUser != "":
 		if err := b.makeWritable(host, disk); err != nil {
 			return nil, err
 		}
-	} else if spec.User != "" {
+	case spec.User != "":
 		volume = b.mountAliases(host, disk, spec.User)
-	} else if disk != nil {
+	case disk != nil:
 		delete(host.Tmpfs, wire.Sandbox)
 		host.Mounts = append(host.Mounts, *disk)
 	}

@@ -112,11 +112,12 @@ func (g *guest) forkConfined(request wire.Exec, stdio [3]int, mark uint64) (pid 
 
 // find remembers where a program is, unless the image's files and its PATH can change.
 func (g *guest) find(name string, env []string) (binary string, err error) {
-	if strings.Contains(name, "/") {
+	switch {
+	case strings.Contains(name, "/"):
 		return name, nil
-	} else if g.account.imageUser != "" {
+	case g.account.imageUser != "":
 		return search(name, env)
-	} else if g.found[name] == "" {
+	case g.found[name] == "":
 		if g.found[name], err = exec.LookPath(name); err != nil {
 			return "", fmt.Errorf("the image has no %q on its PATH", name)
 		}

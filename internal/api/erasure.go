@@ -33,18 +33,18 @@ type retentionList struct {
 
 func (s *Server) erasureRoutes() {
 	handleJSON(s, route{
-		pattern: "POST /v1/audit/erasures", id: "erase", summary: "Erase jobs and workspaces", scopes: scopeErase, strict: true,
+		pattern: "POST /v1/audit/erasures", id: "erase", summary: "Erase jobs and workspaces", scopes: scopeErase,
 		request: bodyOf[erasure.EraseOrder](jsonType),
 	}, erase)
 	handleJSON(s, route{
-		pattern: "POST /v1/audit/holds", id: "hold", summary: "Keep jobs from being erased or purged, or release them", scopes: scopeErase, strict: true,
+		pattern: "POST /v1/audit/holds", id: "hold", summary: "Keep jobs from being erased or purged, or release them", scopes: scopeErase,
 		request: bodyOf[erasure.HoldOrder](jsonType),
 	}, hold)
 	handle(s, route{
-		pattern: "POST /v1/audit/purges", id: "purge", summary: "Delete the jobs that ended long ago", scopes: scopeErase, strict: true,
+		pattern: "POST /v1/audit/purges", id: "purge", summary: "Delete the jobs that ended long ago", scopes: scopeErase,
 		request: bodyOf[erasure.PurgeOrder](jsonType), response: bodyOf[erasure.Removal](jsonLinesType),
 	}, purge)
-	handleJSON(s, route{pattern: "GET /v1/audit/retention", id: "list-retention", summary: "List how long jobs are kept", scopes: scopeAudit, strict: true},
+	handleJSON(s, route{pattern: "GET /v1/audit/retention", id: "list-retention", summary: "List how long jobs are kept", scopes: scopeAudit},
 		func(ctx context.Context, c *call, q *retentionQuery) (list retentionList, err error) {
 			tenant, err := c.confine(q.Tenant)
 			if err == nil {
@@ -53,7 +53,7 @@ func (s *Server) erasureRoutes() {
 			return list, err
 		})
 	handleJSON(s, route{
-		pattern: "PUT /v1/audit/retention/{tenant}", id: "set-retention", summary: "Set how long a tenant's jobs are kept", scopes: scopeErase, strict: true,
+		pattern: "PUT /v1/audit/retention/{tenant}", id: "set-retention", summary: "Set how long a tenant's jobs are kept", scopes: scopeErase,
 		request: bodyOf[retention.Change](jsonType),
 	}, func(ctx context.Context, c *call, p *byTenant) (policy retention.Policy, err error) {
 		if _, err := c.confine(p.Tenant); err != nil {

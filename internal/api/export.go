@@ -26,7 +26,7 @@ const (
 var exportTypes = map[query.Format]string{query.JSONLines: jsonLinesType, query.OCSF: jsonLinesType, query.CSV: "text/csv; charset=utf-8"}
 
 type exportQuery struct {
-	SearchParams
+	SubmitterParams
 	View     query.View   `path:"view" doc:"The name of a view of the schema audit, such as jobs or events"`
 	Format   query.Format `query:"format" enum:"jsonl,csv,ocsf" default:"jsonl"`
 	Cursor   string       `query:"cursor" doc:"For events: go on after this Sandtrail-Cursor or log index"`
@@ -34,7 +34,7 @@ type exportQuery struct {
 }
 
 type feedQuery struct {
-	SearchParams
+	SubmitterParams
 	Format query.Format `query:"format" enum:"jsonl,ocsf" default:"jsonl"`
 	Cursor string       `query:"cursor" doc:"The header Sandtrail-Cursor of the answer before, or a log index. Without it, the log is read from its start"`
 	Wait   int          `query:"wait" minimum:"0" maximum:"60" doc:"Seconds to wait if nothing new has been sealed"`
@@ -42,19 +42,19 @@ type feedQuery struct {
 
 func (s *Server) exportRoutes() {
 	handle(s, route{
-		pattern: "GET /v1/audit/export/{view}", id: "export", summary: "Export a view", scopes: scopeAudit, fields: query.Criteria, strict: true,
+		pattern: "GET /v1/audit/export/{view}", id: "export", summary: "Export a view", scopes: scopeAudit,
 		description: "The export is recorded.", response: bodyTypes{jsonLinesType: nil, "text/csv": nil, zipType: nil},
 	}, sendExport)
 	handle(s, route{
-		pattern: "GET /v1/audit/events", id: "follow-events", summary: "Get the next sealed events", scopes: scopeAudit, fields: query.Criteria, strict: true,
+		pattern: "GET /v1/audit/events", id: "follow-events", summary: "Get the next sealed events", scopes: scopeAudit,
 		description: "Ask again with the header `Sandtrail-Cursor` as `cursor`, also after an empty answer, and no event is missed.",
 		response:    bodyTypes{jsonLinesType: nil},
 	}, sendNextEvents)
 }
 
-func (c *call) prepareExport(view query.View, format query.Format, cursor string, search SearchParams) (e query.Export, err error) {
+func (c *call) prepareExport(view query.View, format query.Format, cursor string, search SubmitterParams) (e query.Export, err error) {
 	e = query.Export{View: view, Format: format, Actor: c.key.Actor, After: query.LogStart}
-	if e.Filter, err = search.filter(c, query.Criteria); err != nil {
+	if e.Filter, err = search.filter(c); err != nil {
 		return e, err
 	} else if cursor != "" && view != query.Events {
 		return e, invalid("cursor", "only an export of events can resume, since the rows of other views change")
@@ -75,7 +75,7 @@ func (c *call) prepareExport(view query.View, format query.Format, cursor string
 }
 
 func sendExport(ctx context.Context, c *call, q *exportQuery) error {
-	e, err := c.prepareExport(q.View, q.Format, q.Cursor, q.SearchParams)
+	e, err := c.prepareExport(q.View, q.Format, q.Cursor, q.SubmitterParams)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func sendWithManifest(ctx context.Context, c *call, e query.Export, name string)
 }
 
 func sendNextEvents(ctx context.Context, c *call, q *feedQuery) error {
-	e, err := c.prepareExport(query.Events, q.Format, q.Cursor, q.SearchParams)
+	e, err := c.prepareExport(query.Events, q.Format, q.Cursor, q.SubmitterParams)
 	if err != nil {
 		return err
 	}

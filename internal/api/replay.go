@@ -23,7 +23,7 @@ type rerunRequest struct {
 
 func (s *Server) replayRoutes() {
 	handle(s, route{
-		pattern: "GET /v1/audit/jobs/{id}/replay", id: "replay", summary: "Get an attempt's recorded output, with its times", strict: true,
+		pattern: "GET /v1/audit/jobs/{id}/replay", id: "replay", summary: "Get an attempt's recorded output, with its times",
 		description: "The headers `Sandtrail-Status` and `Sandtrail-Started` say how far the job has come.",
 		scopes:      []apikey.Scope{apikey.Audit, apikey.Read}, response: bodyOf[job.Event](jsonLinesType),
 	}, sendReplay)

@@ -5,14 +5,12 @@ import (
 	"context"
 	"net/http"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
-	"github.com/sandtrail/sandtrail/internal/audit/query"
 )
 
 // The media types of bodies.
@@ -41,10 +39,6 @@ type route struct {
 	request, response                 bodyTypes
 	// status is the HTTP status of success. It defaults to 200.
 	status int
-	// fields are parameters that the route reads by SearchParams.filter.
-	fields []query.Criterion
-	// strict refuses an unknown parameter, since a mistyped filter would widen the answer.
-	strict bool
 }
 
 // bodyTypes maps each media type of a body to the Go type that describes it, or to nil for raw bytes.
@@ -70,18 +64,12 @@ func handle[P any](s *Server, r route, serve func(context.Context, *call, *P) er
 		Middlewares: huma.Middlewares{func(hc huma.Context, next func(huma.Context)) {
 			c := hc.Context().Value(callKey{}).(*call)
 			c.operation = r.id
-			if err := cmp.Or(c.requireScopes(r.scopes...), r.checkParameters(c.request, hc.Operation())); err != nil {
+			if err := c.requireScopes(r.scopes...); err != nil {
 				c.fail(err)
 				return
 			}
 			next(hc)
 		}},
-	}
-	for _, field := range r.fields {
-		op.Parameters = append(op.Parameters, &huma.Param{
-			Name: string(field.Field), In: "query", Explode: new(true), Schema: &huma.Schema{Type: huma.TypeArray, Items: &huma.Schema{Type: huma.TypeString}},
-			Description: "Only " + strings.ReplaceAll(field.Usage, "`", "") + ". Repeat it for any of several",
-		})
 	}
 	huma.Register(s.spec, op, func(ctx context.Context, parameters *P) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(huma.Context) {
@@ -100,21 +88,6 @@ func handle[P any](s *Server, r route, serve func(context.Context, *call, *P) er
 	if r.request != nil {
 		described.RequestBody = &huma.RequestBody{Required: true, Content: s.describeBodies(r.request)}
 	}
-}
-
-func (r route) checkParameters(request *http.Request, op *huma.Operation) error {
-	if !r.strict {
-		return nil
-	}
-	for name, values := range request.URL.Query() {
-		i := slices.IndexFunc(op.Parameters, func(p *huma.Param) bool { return p.In == "query" && p.Name == name })
-		if i < 0 {
-			return invalid(name, "unknown parameter")
-		} else if len(values) > 1 && op.Parameters[i].Schema.Type != huma.TypeArray {
-			return invalid(name, "it can be given only once")
-		}
-	}
-	return nil
 }
 
 // handleJSON registers a route whose response is one JSON value.

@@ -3,30 +3,16 @@ package api
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/audit/access"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
-	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// PeriodParams and SearchParams are exported because huma reads only exported embedded structs.
-type PeriodParams struct {
-	Since string `query:"since" doc:"From this date, time or age on, such as 2026-03-01 or 7d"`
-	Until string `query:"until" doc:"Up to this; a day is included whole"`
-}
-
-// SearchParams select jobs in the audit record, together with the fields of their route.
-type SearchParams struct {
-	PeriodParams
-	Labels []string `query:"label,explode" doc:"NAME=VALUE; a job must have all that are given"`
-}
-
 type auditQuery struct {
-	SearchParams
+	SubmitterParams
 	Cursor job.ID `query:"cursor" doc:"The next_cursor of a page, for older jobs"`
 	Newer  job.ID `query:"newer_than" doc:"The previous_cursor of a page, for newer jobs"`
 	Total  bool   `query:"total" default:"true" doc:"Count all that match"`
@@ -41,7 +27,7 @@ type auditPage struct {
 }
 
 type securityQuery struct {
-	SearchParams
+	SubmitterParams
 	Types  []string `query:"type,explode"`
 	Cursor int64    `query:"cursor" minimum:"0"`
 	Limit  int      `query:"limit" default:"100" minimum:"1" maximum:"1000"`
@@ -81,28 +67,25 @@ type changesPage struct {
 	Next    int64          `json:"next_cursor,omitempty"`
 }
 
-// fieldsOfReads lacks the two names that stand for the reader.
-var fieldsOfReads = slices.DeleteFunc(slices.Clone(query.Criteria), func(c query.Criterion) bool { return c.Field == query.ByActor || c.Field == query.ByKey })
-
 func (s *Server) searchRoutes() {
 	handleJSON(s, route{
-		pattern: "GET /v1/audit/jobs", id: "search", summary: "Search the record, newest first", scopes: scopeAudit, fields: query.Criteria,
+		pattern: "GET /v1/audit/jobs", id: "search", summary: "Search the record, newest first", scopes: scopeAudit,
 	}, searchJobs)
 	handleJSON(s, route{
 		pattern: "GET /v1/audit/security-events", id: "list-security-events", summary: "List security events, newest first", scopes: scopeAudit,
-		description: "`since` and `until` apply to the event, and the other filters to its job.", fields: query.Criteria,
+		description: "`since` and `until` apply to the event, and the other filters to its job.",
 	}, listSecurityEvents)
 	handleJSON(s, route{
-		pattern: "GET /v1/audit/access", id: "list-reads", summary: "List reads of content, newest first", scopes: scopeAudit, fields: fieldsOfReads, strict: true,
+		pattern: "GET /v1/audit/access", id: "list-reads", summary: "List reads of content, newest first", scopes: scopeAudit,
 	}, listReads)
 	handleJSON(s, route{
-		pattern: "GET /v1/audit/changes", id: "list-changes", summary: "List acts of administration, newest first", scopes: scopeAudit, strict: true,
+		pattern: "GET /v1/audit/changes", id: "list-changes", summary: "List acts of administration, newest first", scopes: scopeAudit,
 		description: "A key of one tenant sees only that tenant's.",
 	}, listChanges)
 }
 
 func searchJobs(ctx context.Context, c *call, q *auditQuery) (page auditPage, err error) {
-	f, err := q.filter(c, query.Criteria)
+	f, err := q.filter(c)
 	from, newer := q.Cursor, !q.Newer.IsZero()
 	if err != nil {
 		return page, err
@@ -134,9 +117,9 @@ func searchJobs(ctx context.Context, c *call, q *auditQuery) (page auditPage, er
 }
 
 func listSecurityEvents(ctx context.Context, c *call, q *securityQuery) (page securityPage, err error) {
-	f, err := q.filter(c, query.Criteria)
+	f, err := q.filter(c)
 	if err == nil {
-		err = addValues(&f, query.ByEvent, q.Types)
+		err = addValues(&f, map[query.Field][]string{query.ByEvent: q.Types})
 	}
 	if err == nil {
 		page.Events, err = query.SecurityEventsPage(ctx, c.server.Store, f, q.Cursor, q.Limit+1)
@@ -148,7 +131,7 @@ func listSecurityEvents(ctx context.Context, c *call, q *securityQuery) (page se
 }
 
 func listReads(ctx context.Context, c *call, q *accessQuery) (accessPage, error) {
-	jobs, err := q.filter(c, fieldsOfReads)
+	jobs, err := q.filter(c)
 	if err != nil {
 		return accessPage{}, err
 	} else if q.What != "" && !slices.Contains(access.Kinds, q.What) {
@@ -181,62 +164,4 @@ func listChanges(ctx context.Context, c *call, q *changesQuery) (page changesPag
 		page = changesPage{page.Changes[:q.Limit], page.Changes[q.Limit-1].Event}
 	}
 	return page, err
-}
-
-// confine returns the tenant that a request is about, which is empty for all. It refuses one that is not the key's.
-func (c *call) confine(asked string) (string, error) {
-	if c.tenant == "" {
-		return asked, nil
-	} else if asked != "" && asked != c.tenant {
-		return "", newProblem(http.StatusForbidden, "scope", "this key reads only the tenant %s", c.tenant)
-	}
-	return c.tenant, nil
-}
-
-func (q PeriodParams) period() (since, until time.Time, err error) {
-	span := func(field, text string) (span timespan.Span) {
-		if text != "" && err == nil {
-			if span, err = timespan.Parse(text, time.Now()); err != nil {
-				err = invalid(field, "%v", err)
-			}
-		}
-		return span
-	}
-	since, until = span("since", q.Since).Start, span("until", q.Until).End
-	return since, until, err
-}
-
-func (q SearchParams) filter(c *call, fields []query.Criterion) (f query.Filter, err error) {
-	if f.Since, f.Until, err = q.period(); err != nil {
-		return f, err
-	} else if f.Labels, _, err = parseSelectors(q.Labels, nil); err != nil {
-		return f, err
-	}
-	given := c.request.URL.Query()
-	for _, field := range fields {
-		if err := addValues(&f, field.Field, given[string(field.Field)]); err != nil {
-			return f, err
-		}
-	}
-	for _, tenant := range f.Any[query.ByTenant] {
-		if _, err := c.confine(tenant); err != nil {
-			return f, err
-		}
-	}
-	if f.Tenant = c.tenant; c.tenant != "" {
-		delete(f.Any, query.ByTenant)
-	}
-	return f, nil
-}
-
-// addValues takes an empty value for none, as a form sends a field that was left empty.
-func addValues(f *query.Filter, field query.Field, values []string) error {
-	for _, value := range values {
-		if value == "" {
-			continue
-		} else if err := f.Add(field, value); err != nil {
-			return invalid(string(field), "%v", err)
-		}
-	}
-	return nil
 }

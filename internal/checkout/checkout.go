@@ -88,7 +88,7 @@ func explain(repo job.Repo, err error, said string) error {
 	case ended.Limit == job.LimitMemory || strings.Contains(said, "No space left") || strings.Contains(said, "unable to write"):
 		ended.Message += "; raise limits.memory and limits.disk, or give the repository a depth"
 	case strings.Contains(said, "could not read Username") && repo.Credential == "":
-		ended.Message += "; it is private or does not exist, and the job names no credential for it"
+		ended.Message += "; it is private or does not exist, and the job names no credential for it (--repo-credential)"
 	case strings.Contains(said, "could not read Username"):
 		ended.Message += "; the server did not accept the credential " + repo.Credential
 	case said != "":

@@ -45,7 +45,7 @@ if [[ -n $source ]]; then
   fetch "${depth[@]}" origin "$source:refs/sandtrail/wanted"
 elif [[ $ref =~ ^[0-9a-fA-F]{40}$ ]] && fetch "${depth[@]}" origin "$ref:refs/sandtrail/wanted" 2> /dev/null; then
   :
-elif [[ $ref =~ ^[0-9a-fA-F]{7,40}$ ]] && fetch --tags origin && git rev-parse --quiet --verify "$ref^{commit}" > /dev/null; then
+elif [[ $ref =~ ^[0-9a-fA-F]{7,40}$ ]] && { fetch --tags origin || exit; } && git rev-parse --quiet --verify "$ref^{commit}" > /dev/null; then
   git update-ref refs/sandtrail/wanted "$ref^{commit}"
 else
   echo "fatal: it has no branch, tag or commit ${ref:-at all}" >&2

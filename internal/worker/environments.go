@@ -16,7 +16,7 @@ import (
 )
 
 // withoutEnvironment ends the message of a failure that a job can avoid.
-const withoutEnvironment = "; with environment.from set to runtime, a job runs in its runtime's image"
+const withoutEnvironment = "; with environment.from set to runtime (--environment runtime), a job runs in its runtime's image"
 
 var errNoImages = environment.Failure("this worker's backend has no images" + withoutEnvironment)
 

@@ -109,7 +109,7 @@ func (w *Worker) prepareRepos(ctx context.Context, a *store.Attempt, task *execu
 		message := fmt.Sprintf("preparing the job's repositories passed the setup limit of %v", task.Limits.Setup)
 		err = executor.Ended{Outcome: job.Outcome{Status: job.SetupFailed, Limit: job.LimitSetup, Message: message}}
 	case err == nil:
-		err = p.fit()
+		p.fit()
 	}
 	return p.finish, err
 }
@@ -292,7 +292,7 @@ func (p *preparation) attachLifecycle(groups [][]devcontainer.Command) error {
 }
 
 // fit gives the task all that has been prepared.
-func (p *preparation) fit() error {
+func (p *preparation) fit() {
 	repos := &p.task.Repos
 	for i, c := range p.Checkouts {
 		if repos.Checkouts = append(repos.Checkouts, executor.Checkout{Dir: c.Path, Commit: c.Commit}); i < len(p.trees) {
@@ -301,13 +301,12 @@ func (p *preparation) fit() error {
 	}
 	repos.Workdir, repos.ImageUser = cmp.Or(p.Container.Workdir, p.Checkouts[0].Path), p.Container.User
 	if p.task.SetupUsed = time.Since(p.began); p.Environment == nil {
-		return nil
+		return
 	}
 	if p.task.ImageDigest = p.Environment.ImageDigest; p.Environment.From == job.FromDevcontainer {
 		// PWD keeps a shell from resolving the link to the checkout. With EMAIL, git can commit.
 		repos.Env, p.task.ImageSetup = append([]string{"PWD=" + repos.Workdir, "EMAIL=sandbox@localhost"}, p.Container.Env...), ""
 	}
-	return nil
 }
 
 // remotes returns the repositories that a job can fetch from and push to, and adds them to its task. That is none if it

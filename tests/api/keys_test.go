@@ -122,7 +122,7 @@ func TestDevServesTheAPIWithOneKeyAcrossRestarts(t *testing.T) {
 		variables, err := settings.ReadEnvFile(filepath.Join(dir, "env"))
 		testenv.Must(t, err)
 		c := caller{t: t, url: variables["SANDTRAIL_API_URL"], token: variables["SANDTRAIL_API_KEY"]}
-		c.do("GET /v1/key", "").is(200, `["submit","read","audit","admin"]`)
+		c.do("GET /v1/key", "").is(200, `["submit","read","audit","admin","erase"]`)
 		dev.Signal(syscall.SIGTERM)
 		if tokens = append(tokens, c.token); dev.Wait().Code != 0 || !strings.HasPrefix(c.url, "http://127.0.0.1:") || strings.Contains(dev.Stderr(), c.token) {
 			t.Errorf("at %s: %s", c.url, dev.Stderr())

@@ -40,6 +40,7 @@ func TestOnOneFleet(t *testing.T) {
 		"runtimes": runtimeVersions, "resume": resume, "slow reader": slowReader, "example": example,
 		"judge0": judge0Verdicts, "judge0 batch": judge0Batch, "judge0 requests": judge0Requests, "judge0 multi-file": judge0MultiFile,
 		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "console": console, "reads": readsAreRecorded,
+		"audit with a key": auditWithAKey, "erasure with a key": erasureWithAKey, "search": searchPages, "siem": followEvents, "sso": singleSignOn,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -59,13 +60,18 @@ type rig struct {
 // Webhooks may reach 127.0.0.1, and no other address of loopback.
 func newRig(t *testing.T, variables ...string) *rig {
 	r := &rig{Fleet: *testenv.NewFleet(t, append(variables, "SANDTRAIL_NETGUARD_ALLOW_ADDRESSES=127.0.0.1/32")...)}
+	r.logInAs("sandtrail_api")
+	return r
+}
+
+// logInAs makes the database user of the rig's later replicas.
+func (r *rig) logInAs(roles string) {
 	role := "api_" + strings.ToLower(rand.Text())
-	r.exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%[1]s' IN ROLE sandtrail_api", role))
+	r.exec(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%[1]s' IN ROLE %s", role, roles))
 	login, err := url.Parse(r.DatabaseURL)
-	testenv.Must(t, err)
+	testenv.Must(r.T, err)
 	login.User = url.UserPassword(role, role)
 	r.login = login.String()
-	return r
 }
 
 // idle returns a fleet with an API and no worker, so that its jobs stay queued.

@@ -66,6 +66,8 @@ func TestEveryRouteNeedsAKeyAndItsScopes(t *testing.T) {
 // answers must be the same. A new route fails the test until it is given a probe.
 func tenantsAreApart(t *testing.T, r *rig) {
 	const canary = "canary"
+	r.logInAs("sandtrail_api, sandtrail_eraser")
+	r.url, _ = r.serve()
 	owner, stranger := r.caller(), r.caller()
 	hook := receive(t, func(int) int { return 204 })
 	labels := map[string]string{canary: canary}
@@ -90,14 +92,14 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	probes := map[string][]string{}
 	for id := range strings.FieldsSeq(`list-runtimes get-key get-openapi get-fleet get-history get-metrics get-ledger get-webhook-secret judge0-about
 		judge0-config_info judge0-language judge0-languages judge0-languages-all judge0-statuses judge0-submit judge0-submit-batch list-snapshots
-		judge0-authenticate judge0-authorize judge0-extra-about judge0-system_info judge0-workers`) {
+		judge0-authenticate judge0-authorize judge0-extra-about judge0-system_info judge0-workers list-keys list-changes list-retention follow-events`) {
 		probes[id] = nil
 	}
 	for id := range strings.FieldsSeq(`get-result cancel-job follow-job get-output list-files get-file get-code get-batch follow-batch
 		get-batch-results list-batch cancel-batch list-workspaces close-workspace list-workspace-files get-workspace-file get-webhook resend-webhook
 		get-timeline list-connections get-receipt judge0-get pause-workspace list-workspace-jobs create-snapshot delete-snapshot
 		remove-workspace-file stat-workspace-file list-workspace-folder make-workspace-folder get-workspace-archive put-workspace-archive
-		watch-workspace-folder connect-to-port attach-to-process revoke-previews`) {
+		watch-workspace-folder connect-to-port attach-to-process revoke-previews replay unset-retention`) {
 		probes[id] = []string{""}
 	}
 	filters := []string{` {"ids": ["{job}"]}`, ` {"batch": "{batch}"}`, ` {"key": "{name}"}`, ` {"labels": {"canary": "{name}"}}`}
@@ -107,6 +109,12 @@ func tenantsAreApart(t *testing.T, r *rig) {
 	probes["judge0-get-batch"] = []string{"?tokens={token}", "?tokens={token}&fields=*"}
 	probes["move-workspace-file"], probes["create-preview"] = []string{"?path=canary&to=moved"}, []string{` {"port": 80}`}
 	probes["fork-workspace"], probes["send-input"] = []string{` {"name": "fork"}`}, []string{` {"signal": "SIGKILL"}`}
+	probes["list-reads"], probes["export"], probes["rerun"] = append(searches, "?id={job}"), append(searches, "?id={job}"), []string{" {}"}
+	for _, selection := range []string{`"ids": ["{job}"]`, `"batch": "{batch}"`, `"workspace": "{name}"`, `"labels": {"canary": "{name}"}`, `"tenant": "{tenant}", "actor": "ada"`} {
+		probes["erase"] = append(probes["erase"], ` {"reason": "r", `+selection+`}`)
+	}
+	probes["hold"], probes["purge"] = probes["erase"], []string{` {"older_than": "1ms"}`, ` {"older_than": "1ms", "tenant": "{tenant}"}`}
+	probes["set-retention"] = []string{` {"purge_after": "1d"}`}
 	probes["create-workspace"] = nil
 	probes["submit"], probes["submit-batch"], probes["put-workspace-file"] = nil, nil, nil // These follow the walk.
 	probes["upload-contents"], probes["find-missing-contents"] = nil, nil
@@ -120,7 +128,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 		if strings.Contains(op.line, "/snapshots/") {
 			subject = "{snapshot}"
 		}
-		template := strings.NewReplacer("{id}", subject, "{path}", canary, "{port}", "80").Replace(op.line)
+		template := strings.NewReplacer("{id}", subject, "{path}", canary, "{port}", "80", "{view}", "jobs").Replace(op.line)
 		for _, id := range []string{ended, running} {
 			theirs := []string{"{job}", id, "{batch}", batch.ID.String(), "{token}", token, "{name}", canary, "{tenant}", owner.tenant, "{snapshot}", snapshot}
 			absent := []string{"{job}", job.NewID().String(), "{batch}", job.NewID().String(), "{token}", job.NewID().String(), "{name}", "absent", "{tenant}", "nobody",

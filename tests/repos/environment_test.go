@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -260,4 +261,19 @@ func workspace(u *user) {
 		u.OK("enqueue", "workspace", "close", name)
 	}
 	u.ends(job.Job{Workspace: "bare", Cmd: ":", Diff: true}, job.Rejected, "opened with repos")
+}
+
+func lifecycleAndPatches(u *user) {
+	const writes = `echo new | tee made edited-later '*' >> lock && rm dropped`
+	for _, settings := range []string{
+		`"postCreateCommand": "cd /workspaces/* && ` + writes + `"`,
+		`"workspaceMount": "source=${localWorkspaceFolder}/..,target=/src,type=bind", "postCreateCommand": "cd /src/${localWorkspaceFolderBasename} && ` + writes + `"`,
+	} {
+		app := u.publish(files{config: `{"image": "sandtrail/bash", ` + settings + `}`, "lock": "old\n", "dropped": "", "source": ""})
+		j := app.run("cat lock; echo job | tee source >> edited-later")
+		j.Diff = true
+		got := u.prints(j, "old\nnew\n")
+		changed := regexp.MustCompile(`(?m)^diff --git a/(\S+)`).FindAllString(got.Files[got.Repos[0].Patch], -1)
+		equal(u.t, "the patch", strings.Join(changed, "\n"), "diff --git a/edited-later\ndiff --git a/source")
+	}
 }

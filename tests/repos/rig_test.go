@@ -289,7 +289,7 @@ func TestOnOneFleet(t *testing.T) {
 	for name, test := range map[string]func(*user){
 		"refs": refs, "fetches": fetchesOnlyWhatIsNew, "submodules and patches": submodulesAndPatches, "private": private, "graded": graded,
 		"devcontainer": devcontainer, "features": featuresAndImages, "failures": failures, "confinement": confinement,
-		"toolchains": toolchains, "workspace": workspace, "agent": agent,
+		"toolchains": toolchains, "workspace": workspace, "agent": agent, "lifecycle and patches": lifecycleAndPatches,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -80,6 +80,9 @@ func (a *Attempt) fill(ctx context.Context, s *Session, files []guestconn.File) 
 		if s.conn.SetEgress(a.config.Egress, a.config.credentialNames()); repos.EndLifecycle != nil {
 			repos.EndLifecycle()
 		}
+		if err == nil && (a.config.Job.Diff || s.inWorkspace) {
+			err = a.noteLifecycleChanges(ctx, s)
+		}
 		if err != nil {
 			return err
 		}
@@ -122,6 +125,31 @@ func (a *Attempt) runGroup(ctx context.Context, s *Session, group []Step) error 
 	return running.Wait()
 }
 
+// noteLifecycleChanges keeps out of later patches what the lifecycle steps wrote to a new checkout. If git fails here, it
+// does so for the patch too, which reports it.
+func (a *Attempt) noteLifecycleChanges(ctx context.Context, s *Session) error {
+	for _, c := range a.config.Repos.Checkouts {
+		if c.Archive == nil {
+			continue
+		}
+		command, _ := a.diffCommand(s, c, "note")
+		command.Output = func(job.Stream, []byte) {}
+		if _, err := s.Exec(ctx, command, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Attempt) diffCommand(s *Session, c Checkout, args ...string) (guestconn.Command, job.Limits) {
+	command := a.baseCommand(s, job.PhaseSetup, append([]string{"bash", "-c", diffScript, "diff", c.Commit}, args...))
+	limits := s.limits
+	limits.Wall, limits.CPU, limits.Output = limits.Setup, 4*limits.Setup, a.config.OutputBytes
+	limit(&command.Exec, limits)
+	command.Exec.Dir, command.Exec.Env, command.Exec.Private = wire.Absolute(c.Dir), nil, ""
+	return command, limits
+}
+
 // collectPatches gives the sink each checkout's changes. One that cannot be had is listed as skipped.
 func (a *Attempt) collectPatches(ctx context.Context, s *Session, outcome *job.Outcome) error {
 	for _, c := range a.config.Repos.Checkouts {
@@ -141,11 +169,7 @@ func (a *Attempt) collectPatch(ctx context.Context, s *Session, c Checkout) (ski
 	}
 	patch, complaint := a.runner.NewSpool(), new(tail)
 	defer patch.Close()
-	command := a.baseCommand(s, job.PhaseSetup, []string{"bash", "-c", diffScript, "diff", c.Commit})
-	limits := s.limits
-	limits.Wall, limits.CPU, limits.Output = limits.Setup, 4*limits.Setup, a.config.OutputBytes
-	limit(&command.Exec, limits)
-	command.Exec.Dir, command.Exec.Env, command.Exec.Private = wire.Absolute(c.Dir), nil, ""
+	command, limits := a.diffCommand(s, c)
 	command.Output = func(stream job.Stream, data []byte) {
 		if stream == job.Stdout {
 			_, _ = patch.Write(data) // Opening it reports a failure.

@@ -13,7 +13,7 @@ import (
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 )
 
-// OverlayArgument, before the guest program's other arguments, has it call Overlay.
+// OverlayArgument has the guest program call Overlay. It comes before the other arguments.
 const OverlayArgument = "overlay-root"
 
 // StateDir is where the container has the file system that takes both /sandbox and the changes to the root, so that one

@@ -70,11 +70,12 @@ var (
 type scalar string
 
 func (s *scalar) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
+	switch {
+	case data[0] == '"':
 		return json.Unmarshal(data, (*string)(s))
-	} else if data[0] == '{' || data[0] == '[' {
+	case data[0] == '{' || data[0] == '[':
 		return fmt.Errorf("%.40s stands where a string should", bytes.Join(bytes.Fields(data), []byte(" ")))
-	} else if string(data) != "null" {
+	case string(data) != "null":
 		*s = scalar(data)
 	}
 	return nil

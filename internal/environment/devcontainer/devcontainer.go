@@ -2,6 +2,7 @@ package devcontainer
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -74,6 +75,10 @@ func Plan(ctx context.Context, r Request) (*plan.Stage, Container, error) {
 	if unknown := found.unknown(); len(unknown) > 0 {
 		r.Notify("%s has keys that are not known, and so are left out: %.300s", r.Path, strings.Join(unknown, ", "))
 	}
+	// The specification's default folder needs a link, and so a build. Only a file that names it pays for that.
+	if c.WorkspaceFolder == "" && c.WorkspaceMount == "" && bytes.Contains(text, []byte(workspacesDir)) {
+		c.WorkspaceFolder = workspacesDir + path.Base(r.Checkout)
+	}
 	return r.plan(ctx, c)
 }
 
@@ -85,7 +90,7 @@ func (r Request) noteLeftOut(origin string, names []string) {
 
 func (r Request) plan(ctx context.Context, c config) (_ *plan.Stage, container Container, err error) {
 	v := &variables{local: r.Env, checkout: r.Checkout, workspace: r.Checkout}
-	link, err := r.placeWorkspace(c, v)
+	link, target, err := r.placeWorkspace(c, v)
 	if err != nil {
 		return nil, container, fmt.Errorf("%s: %w", r.Path, err)
 	}
@@ -112,7 +117,7 @@ func (r Request) plan(ctx context.Context, c config) (_ *plan.Stage, container C
 	if err != nil {
 		return nil, container, fmt.Errorf("%s: %w", r.Path, err)
 	} else if link != "" {
-		addLink(stage, link, r.Checkout)
+		addLink(stage, link, target)
 	}
 	all = append(all, c.settings)
 	container.Env = v.environment(stage.Config.Env, all)
@@ -143,35 +148,39 @@ func (c Container) validate() error {
 	return nil
 }
 
-// placeWorkspace sets the workspace's folder, and returns where the image needs a link to the checkout, if it does.
-func (r Request) placeWorkspace(c config, v *variables) (link string, err error) {
+// placeWorkspace sets the workspace's folder, and returns where the image needs a link to the checkout or its
+// parent, if it does.
+func (r Request) placeWorkspace(c config, v *variables) (link, target string, err error) {
+	target = r.Checkout
 	for part := range strings.SplitSeq(c.WorkspaceMount, ",") {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(part), "="); key {
 		case "target", "dst", "destination":
 			link = v.substitute(value)
 		case "source", "src":
-			if path.Clean(v.substitute(value)) != r.Checkout {
+			if source := path.Clean(v.substitute(value)); source == path.Dir(r.Checkout) {
+				target = source
+			} else if source != r.Checkout {
 				r.Notify("%s: the source of workspaceMount is left out, and its target gets the repository", r.Path)
 			}
 		}
 	}
 	if c.WorkspaceFolder == "" && link == "" {
-		return "", nil
+		return "", "", nil
 	}
-	v.workspace = path.Clean(cmp.Or(v.substitute(c.WorkspaceFolder), link))
+	v.workspace = path.Clean(cmp.Or(v.substitute(c.WorkspaceFolder), link+strings.TrimPrefix(r.Checkout, target)))
 	if below, found := strings.CutPrefix(v.workspace, workspacesDir); link == "" && found {
 		name, _, _ := strings.Cut(below, "/")
 		link = workspacesDir + name
 	}
 	switch link = path.Clean(cmp.Or(link, v.workspace)); {
 	case !path.IsAbs(v.workspace) || !path.IsAbs(link) || link == "/":
-		return "", errors.New("workspaceFolder and the target of workspaceMount must be absolute paths, and not /")
+		return "", "", errors.New("workspaceFolder and the target of workspaceMount must be absolute paths, and not /")
 	case strings.HasPrefix(link+"/", r.Checkout+"/"):
-		return "", nil
+		return "", "", nil
 	case strings.HasPrefix(link+"/", "/sandbox/") || strings.HasPrefix(link+"/", "/tmp/"):
-		return "", fmt.Errorf("the workspace cannot be at %.200s, which every job has anew; give the repository that path instead", link)
+		return "", "", fmt.Errorf("the workspace cannot be at %.200s, which every job has anew; give the repository that path instead", link)
 	}
-	return link, nil
+	return link, target, nil
 }
 
 // addLink replaces whatever the image has at a path with a link, as a mount would cover it.

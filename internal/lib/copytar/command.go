@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 )
 
-// Argument, followed by a Command's text, has the guest program call Run.
+// Argument has the guest program call Run. A Command's text follows it.
 const Argument = "copy-files"
 
 // Command is one thing to do with a box's files. The image may have no program that could.
