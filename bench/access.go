@@ -24,14 +24,18 @@ func init() {
 // costOfReads compares the API's throughput with and without the record of reads. It alternates the two, so that changes
 // in the machine's load affect both alike.
 func costOfReads(ctx context.Context, direct, api *stack) error {
-	const jobs, pairs = 1000, 9
+	const jobs, pairs = 1000, 5
 	db, err := store.Open(ctx, direct.env["SANDTRAIL_DATABASE_URL"])
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	var recordReads string
-	if err := db.DB().QueryRow(ctx, "SELECT pg_get_functiondef('sandtrail.record_reads'::regproc)").Scan(&recordReads); err != nil {
+	var (
+		recordReads string
+		postmaster  int
+	)
+	if err := db.DB().QueryRow(ctx, `SELECT pg_get_functiondef('sandtrail.record_reads'::regproc),
+		split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int`).Scan(&recordReads, &postmaster); err != nil {
 		return err
 	}
 	ended, err := api.client.SubmitBatch(ctx, slices.Repeat([]job.Job{bashTrue.job}, jobs))
@@ -66,22 +70,29 @@ func costOfReads(ctx context.Context, direct, api *stack) error {
 	} {
 		var rates [2][]float64
 		var ratios []float64
+		var cpu [2]time.Duration
 		for pair := range pairs {
 			for turn := range 2 {
 				recorded := (pair + turn) % 2
 				if _, err := db.DB().Exec(ctx, []string{discardReads, recordReads}[recorded]); err != nil {
 					return err
 				}
+				before, beforeErr := serverCPU(postmaster, direct, api)
 				began := time.Now()
 				if err := load.run(load.count); err != nil {
 					return err
 				}
 				rates[recorded] = append(rates[recorded], float64(load.count)/time.Since(began).Seconds())
+				after, err := serverCPU(postmaster, direct, api)
+				if cpu[recorded] += (after - before) / time.Duration(pairs*load.count); err != nil || beforeErr != nil {
+					return errors.Join(err, beforeErr)
+				}
 			}
 			ratios = append(ratios, rates[1][pair]/rates[0][pair])
 		}
 		report(load.name, "%.0f/s recorded, %.0f/s not; by round %.2f (%.2f to %.2f)",
 			median(rates[1]), median(rates[0]), median(ratios), slices.Min(ratios), slices.Max(ratios))
+		report("  the servers' CPU time for each", "%d µs recorded, %d µs not", cpu[1].Microseconds(), cpu[0].Microseconds())
 	}
 	if _, err := db.DB().Exec(ctx, recordReads); err != nil {
 		return err
@@ -89,7 +100,15 @@ func costOfReads(ctx context.Context, direct, api *stack) error {
 	return costOfOneRead(ctx, db, ended.Jobs)
 }
 
-// costOfOneRead times the recorder by itself, which a busy machine disturbs less than it does a ratio of two rates.
+// serverCPU is the time that Postgres, the worker and the API have used. A busy machine disturbs it less than it does a rate.
+func serverCPU(postmaster int, direct, api *stack) (time.Duration, error) {
+	postgres, err := processTreeCPU(postmaster)
+	worker, workerErr := direct.cpuTime()
+	server, apiErr := api.cpuTime()
+	return postgres + worker + server, errors.Join(err, workerErr, apiErr)
+}
+
+// costOfOneRead times the recorder by itself.
 func costOfOneRead(ctx context.Context, db *store.Store, ids []job.ID) error {
 	recorder := access.NewRecorder(db)
 	var times []time.Duration
