@@ -2,7 +2,6 @@ package devcontainer
 
 import (
 	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -76,7 +75,7 @@ func Plan(ctx context.Context, r Request) (*plan.Stage, Container, error) {
 		r.Notify("%s has keys that are not known, and so are left out: %.300s", r.Path, strings.Join(unknown, ", "))
 	}
 	// The specification's default folder needs a link, and so a build. Only a file that names it pays for that.
-	if c.WorkspaceFolder == "" && c.WorkspaceMount == "" && bytes.Contains(text, []byte(workspacesDir)) {
+	if c.WorkspaceFolder == "" && c.WorkspaceMount == "" && strings.Contains(text, workspacesDir) {
 		c.WorkspaceFolder = workspacesDir + path.Base(r.Checkout)
 	}
 	return r.plan(ctx, c)
