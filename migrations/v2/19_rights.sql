@@ -2,7 +2,7 @@
 CREATE FUNCTION sandtrail.grant_audit_roles()
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    views constant text[] := '{audit.access, audit.changes, sandtrail.retention}';
+    views constant text[] := '{audit.access, audit.changes, audit.repos, sandtrail.retention}';
     r record;
     f regprocedure;
 BEGIN
