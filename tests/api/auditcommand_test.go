@@ -83,14 +83,14 @@ func auditWithAKey(t *testing.T, r *rig) {
 	fails(t, keyed.Run("audit", "rerun", ran.ID.String()), 2, "it ran in a workspace")
 
 	dir := t.TempDir()
-	outsider := keyed.From(dir).With("SANDTRAIL_LEDGER_PUBLIC_KEY=" + r.publicKey)
-	rows := outsider.OK("audit", "export", "jobs", "--format", "csv", "--status", "failed", "--manifest", "manifest.json")
+	outsider := keyed.With("SANDTRAIL_LEDGER_PUBLIC_KEY=" + r.publicKey)
+	rows := outsider.OK("audit", "export", "jobs", "--format", "csv", "--status", "failed", "--manifest", dir+"/manifest.json")
 	testenv.Must(t, os.WriteFile(dir+"/rows.csv", []byte(rows), 0o600))
-	outsider.OK("audit", "verify", "--export", "rows.csv", "--manifest", "manifest.json")
+	outsider.OK("audit", "verify", "--export", dir+"/rows.csv", "--manifest", dir+"/manifest.json")
 	testenv.Must(t, os.WriteFile(dir+"/rows.csv", []byte(strings.Replace(rows, "failed", "succeeded", 1)), 0o600))
-	fails(t, outsider.Run("audit", "verify", "--export", "rows.csv", "--manifest", "manifest.json"), 1, "not the same ones")
-	outsider.OK("audit", "receipt", had.ID.String(), "-o", "receipt.json")
-	outsider.OK("audit", "verify", "--receipt", "receipt.json")
+	fails(t, outsider.Run("audit", "verify", "--export", dir+"/rows.csv", "--manifest", dir+"/manifest.json"), 1, "not the same ones")
+	outsider.OK("audit", "receipt", had.ID.String(), "-o", dir+"/receipt.json")
+	outsider.OK("audit", "verify", "--receipt", dir+"/receipt.json")
 	fails(t, outsider.Run("audit", "verify"), 2, "needs SANDTRAIL_DATABASE_URL")
 }
 

@@ -115,7 +115,8 @@ func TestProgramTextStaysText(t *testing.T) {
 		}
 		if slices.Contains(command, "--format=csv") {
 			rows, err := csv.NewReader(strings.NewReader(out)).ReadAll()
-			if err != nil || len(rows) < 2 || slices.ContainsFunc(slices.Concat(rows...), formula.MatchString) {
+			// The job has no repository, and nothing has been changed.
+			if empty := command[1] == "repos" || command[1] == "changes"; err != nil || (len(rows) < 2 && !empty) || slices.ContainsFunc(slices.Concat(rows...), formula.MatchString) {
 				t.Errorf("%q: %v: %s", command, err, out)
 			}
 		}
