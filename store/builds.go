@@ -67,7 +67,7 @@ func (s *Store) StartBuild(ctx context.Context, c BuildClaim) (a *Attempt, err e
 			Scan(&first, &origin.Actor, &c.Job.Labels)
 		if err != nil || !first {
 			return err
-		} else if err := next.add(Submission{Job: c.Job}, tenant, 0, func() ([]byte, error) { return newestSecretKey(ctx, tx) }); err != nil {
+		} else if err := next.add(Submission{Job: c.Job}, origin, 0, func() ([]byte, error) { return newestSecretKey(ctx, tx) }); err != nil {
 			return err
 		}
 		accepted, err := next.send(ctx, tx, origin, nil)
