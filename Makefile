@@ -15,10 +15,10 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
 
-build: ## Build the commands into bin/
+build: console-terminal ## Build the commands into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-dist: ## Pack static programs for each platform into dist/
+dist: console-terminal ## Pack static programs for each platform into dist/
 	@VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' scripts/dist.sh $(PLATFORMS)
 
 setup: build ## Install what is missing, find or start a Docker engine, and build the runtime images

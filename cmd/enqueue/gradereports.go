@@ -40,7 +40,7 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 			return feedbackErr
 		}
 	}
-	similar, err := g.findCopies(ctx, a.Problem, submissions, given)
+	similar, err := g.findCopies(ctx, a, submissions, given)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 }
 
 // findCopies writes the report of --similarity, and returns the submissions that are like each one.
-func (g *gradeRun) findCopies(ctx context.Context, problem string, submissions []grade.Submission, given map[string]string) (map[string][]string, error) {
+func (g *gradeRun) findCopies(ctx context.Context, a grade.Assignment, submissions []grade.Submission, given map[string]string) (map[string][]string, error) {
 	dir, starter := g.reports.similarity, []map[string]string{given}
 	if dir == "" && g.flags.Changed("starter") && g.reports.starter != "" {
 		cli.Notify("--starter has no effect without --similarity")
@@ -86,7 +86,8 @@ func (g *gradeRun) findCopies(ctx context.Context, problem string, submissions [
 	if err != nil {
 		return nil, fleetFailure(ctx, err)
 	}
-	shared := job.Job{Labels: map[string]string{"similarity": problem}, Priority: job.Priority(strings.ToLower(string(g.job.Priority)))}
+	labels := map[string]string{"similarity": a.Problem, grade.ComparesLabel: a.GradingLabel()}
+	shared := job.Job{Labels: labels, Priority: job.Priority(strings.ToLower(string(g.job.Priority)))}
 	maps.Copy(shared.Labels, g.job.Labels)
 	cli.Notify("comparing the submissions, on a worker that has the image of the runtime similarity")
 	report, err := g.languages.FindCopies(ctx, c, shared, submissions, starter)

@@ -31,9 +31,10 @@ type batchResultsQuery struct {
 }
 
 type batchJobsQuery struct {
-	ID    job.ID `path:"id"`
-	Skip  int    `query:"skip" minimum:"0"`
-	Limit int    `query:"limit" default:"1000" minimum:"1" maximum:"10000"`
+	ID       job.ID   `path:"id"`
+	Statuses []string `query:"status,explode" doc:"A job must have one of these"`
+	Skip     int      `query:"skip" minimum:"0"`
+	Limit    int      `query:"limit" default:"1000" minimum:"1" maximum:"10000"`
 }
 
 func (s *Server) batchRoutes() {
@@ -69,14 +70,7 @@ func (s *Server) batchRoutes() {
 		}
 		return c.streamResults(ctx, client.Batch{ID: q.ID, Jobs: ids[min(q.Skip, len(ids)):]}, q.Wait)
 	})
-	handleJSON(s, route{pattern: "GET /v1/batches/{id}/jobs", id: "list-batch", summary: "List a batch's jobs in order", scopes: scopeRead},
-		func(ctx context.Context, c *call, q *batchJobsQuery) (page jobPage, err error) {
-			ids, err := c.batchJobs(ctx, q.ID)
-			if ids = ids[min(q.Skip, len(ids)):]; err == nil {
-				page.Jobs, err = s.Store.JobSummaries(ctx, ids[:min(q.Limit, len(ids))])
-			}
-			return page, err
-		})
+	handleJSON(s, route{pattern: "GET /v1/batches/{id}/jobs", id: "list-batch", summary: "List a batch's jobs in order", scopes: scopeRead}, listBatch)
 	handleJSON(s, route{pattern: "POST /v1/batches/{id}/cancel", id: "cancel-batch", summary: "Cancel a batch's jobs", scopes: scopeSubmit},
 		func(ctx context.Context, c *call, p *byID) (jobIDs, error) {
 			ids, err := c.batchJobs(ctx, p.ID)
@@ -98,6 +92,23 @@ func submitBatch(ctx context.Context, c *call, q *batchQuery) (batch client.Batc
 		c.Header().Set("Location", "/v1/batches/"+batch.ID.String())
 	}
 	return batch, err
+}
+
+func listBatch(ctx context.Context, c *call, q *batchJobsQuery) (page jobPage, err error) {
+	_, statuses, err := parseSelectors(nil, q.Statuses)
+	if err != nil {
+		return page, err
+	}
+	ids, err := c.batchJobs(ctx, q.ID)
+	if err == nil && len(statuses) > 0 {
+		var found []job.ID
+		found, err = c.client.Find(ctx, job.Filter{IDs: ids, Statuses: statuses})
+		ids = slices.DeleteFunc(ids, func(id job.ID) bool { return !containsID(found, id) })
+	}
+	if ids = ids[min(q.Skip, len(ids)):]; err == nil {
+		page.Jobs, err = c.server.Store.JobSummaries(ctx, ids[:min(q.Limit, len(ids))])
+	}
+	return page, err
 }
 
 func noBatch(id job.ID) error {

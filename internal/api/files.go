@@ -35,6 +35,21 @@ func (s *Server) fileRoutes() {
 		func(ctx context.Context, c *call, q *fileQuery) error { return c.sendFile(ctx, q.ID, q.Role, &q.Path) })
 	handle(s, route{pattern: "GET /v1/jobs/{id}/code", id: "get-code", summary: "Get a job's code or command", scopes: scopeRead, response: rawBytes},
 		func(ctx context.Context, c *call, p *byID) error { return c.sendFile(ctx, p.ID, "code", nil) })
+	handleJSON(s, route{
+		pattern: "GET /v1/jobs/{id}/spec", id: "get-spec", summary: "Get a job as it was submitted", scopes: scopeRead,
+		description: "Files, input and test data are blobs, so the job can be submitted again as it is. It has no key and no webhook, and its secrets have no values.",
+	}, func(ctx context.Context, c *call, p *byID) (job.Job, error) { return c.storedJob(ctx, p.ID) })
+}
+
+func (c *call) storedJob(ctx context.Context, id job.ID) (job.Job, error) {
+	if err := c.checkAccess(ctx, id); err != nil {
+		return job.Job{}, err
+	}
+	j, _, err := c.server.Store.StoredWithBlobs(ctx, id)
+	if err == nil {
+		err = c.reader.recordRead(ctx, id, access.Input)
+	}
+	return j, err
 }
 
 // sendFile sends one of a job's files. A nil path selects the first file that has the role.

@@ -2,21 +2,29 @@ package api
 
 import (
 	"context"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
+	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
 
 type jobQuery struct {
-	Batch    job.ID   `query:"batch"`
-	Key      string   `query:"key"`
-	Labels   []string `query:"label,explode" doc:"NAME=VALUE; a job must have all that are given"`
-	Statuses []string `query:"status,explode" doc:"A job must have one of these"`
-	Order    string   `query:"order" enum:"oldest,newest" default:"oldest" doc:"Which come first"`
-	Cursor   job.ID   `query:"cursor" doc:"The next_cursor of the page before"`
-	Limit    int      `query:"limit" default:"100" minimum:"1" maximum:"10000"`
+	Batch      job.ID   `query:"batch"`
+	Key        string   `query:"key"`
+	Labels     []string `query:"label,explode" doc:"NAME=VALUE; a job must have all that are given"`
+	Statuses   []string `query:"status,explode" doc:"A job must have one of these"`
+	Runtimes   []string `query:"runtime,explode" doc:"A job must have one of these"`
+	Workspaces []string `query:"workspace,explode" doc:"A job must have run in a workspace with one of these names"`
+	IDs        []string `query:"id,explode" doc:"The id of a job or of its batch, or the last 8 digits or more of one"`
+	Since      string   `query:"since" doc:"Submitted from this date, time or age on, such as 2026-03-01 or 7d"`
+	Until      string   `query:"until" doc:"Submitted up to this; a day is included whole"`
+	Order      string   `query:"order" enum:"oldest,newest" default:"oldest" doc:"Which come first"`
+	Cursor     job.ID   `query:"cursor" doc:"The next_cursor of the page before"`
+	Limit      int      `query:"limit" default:"100" minimum:"1" maximum:"10000"`
 }
 
 type jobPage struct {
@@ -25,15 +33,11 @@ type jobPage struct {
 }
 
 func listJobs(ctx context.Context, c *call, q *jobQuery) (page jobPage, err error) {
-	f := job.Filter{Batch: q.Batch, Key: q.Key, After: q.Cursor, Limit: q.Limit + 1}
-	if f.Labels, f.Statuses, err = parseSelectors(q.Labels, q.Statuses); err != nil {
+	search, err := q.search()
+	if err != nil {
 		return page, err
 	}
-	find := c.server.Store.Find
-	if q.Order == "newest" {
-		find = c.server.Store.FindNewest
-	}
-	ids, err := find(ctx, c.tenant, f)
+	ids, err := c.server.Store.Search(ctx, c.tenant, search)
 	if err != nil {
 		return page, err
 	}
@@ -42,6 +46,35 @@ func listJobs(ctx context.Context, c *call, q *jobQuery) (page jobPage, err erro
 	}
 	page.Jobs, err = c.server.Store.JobSummaries(ctx, ids)
 	return page, err
+}
+
+var idEnding = regexp.MustCompile(`^[0-9a-f]{8,32}$`)
+
+func (q *jobQuery) search() (s store.JobSearch, err error) {
+	s = store.JobSearch{
+		Filter:   job.Filter{Batch: q.Batch, Key: q.Key, After: q.Cursor, Limit: q.Limit + 1},
+		Runtimes: q.Runtimes, Workspaces: q.Workspaces, Newest: q.Order == "newest",
+	}
+	for _, id := range q.IDs {
+		ending := strings.ToLower(strings.ReplaceAll(id, "-", ""))
+		if s.IDEndings = append(s.IDEndings, ending); !idEnding.MatchString(ending) {
+			return s, invalid("id", "%.40q is not an id, or the last 8 digits or more of one", id)
+		}
+	}
+	var since, until timespan.Span
+	if q.Since != "" {
+		if since, err = timespan.Parse(q.Since, time.Now()); err != nil {
+			return s, invalid("since", "%v", err)
+		}
+	}
+	if q.Until != "" {
+		if until, err = timespan.Parse(q.Until, time.Now()); err != nil {
+			return s, invalid("until", "%v", err)
+		}
+	}
+	s.Since, s.Until = since.Start, until.End
+	s.Labels, s.Statuses, err = parseSelectors(q.Labels, q.Statuses)
+	return s, err
 }
 
 func parseSelectors(pairs, names []string) (labels map[string]string, statuses []job.Status, err error) {

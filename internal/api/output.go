@@ -26,6 +26,7 @@ type eventsQuery struct {
 type outputQuery struct {
 	ID     job.ID     `path:"id"`
 	Stream job.Stream `query:"stream" enum:"stdout,stderr" default:"stdout"`
+	Phase  job.Phase  `query:"phase" enum:"setup,compile,run" default:"run"`
 	Follow bool       `query:"follow" doc:"Go on until the job ends"`
 }
 
@@ -40,7 +41,7 @@ func (s *Server) outputRoutes() {
 		description: "Each event `output` has its seq as its id. The last event, `end`, has the job's id and status. A stream that stops before it can be resumed.",
 	}, streamEvents)
 	handle(s, route{
-		pattern: "GET /v1/jobs/{id}/output", id: "get-output", summary: "Get the exact bytes of one stream of the run", scopes: scopeRead, response: rawBytes,
+		pattern: "GET /v1/jobs/{id}/output", id: "get-output", summary: "Get the exact bytes of one stream of the run, the setup or the compiler", scopes: scopeRead, response: rawBytes,
 	}, streamOutput)
 }
 
@@ -104,7 +105,7 @@ func streamOutput(ctx context.Context, c *call, q *outputQuery) error {
 				for _, event := range page.Events {
 					if event.Attempt > attempt {
 						return newProblem(http.StatusConflict, "restarted", "the job has started again")
-					} else if err == nil && event.Attempt == attempt && event.Phase == job.PhaseRun && event.Stream == q.Stream {
+					} else if err == nil && event.Attempt == attempt && event.Phase == q.Phase && event.Stream == q.Stream {
 						_, err = c.Write(event.Data)
 					}
 				}

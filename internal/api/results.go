@@ -23,11 +23,16 @@ func listResults(ctx context.Context, c *call, p *waitQuery) error {
 		return err
 	}
 	for _, id := range named.IDs {
-		if _, exists := slices.BinarySearchFunc(found, id, func(a, b job.ID) int { return bytes.Compare(a[:], b[:]) }); !exists {
+		if !containsID(found, id) {
 			return fmt.Errorf("%w: %s", client.ErrNotFound, id)
 		}
 	}
 	return c.streamResults(ctx, client.Batch{ID: named.Batch, Jobs: named.IDs}, p.Wait)
+}
+
+func containsID(sorted []job.ID, id job.ID) bool {
+	_, exists := slices.BinarySearchFunc(sorted, id, func(a, b job.ID) int { return bytes.Compare(a[:], b[:]) })
+	return exists
 }
 
 // streamResults writes the jobs' results as JSON Lines. The caller must have checked access to them. The heartbeat is a

@@ -92,6 +92,7 @@ func New(config Config) *Server {
 	s.fileRoutes()
 	s.contentRoutes()
 	s.batchRoutes()
+	s.gradebookRoutes()
 	s.workspaceRoutes()
 	s.workspaceFileRoutes()
 	s.socketRoutes()

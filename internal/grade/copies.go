@@ -12,6 +12,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
+// ComparesLabel is on the job of FindCopies, with the GradingLabel of the class that it compares.
+const ComparesLabel = "compares"
+
 // Included returns the files that the problem adds to submissions.
 func (p *Problem) Included() map[string]string {
 	files, _ := p.languages.read(p.files.under("include")) // A file that cannot be read is reported with the submissions.

@@ -44,16 +44,33 @@ type Feedback struct {
 
 // NewFeedback makes the folder if it is missing.
 func NewFeedback(dir string, a Assignment) (*Feedback, error) {
-	f := &Feedback{dir: dir, tests: map[string]job.Test{}, taken: map[string]bool{}}
-	f.problem, f.Open, f.Hidden = a.Problem, map[string]bool{}, map[string]bool{}
-	for _, t := range a.Shared.Tests {
+	f := newFeedback(a.Problem)
+	f.dir = dir
+	f.setTests(a.Shared.Tests)
+	return f, os.MkdirAll(dir, 0o700)
+}
+
+func newFeedback(problem string) *Feedback {
+	return &Feedback{problem: problem, Open: map[string]bool{}, Hidden: map[string]bool{}, taken: map[string]bool{}}
+}
+
+func (f *Feedback) setTests(tests []job.Test) {
+	f.tests = map[string]job.Test{}
+	for _, t := range tests {
 		f.tests[t.Name] = t
 	}
-	return f, os.MkdirAll(dir, 0o700)
 }
 
 // Write saves a row's file, in place of any from an earlier run.
 func (f *Feedback) Write(ctx context.Context, r Row) error {
+	text, err := f.text(ctx, r)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(f.dir, f.fileName(r)), []byte(text), 0o600)
+}
+
+func (f *Feedback) text(ctx context.Context, r Row) (string, error) {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Feedback for %s\n", escape.Text(r.title()))
 	if r.Entry != "" {
@@ -83,10 +100,10 @@ func (f *Feedback) Write(ctx context.Context, r Row) error {
 	}
 	for _, t := range r.Tests {
 		if err := f.describe(ctx, &text, r, t); err != nil {
-			return err
+			return "", err
 		}
 	}
-	return os.WriteFile(filepath.Join(f.dir, f.fileName(r)), []byte(text.String()), 0o600)
+	return text.String(), nil
 }
 
 // title names the row's student, or else its submission.

@@ -28,10 +28,8 @@ type Run struct {
 	labels       map[string]string
 }
 
-// Prepare reads and validates every entry. It does not need a connection to the fleet.
-func (a Assignment) Prepare() (*Run, error) {
-	r := &Run{Assignment: a, labels: map[string]string{"problem": a.Problem}}
-	maps.Copy(r.labels, a.Shared.Labels)
+// GradingLabel is the value of the label grading: a hash of what all of the assignment's jobs share.
+func (a Assignment) GradingLabel() string {
 	withoutTests := a.Shared
 	withoutTests.Tests, withoutTests.Priority = nil, ""
 	parts := append([]string{a.Problem, digest(withoutTests)}, a.scope...)
@@ -41,7 +39,14 @@ func (a Assignment) Prepare() (*Run, error) {
 		t.Stdin, t.Expected, t.StdinBlob, t.ExpectedBlob = "", "", nil, nil
 		parts = append(parts, digest(t))
 	}
-	r.labels["grading"] = digest(parts)
+	return digest(parts)
+}
+
+// Prepare reads and validates every entry. It does not need a connection to the fleet.
+func (a Assignment) Prepare() (*Run, error) {
+	r := &Run{Assignment: a, labels: map[string]string{"problem": a.Problem}}
+	maps.Copy(r.labels, a.Shared.Labels)
+	r.labels["grading"] = a.GradingLabel()
 	probe, _ := r.job(Entry{Job: job.Job{Cmd: ":"}})
 	if err := probe.Validate(); err != nil {
 		return nil, err

@@ -97,13 +97,13 @@ func tenantsAreApart(t *testing.T, r *rig) {
 		get-batch-results list-batch cancel-batch list-workspaces close-workspace list-workspace-files get-workspace-file get-webhook resend-webhook
 		get-timeline list-connections get-receipt judge0-get pause-workspace list-workspace-jobs create-snapshot delete-snapshot
 		remove-workspace-file stat-workspace-file list-workspace-folder make-workspace-folder get-workspace-archive put-workspace-archive
-		watch-workspace-folder connect-to-port attach-to-process revoke-previews`) {
+		watch-workspace-folder connect-to-port attach-to-process revoke-previews get-spec get-gradebook get-gradebook-csv get-feedback`) {
 		probes[id] = []string{""}
 	}
 	filters := []string{` {"ids": ["{job}"]}`, ` {"batch": "{batch}"}`, ` {"key": "{name}"}`, ` {"labels": {"canary": "{name}"}}`}
 	searches := []string{"", "?batch={batch}", "?label=canary={name}", "?tenant={tenant}"}
 	probes["cancel-jobs"], probes["find-jobs"], probes["get-results"] = filters, filters, filters[:1]
-	probes["search"], probes["list-security-events"], probes["list-jobs"] = searches, searches, []string{"", "?batch={batch}", "?key={name}"}
+	probes["search"], probes["list-security-events"], probes["list-jobs"] = searches, searches, []string{"", "?batch={batch}", "?key={name}", "?id={job}", "?workspace={name}"}
 	probes["judge0-get-batch"] = []string{"?tokens={token}", "?tokens={token}&fields=*"}
 	probes["move-workspace-file"], probes["create-preview"] = []string{"?path=canary&to=moved"}, []string{` {"port": 80}`}
 	probes["fork-workspace"], probes["send-input"] = []string{` {"name": "fork"}`}, []string{` {"signal": "SIGKILL"}`}

@@ -21,6 +21,9 @@ const (
 	excusedKind   Kind = "excused"
 )
 
+// HasPercent reports whether an Adjustment of this kind has a Percent.
+func (k Kind) HasPercent() bool { return k == lateKind || k == overrideKind }
+
 // Adjustment is one thing apart from the tests that bears on a student's grade.
 type Adjustment struct {
 	Kind Kind `json:"kind"`
@@ -51,6 +54,14 @@ func (all Adjustments) Apply(percent *float64) *float64 {
 		return new(max(0, *percent-*late.Percent))
 	}
 	return percent
+}
+
+// Late reports whether work is late, given the course system's own mark, which a student's own times overrule.
+func (all Adjustments) Late(marked bool) bool {
+	_, late := all.of(lateKind)
+	_, extended := all.of(extensionKind)
+	_, timed := all.of(submittedKind)
+	return late || marked && !extended && !timed
 }
 
 // String says what was adjusted, and why.

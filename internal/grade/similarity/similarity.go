@@ -48,8 +48,9 @@ func Job(submissions, starter []Source) job.Job {
 		Runtime: "similarity", Code: compareProgram, FileBlobs: map[string]job.Blob{},
 		Limits: job.Limits{Wall: limit, Memory: 2 * job.GiB},
 	}
-	first, groups := map[string]int{}, make([]int, len(submissions))
+	first, groups, names := map[string]int{}, make([]int, len(submissions)), make([]string, len(submissions))
 	for i, s := range submissions {
+		names[i] = s.Name
 		if _, seen := first[s.Origin]; !seen {
 			first[s.Origin] = i
 		}
@@ -59,11 +60,30 @@ func Job(submissions, starter []Source) job.Job {
 		j.FileBlobs[fmt.Sprintf("starter/%d%s", i, s.Extension)] = job.StringBlob(s.Text)
 	}
 	encoded, _ := json.Marshal(groups) // Numbers always can be.
-	j.Stdin, j.Outputs = string(encoded), []string{reportFile}
+	j.Stdin, j.Outputs = string(encoded), []string{reportFile, namesFile}
+	encoded, _ = json.Marshal(names)
+	j.Files = map[string]string{namesFile: string(encoded)}
 	return j
 }
 
-const reportFile = "pairs.json"
+const (
+	reportFile = "pairs.json"
+	// namesFile passes through the job, so that its result says whom the report's indexes stand for.
+	namesFile = "names.json"
+)
+
+// ReadRecorded is Read for one who has only the result. Its Sources have only names.
+func ReadRecorded(result job.Result) (Report, error) {
+	var names []string
+	if err := json.Unmarshal([]byte(result.Files[namesFile]), &names); err != nil {
+		return Report{}, fmt.Errorf("read the names in job %s: %w", result.ID, err)
+	}
+	sources := make([]Source, len(names))
+	for i, name := range names {
+		sources[i].Name = name
+	}
+	return Read(sources, result)
+}
 
 // Read takes the file that the Job of some submissions wrote.
 func Read(submissions []Source, result job.Result) (Report, error) {

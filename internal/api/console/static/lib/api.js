@@ -1,0 +1,89 @@
+// Calls the API. The key stays in this tab's session storage, and is sent only as a header.
+import { withQuery } from "./address.js";
+
+const slot = "sandtrail.key";
+/** How long a read may go unanswered before it is given up, so that it can be tried again. */
+const patience = 30_000;
+
+export const signedIn = () => sessionStorage.getItem(slot) !== null;
+/** @param {string} key */
+export const signIn = (key) => sessionStorage.setItem(slot, key.replace(/[^!-~]/g, ""));
+export const signOut = () => sessionStorage.removeItem(slot);
+
+export class Refusal extends Error {
+  /** @param {number} status @param {Partial<Api["Problem"]>} problem */
+  constructor(status, problem) {
+    super(problem.detail ?? `The server answered ${status}.`);
+    this.status = status;
+  }
+}
+
+/** Reports whether asking again would get the same answer. @param {unknown} error */
+export const isFinal = (error) => error instanceof Refusal && error.status < 500 && error.status !== 429;
+
+/** Client makes calls until its signal ends them. */
+export class Client {
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    this.signal = signal;
+  }
+
+  /** @param {string} path @param {RequestInit} [options] */
+  async request(path, options) {
+    const headers = { Authorization: `Bearer ${sessionStorage.getItem(slot)}`, Prefer: "file-blobs" };
+    const response = await fetch(`../v1/${path}`, { signal: this.signal, headers, ...options }).catch((/** @type {unknown} */ cause) => {
+      throw new Error("The server does not answer.", { cause });
+    });
+    if (response.ok) return response;
+    throw new Refusal(response.status, await (/** @type {Promise<Api["Problem"]>} */ (response.json())).catch(() => ({})));
+  }
+
+  /**
+   * @template {keyof Api} Schema
+   * @param {Schema} _schema The name that openapi.json gives the answer's type.
+   * @param {string} path @param {Query} [query]
+   */
+  async get(_schema, path, query) {
+    const response = await this.request(withQuery(path, query), { signal: AbortSignal.any([this.signal, AbortSignal.timeout(patience)]) });
+    return /** @type {Promise<Api[Schema]>} */ (response.json());
+  }
+
+  /** @template {keyof Api} Schema @param {Schema} _schema @param {string} path @param {object} [body] */
+  async post(_schema, path, body) {
+    return /** @type {Promise<Api[Schema]>} */ ((await this.request(path, { method: "POST", body: JSON.stringify(body) })).json());
+  }
+
+  /** Returns the start of a file, and reads no more of it. @param {string} path @param {number} limit */
+  async head(path, limit) {
+    const reader = (await this.request(path)).body?.getReader();
+    const pieces = [];
+    for (let size = 0, piece; size < limit && (piece = (await reader?.read())?.value); size += piece.length) pieces.push(piece);
+    await reader?.cancel();
+    return new Blob(pieces).slice(0, limit);
+  }
+
+  /** Saves a file. It goes on if the user leaves the page. @param {string} path @param {string} name */
+  async download(path, name) {
+    const content = await (await this.request(path, { signal: null })).blob();
+    const url = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+    Object.assign(document.createElement("a"), { href: url, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(url), 60_000);
+  }
+
+  /** Passes on a job's output after the event with a seq, and fails unless it reaches the end. @param {string} id @param {number} after @param {(event: Api["Event"]) => void} take */
+  async follow(id, after, take) {
+    const reader = (await this.request(`jobs/${id}/events?after=${after}`)).body?.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = "", piece; (piece = (await reader?.read())?.value) !== undefined; ) {
+      const blocks = (rest + piece).split("\n\n");
+      rest = blocks.pop() ?? "";
+      for (const block of blocks) {
+        if (block.startsWith("event: end")) return;
+        if (block.includes("event: output")) take(/** @type {Api["Event"]} */ (parseJSON(block.slice(block.indexOf("data: ") + 6))));
+      }
+    }
+    throw new Error("The output was interrupted.");
+  }
+}
+
+/** @type {(text: string) => unknown} */
+export const parseJSON = JSON.parse;

@@ -1,0 +1,105 @@
+// A terminal in a workspace. A browser cannot send a key with a WebSocket, so output comes as events and input is posted.
+import { go } from "../../lib/address.js";
+import { h, redraw } from "../../lib/dom.js";
+import { fromBase64, toBase64 } from "../../lib/format.js";
+import { loadXterm } from "../../lib/xterm.js";
+import { badge, empty, hasEnded, padded, panel } from "../../parts/basics.js";
+import { action, field, form, input } from "../../parts/controls.js";
+import { jobLink, workspaceAddress } from "../../parts/links.js";
+import { useOutput } from "../job/output.js";
+
+const largestInput = 16 << 10;
+
+/** Sends a process its input in order. What is typed while one request is under way goes with the next. */
+class Keyboard {
+  /** @type {Uint8Array} */
+  #typed = new Uint8Array();
+  /** @type {Promise<unknown>} */
+  #sent = Promise.resolve();
+
+  /** @param {Page} page @param {string} id */
+  constructor(page, id) {
+    this.page = page;
+    this.id = id;
+  }
+
+  /** @param {string} text */
+  type(text) {
+    const data = new TextEncoder().encode(text);
+    this.#typed = Uint8Array.from([...this.#typed, ...data]);
+    for (let i = 0; i < data.length; i += largestInput) {
+      this.#send(() => {
+        const piece = this.#typed.subarray(0, largestInput);
+        this.#typed = this.#typed.subarray(largestInput);
+        return piece.length ? { data_base64: toBase64(piece) } : undefined;
+      });
+    }
+  }
+
+  /** @param {Api["Terminal"]} size */
+  resize(size) {
+    this.#send(() => ({ resize: size }));
+  }
+
+  /** @param {() => Api["Input"] | undefined} next */
+  #send(next) {
+    this.#sent = this.#sent.then(() => {
+      const body = JSON.stringify(next());
+      return body ? this.page.api.request(`jobs/${this.id}/input`, { method: "POST", body }) : undefined;
+    }).catch((/** @type {Error} */ error) => {
+      this.page.fault = error;
+      redraw();
+    });
+  }
+}
+
+/** @param {Page} page @param {string} id @param {Keyboard} keyboard @param {import("../../lib/xterm.js").Xterm} xterm @param {boolean} running */
+function emulator(page, id, keyboard, xterm, running) {
+  const place = page.keep("place", () => ({ seq: 0, running }));
+  place.running = running;
+  const following = page.use("terminal", () => page.api.follow(id, place.seq, (event) => {
+    following.error = undefined;
+    place.seq = event.seq;
+    if (event.stream === "stdout" || event.stream === "stderr") xterm.write(fromBase64(event.data_base64));
+  }));
+  /** @param {HTMLElement} element */
+  const mounted = (element) => xterm.open(element, (text) => place.running && keyboard.type(text), (size) => place.running && keyboard.resize(size));
+  return [h("div", { class: "emulator" }, h("div", { mounted })), empty("Press Shift+Tab to leave the terminal. All that is typed is on the record, passwords included.")];
+}
+
+/** For a process without a terminal, and for a console that was built without xterm.js. @param {Page} page @param {string} id @param {Keyboard} keyboard */
+function lineByLine(page, id, keyboard) {
+  const sent = page.keep("lines sent", () => ({ lines: 0 }));
+  /** @param {(name: string) => string} value */
+  function send(value) {
+    keyboard.type(`${value("line")}\n`);
+    sent.lines++;
+    return Promise.resolve();
+  }
+  return [useOutput(page, id).screen, padded(form(page, "Send", send, field("A line of input", input({ key: sent.lines, name: "line", mounted: (line) => line.focus() }))))];
+}
+
+/** @param {Page} page @param {string} id */
+function attached(page, id) {
+  const job = page.use("process", () => page.api.get("Result", `jobs/${id}`), { every: 1000, until: hasEnded }).value;
+  const spec = page.use("spec", () => page.api.get("Job", `jobs/${id}/spec`)).value;
+  const xterm = page.use("xterm", () => loadXterm(page.api.signal));
+  if (!job || !spec || !xterm.loadedAt) return empty("Loading…");
+  if (job.status === "queued") return empty("The process is starting…");
+  const keyboard = page.keep("keyboard", () => new Keyboard(page, id));
+  return [
+    padded(h("div", null, jobLink(page, id), " ", badge(job.status), " ", job.message)),
+    spec.terminal && xterm.value ? emulator(page, id, keyboard, xterm.value, !hasEnded(job)) : lineByLine(page, id, keyboard),
+  ];
+}
+
+/** @param {Page} page */
+export function terminalTab(page) {
+  const id = page.query.get("process");
+  async function start() {
+    const shell = await page.api.post("Result", "jobs", { workspace: page.id, cmd: "HISTFILE=/tmp/.bash_history exec bash", process: true, terminal: { rows: 24, columns: 80 } });
+    go(workspaceAddress(page.id, { tab: "terminal", process: shell.id }));
+  }
+  return panel("Terminal", id ? attached(page, encodeURIComponent(id)) : empty("A shell goes on when you leave this page. Attach to it again from Processes."),
+    action(page, "Start a shell", start));
+}
