@@ -14,7 +14,7 @@ import (
 const maxGradebookJobs = 10000
 
 func (s *Server) gradebookRoutes() {
-	const csvType, zipType = "text/csv", "application/zip"
+	const csvType = "text/csv"
 	handleJSON(s, route{
 		pattern: "GET /v1/batches/{id}/gradebook", id: "get-gradebook", summary: "Get the grades of a batch that `enqueue grade` made", scopes: scopeRead,
 	}, func(ctx context.Context, c *call, p *byID) (*grade.Gradebook, error) { return c.gradebook(ctx, p.ID) })

@@ -4,15 +4,14 @@ import (
 	"context"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
-	"github.com/sandtrail/sandtrail/internal/lib/timespan"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
 
 type jobQuery struct {
+	PeriodParams
 	Batch      job.ID   `query:"batch"`
 	Key        string   `query:"key"`
 	Labels     []string `query:"label,explode" doc:"NAME=VALUE; a job must have all that are given"`
@@ -20,8 +19,6 @@ type jobQuery struct {
 	Runtimes   []string `query:"runtime,explode" doc:"A job must have one of these"`
 	Workspaces []string `query:"workspace,explode" doc:"A job must have run in a workspace with one of these names"`
 	IDs        []string `query:"id,explode" doc:"The id of a job or of its batch, or the last 8 digits or more of one"`
-	Since      string   `query:"since" doc:"Submitted from this date, time or age on, such as 2026-03-01 or 7d"`
-	Until      string   `query:"until" doc:"Submitted up to this; a day is included whole"`
 	Order      string   `query:"order" enum:"oldest,newest" default:"oldest" doc:"Which come first"`
 	Cursor     job.ID   `query:"cursor" doc:"The next_cursor of the page before"`
 	Limit      int      `query:"limit" default:"100" minimum:"1" maximum:"10000"`
@@ -61,18 +58,9 @@ func (q *jobQuery) search() (s store.JobSearch, err error) {
 			return s, invalid("id", "%.40q is not an id, or the last 8 digits or more of one", id)
 		}
 	}
-	var since, until timespan.Span
-	if q.Since != "" {
-		if since, err = timespan.Parse(q.Since, time.Now()); err != nil {
-			return s, invalid("since", "%v", err)
-		}
+	if s.Since, s.Until, err = q.period(); err != nil {
+		return s, err
 	}
-	if q.Until != "" {
-		if until, err = timespan.Parse(q.Until, time.Now()); err != nil {
-			return s, invalid("until", "%v", err)
-		}
-	}
-	s.Since, s.Until = since.Start, until.End
 	s.Labels, s.Statuses, err = parseSelectors(q.Labels, q.Statuses)
 	return s, err
 }

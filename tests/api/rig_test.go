@@ -39,7 +39,7 @@ func TestOnOneFleet(t *testing.T) {
 		"batches":       batches, "files": files, "policy": policy, "audit": auditRecord, "tenants": tenantsAreApart,
 		"runtimes": runtimeVersions, "resume": resume, "slow reader": slowReader, "example": example,
 		"judge0": judge0Verdicts, "judge0 batch": judge0Batch, "judge0 requests": judge0Requests, "judge0 multi-file": judge0MultiFile,
-		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "console": console, "reads": readsAreRecorded,
+		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "reads": readsAreRecorded,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,6 +1,11 @@
 // The types that all of the console's modules share. `make lint-console` makes openapi.d.ts from openapi.json.
 
-type Api = import("./openapi").components["schemas"];
+type Api = WithoutNullLists<import("./openapi").components["schemas"]>;
+
+/** openapi.json lets every list be null, since a slice can be in Go. The routes that the console reads send empty lists. */
+type WithoutNullLists<T> = [NonNullable<T>] extends [(infer Item)[]]
+  ? WithoutNullLists<Item>[] | Extract<T, undefined>
+  : T extends object ? { [Field in keyof T]: WithoutNullLists<T[Field]> } : T;
 
 /** A description of an element, which `render` makes real. */
 interface Markup {

@@ -17,7 +17,10 @@ export class Page {
 
   /** @param {AbortSignal} signal @param {Api["ApikeyKey"] | undefined} key That of the visit before, until it has been read again. */
   constructor(signal, key) {
-    ({ section: this.section, id: this.id, query: this.query } = currentAddress());
+    const { section, id, query } = currentAddress();
+    this.section = section;
+    this.id = id;
+    this.query = query;
     this.api = new Client(signal);
     this.key = key;
   }

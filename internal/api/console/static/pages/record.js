@@ -1,6 +1,6 @@
 // The lists of the audit record besides jobs: security events, reads and changes.
 import { pairs, visible, words } from "../lib/format.js";
-import { badge, mono, when } from "../parts/basics.js";
+import { badge, mono, soft, when } from "../parts/basics.js";
 import { period } from "../parts/filters.js";
 import { jobLink } from "../parts/links.js";
 import { exportButtons, searchPage } from "../parts/search.js";
@@ -13,9 +13,9 @@ const readKinds = "result output code input file receipt rerun workspace_file wo
 const filtersOfJobs = (page, ...without) =>
   jobFilters(page).map((filter) => filter && !without.includes(filter.name) && { ...filter, rare: filter.rare ?? ["status", "runtime"].includes(filter.name) });
 
-/** An export lacks some of a list's filters, so it is offered only where it would have the same rows. @param {Page} page @param {string} view @param {string[]} shared */
-const exportOf = (page, view, ...shared) => (/** @type {URLSearchParams} */ filters) =>
-  [...filters.keys()].every((name) => shared.includes(name)) && exportButtons(page, [view], filters);
+/** An export lacks some of a list's filters, so it is offered only where it would have the same rows. @param {Page} page @param {string} view @param {string[]} lacking */
+const exportOf = (page, view, ...lacking) => (/** @type {URLSearchParams} */ filters) =>
+  lacking.some((name) => filters.has(name)) ? soft(`To export, search without ${lacking.filter((name) => filters.has(name)).map(words).join(" and ")}.`) : exportButtons(page, [view], filters);
 
 /** @type {View} */
 export const securityPage = (page) => searchPage(page, {
@@ -23,7 +23,7 @@ export const securityPage = (page) => searchPage(page, {
   filters: [{ name: "type", label: "Type", choices: eventTypes }, ...filtersOfJobs(page, "event")],
   find: (query) => page.api.get("SecurityPage", "audit/security-events", query).then((found) => ({ ...found, rows: found.events })),
   none: "No security event matches.",
-  tools: exportOf(page, "security_events", "id", "label", "since", "until", "tenant", "actor"),
+  tools: (filters) => exportButtons(page, ["security_events"], new URLSearchParams([...filters].map(([name, value]) => [name === "type" ? "event" : name, value]))),
   columns: {
     Time: (event) => when(event.occurred_at),
     Type: (event) => badge(event.type),
@@ -45,7 +45,7 @@ export const readsPage = (page) => searchPage(page, {
   ],
   find: (query) => page.api.get("AccessPage", "audit/access", query).then((found) => ({ ...found, rows: found.reads })),
   none: "No read matches.",
-  tools: exportOf(page, "access", "id", "label", "since", "until", "tenant"),
+  tools: exportOf(page, "access", "actor", "what", "key_id"),
   columns: {
     Time: (read) => when(read.occurred_at),
     Reader: (read) => visible(read.actor),
@@ -68,7 +68,7 @@ export const changesPage = (page) => searchPage(page, {
   ],
   find: (query) => page.api.get("ChangesPage", "audit/changes", query).then((found) => ({ ...found, rows: found.changes })),
   none: "No change matches.",
-  tools: exportOf(page, "changes", "since", "until", "tenant"),
+  tools: exportOf(page, "changes", "actor", "what", "subject"),
   columns: {
     Time: (change) => when(change.occurred_at),
     Actor: (change) => visible(change.actor),
