@@ -35,6 +35,8 @@ func (s *Server) fileRoutes() {
 		func(ctx context.Context, c *call, q *fileQuery) error { return c.sendFile(ctx, q.ID, q.Role, &q.Path) })
 	handle(s, route{pattern: "GET /v1/jobs/{id}/code", id: "get-code", summary: "Get a job's code or command", scopes: scopeRead, response: rawBytes},
 		func(ctx context.Context, c *call, p *byID) error { return c.sendFile(ctx, p.ID, "code", nil) })
+	handle(s, route{pattern: "GET /v1/jobs/{id}/stdin", id: "get-stdin", summary: "Get the standard input that a job was given", scopes: scopeRead, response: rawBytes},
+		func(ctx context.Context, c *call, p *byID) error { return c.sendFile(ctx, p.ID, "stdin", nil) })
 	handleJSON(s, route{
 		pattern: "GET /v1/jobs/{id}/spec", id: "get-spec", summary: "Get a job as it was submitted", scopes: scopeRead,
 		description: "Files, input and test data are blobs, so the job can be submitted again as it is. It has no key and no webhook, and its secrets have no values.",
@@ -62,6 +64,8 @@ func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, pat
 		what := access.File
 		if role == "code" {
 			what = access.Code
+		} else if role == "stdin" {
+			what = access.Input
 		}
 		err = c.reader.recordRead(ctx, id, what)
 	}

@@ -120,7 +120,9 @@ func (s *Server) workspaceFileRoutes() {
 	handleJSON(s, fileRoute("GET", "folder", "list-workspace-folder", "List a page of a workspace's folder"),
 		func(ctx context.Context, c *call, p *folderQuery) (job.FolderPage, error) {
 			return awaited(ctx, c, func(ctx context.Context) (job.FolderPage, error) {
-				return c.client.Workspace(p.Name).List(ctx, p.Path, p.After, p.Limit)
+				page, err := c.client.Workspace(p.Name).List(ctx, p.Path, p.After, p.Limit)
+				page.Entries = append([]job.FileInfo{}, page.Entries...)
+				return page, err
 			})
 		})
 	handle(s, fileRoute("PUT", "folder", "make-workspace-folder", "Make a folder in a workspace"),

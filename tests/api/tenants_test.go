@@ -97,7 +97,7 @@ func tenantsAreApart(t *testing.T, r *rig) {
 		get-batch-results list-batch cancel-batch list-workspaces close-workspace list-workspace-files get-workspace-file get-webhook resend-webhook
 		get-timeline list-connections get-receipt judge0-get pause-workspace list-workspace-jobs create-snapshot delete-snapshot
 		remove-workspace-file stat-workspace-file list-workspace-folder make-workspace-folder get-workspace-archive put-workspace-archive
-		watch-workspace-folder connect-to-port attach-to-process revoke-previews get-spec get-gradebook get-gradebook-csv get-feedback`) {
+		watch-workspace-folder connect-to-port attach-to-process revoke-previews get-spec get-stdin get-gradebook get-gradebook-csv get-feedback`) {
 		probes[id] = []string{""}
 	}
 	filters := []string{` {"ids": ["{job}"]}`, ` {"batch": "{batch}"}`, ` {"key": "{name}"}`, ` {"labels": {"canary": "{name}"}}`}

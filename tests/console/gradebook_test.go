@@ -43,14 +43,16 @@ func gradebook(t *testing.T, r *rig) {
 		"adjustments.yaml": "penalty: {flat: 25%}\nstudents:\n  104: {excused: true, reason: ill}\n",
 	})
 	grade := func(flags ...string) (batch, sheet string) {
-		out := r.From(dir).Run("enqueue", append([]string{"grade", "sums", "class", "--roster", "roster.csv", "--adjustments", "adjustments.yaml", "--csv"}, flags...)...)
+		out := r.Run("enqueue", append([]string{
+			"grade", dir + "/sums", dir + "/class", "--roster", dir + "/roster.csv", "--adjustments", dir + "/adjustments.yaml", "--csv",
+		}, flags...)...)
 		found := regexp.MustCompile(`batch (\S+)`).FindStringSubmatch(out.Stderr)
 		if found == nil {
 			t.Fatal(out.Stderr)
 		}
 		return found[1], out.Stdout
 	}
-	first, sheet := grade("--feedback", "feedback", "--similarity", "similar")
+	first, sheet := grade("--feedback", dir+"/feedback", "--similarity", dir+"/similar")
 	b := r.signedIn()
 	b.visit("batches/" + first)
 	column := func(heading string) string { return panel("Students") + " [data-heading=" + heading + "]" }

@@ -36,7 +36,7 @@ func liveJob(t *testing.T, r *rig) {
 	b.lists(".terminal", whole)
 
 	// Polls leave the selection, the focus and the scroll position alone.
-	b.eval(`($(".terminal").focus(), $(".terminal").scrollTop = 70, getSelection().selectAllChildren($("dd code")))`)
+	b.eval(`($(".terminal").focus(), $(".terminal").scrollTop = 70, getSelection().selectAllChildren($("[aria-label=Details] code")))`)
 	b.polls("/jobs/" + id.String())
 	equal(t, "after polls", b.eval(`[getSelection(), document.activeElement.className, $(".terminal").scrollTop]`), id.String()+",terminal,70")
 

@@ -17,7 +17,7 @@ import (
 func serveRepository(t *testing.T) (url string, variables []string) {
 	git, err := exec.LookPath("git")
 	testenv.Must(t, err)
-	dir := writeFiles(t, map[string]string{"app/notes.txt": "first\n"})
+	dir := writeFiles(t, map[string]string{"app/notes.txt": "first\n", "app/.devcontainer.json": `{"image": "sandtrail/bash"}`})
 	for _, args := range []string{"init --initial-branch trunk", "add .", "commit --message first"} {
 		command := exec.CommandContext(t.Context(), git, strings.Fields(args)...)
 		command.Dir = filepath.Join(dir, "app")
@@ -43,7 +43,7 @@ func repository(t *testing.T, r *rig) {
 	b := r.signedIn()
 	b.visit("jobs/" + result.ID.String())
 	b.shows(panel("Repositories"), r.repository, "trunk", result.Repos[0].Commit[:16])
-	b.shows(panel("Environment"), result.Environment.From)
+	b.shows(panel("Environment"), string(result.Environment.From))
 	b.shows(panel("Check lines"), "2 notes.txt", "exit code 3")
 	b.use(result.Repos[0].Patch)
 	b.shows(panel(result.Repos[0].Patch), "+second")

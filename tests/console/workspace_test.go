@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
@@ -19,6 +20,9 @@ func workspace(t *testing.T, r *rig) {
 	b.press("[name=name]", "review\r")
 	b.shows("h1", "Workspace review")
 
+	b.follow("Files")
+	b.shows("main", "This folder is empty")
+
 	// In a console without xterm.js, a shell takes its input line by line.
 	restore := b.refuse("/vendor/", http.StatusNotFound)
 	b.follow("Terminal")
@@ -29,7 +33,10 @@ func workspace(t *testing.T, r *rig) {
 	b.do(chromedp.Reload())
 	b.eval("window.confirm = () => true")
 	b.shows(".xterm-rows", "42")
-	b.press(".xterm textarea", `printf '\e[38;2;1;200;3m%s\n' $((COLUMNS>99))wide`+"\r")
+	// chromedp would send each key twice, since it types a character even if the page has taken its key.
+	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: `printf '\e[38;2;1;200;3m%s\n' $((COLUMNS>99))wide`})
+	testenv.Must(t, err)
+	b.press(".xterm textarea", "\r")
 	b.awaits("rgb(1, 200, 3)", `getComputedStyle($$(".xterm-rows span").find((e) => e.textContent === "1wide")).color`)
 	equal(t, "xterm's own styles", b.eval(`getComputedStyle($(".xterm-rows")).fontSize`), "13px")
 	b.inspect("terminal")

@@ -35,7 +35,7 @@ export class Client {
       throw new Error("The server does not answer.", { cause });
     });
     if (response.ok) return response;
-    throw new Refusal(response.status, await (/** @type {Promise<Api["Problem"]>} */ (response.json())).catch(() => ({})));
+    throw new Refusal(response.status, /** @type {Partial<Api["Problem"]>} */ (await readJSON(response).catch(() => ({}))));
   }
 
   /**
@@ -45,12 +45,12 @@ export class Client {
    */
   async get(_schema, path, query) {
     const response = await this.request(withQuery(path, query), { signal: AbortSignal.any([this.signal, AbortSignal.timeout(patience)]) });
-    return /** @type {Promise<Api[Schema]>} */ (response.json());
+    return /** @type {Api[Schema]} */ (await readJSON(response));
   }
 
   /** @template {keyof Api} Schema @param {Schema} _schema @param {string} path @param {object} [body] */
   async post(_schema, path, body) {
-    return /** @type {Promise<Api[Schema]>} */ ((await this.request(path, { method: "POST", body: JSON.stringify(body) })).json());
+    return /** @type {Api[Schema]} */ (await readJSON(await this.request(path, { method: "POST", body: JSON.stringify(body) })));
   }
 
   /** Returns the start of a file, and reads no more of it. @param {string} path @param {number} limit */
@@ -87,3 +87,5 @@ export class Client {
 
 /** @type {(text: string) => unknown} */
 export const parseJSON = JSON.parse;
+/** @type {(response: Response) => Promise<unknown>} */
+export const readJSON = (response) => response.json();

@@ -6,20 +6,27 @@
  * @property {(element: HTMLElement, typed: (text: string) => void, resized: (size: Api["Terminal"]) => void) => void} open
  */
 
+/** Makes a style element, which stays out of the document, stand for a style sheet. @param {HTMLStyleElement} style @param {AbortSignal} signal */
+function adopt(style, signal) {
+  const sheet = new CSSStyleSheet();
+  document.adoptedStyleSheets.push(sheet);
+  signal.addEventListener("abort", () => (document.adoptedStyleSheets = document.adoptedStyleSheets.filter((other) => other !== sheet)));
+  Object.defineProperty(style, "textContent", { set: sheet.replaceSync.bind(sheet) });
+}
+
 /**
  * xterm.js writes style elements and attributes, which the policy forbids. This makes elements that pass those styles to
  * the object model instead.
  * @param {string} tag @param {AbortSignal} signal
  */
 function createElement(tag, signal) {
-  if (tag === "style") {
-    const sheet = new CSSStyleSheet();
-    document.adoptedStyleSheets.push(sheet);
-    signal.addEventListener("abort", () => (document.adoptedStyleSheets = document.adoptedStyleSheets.filter((other) => other !== sheet)));
-    return Object.defineProperty(document.createElement("template"), "textContent", { set: (/** @type {string} */ rules) => sheet.replaceSync(rules) });
-  }
   const element = document.createElement(tag);
   element.setAttribute = (name, value) => (name === "style" ? (element.style.cssText = value) : Element.prototype.setAttribute.call(element, name, value));
+  element.appendChild = (child) => {
+    if (child instanceof HTMLStyleElement) adopt(child, signal);
+    else element.append(child);
+    return child;
+  };
   return element;
 }
 

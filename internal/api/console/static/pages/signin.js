@@ -1,6 +1,6 @@
 // Signing in, with a key or by single sign-on.
 import { go } from "../lib/address.js";
-import { signIn } from "../lib/api.js";
+import { readJSON, signIn } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { visible } from "../lib/format.js";
 import { mono, notice } from "../parts/basics.js";
@@ -8,7 +8,7 @@ import { field } from "../parts/controls.js";
 
 export const brand = () => [h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "Sandtrail"];
 
-const loadMethods = async () => /** @type {Promise<{ sso: boolean }>} */ ((await fetch("../auth/methods")).json());
+const loadMethods = async () => /** @type {{ sso: boolean }} */ (await readJSON(await fetch("../auth/methods")));
 
 /** @param {Page} page @param {string} [refusal] */
 export function signInPage(page, refusal) {

@@ -13,7 +13,7 @@ const listedRoles = ["output", "input"];
 
 /** @param {Page} page @param {File} file @returns {import("../../parts/viewer.js").RemoteFile} */
 export const remote = (page, { role, path, size }) =>
-  ({ name: path || role, size, route: role === "code" ? `jobs/${page.id}/code` : `jobs/${page.id}/files/${encodePath(path)}?role=${role}` });
+  ({ name: path || role, size, route: role === "code" || role === "stdin" ? `jobs/${page.id}/${role}` : `jobs/${page.id}/files/${encodePath(path)}?role=${role}` });
 
 /** @param {Page} page @param {File} file */
 function save(page, file) {
