@@ -104,7 +104,7 @@ func gradesIn(t *testing.T, sheet string) string {
 	for _, row := range rows {
 		var kept []string
 		for i, cell := range row {
-			if !slices.Contains([]string{"note", "entry", "student_email"}, rows[0][i]) {
+			if !slices.Contains([]string{"note", "entry", "student_name", "student_email"}, rows[0][i]) {
 				kept = append(kept, cell)
 			}
 		}
@@ -114,18 +114,20 @@ func gradesIn(t *testing.T, sheet string) string {
 	return strings.Join(lines, "\n")
 }
 
+// sameFeedback pairs the files by the students' ids, with which their names start.
 func sameFeedback(t *testing.T, archive, dir string) {
+	unrecorded := regexp.MustCompile(`Feedback for [^(]*|What was run: .*\n`)
 	files, err := zip.NewReader(strings.NewReader(archive), int64(len(archive)))
 	testenv.Must(t, err)
 	written, err := os.ReadDir(dir)
 	testenv.Must(t, err)
 	equal(t, "files of feedback", len(files.File), len(written))
 	for _, entry := range written {
-		got, err := fs.ReadFile(files, entry.Name())
+		got, err := fs.ReadFile(files, files.File[slices.IndexFunc(files.File, func(f *zip.File) bool { return f.Name[:4] == entry.Name()[:4] })].Name)
 		testenv.Must(t, err)
 		want, err := os.ReadFile(filepath.Join(dir, entry.Name()))
 		testenv.Must(t, err)
-		equal(t, entry.Name(), string(got), regexp.MustCompile(`What was run: .*\n`).ReplaceAllString(string(want), ""))
+		equal(t, entry.Name(), unrecorded.ReplaceAllString(string(got), ""), unrecorded.ReplaceAllString(string(want), ""))
 	}
 }
 

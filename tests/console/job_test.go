@@ -102,7 +102,7 @@ print("read", sys.stdin.read().strip(), "for", os.environ["REGION"])
 			Outputs: []string{"*.png", "*.csv", "*.svg"},
 		},
 		job.Job{Runtime: "c", Code: "int main(void) { return missing; }"},
-		job.Job{Runtime: "python", Code: "6 * 7", Cell: &job.Cell{}, Workspace: "cells"},
+		job.Job{Runtime: "python-data", Code: "import pandas; pandas.DataFrame({'answer': [6 * 7]})", Cell: &job.Cell{}, Workspace: "cells"},
 	)
 	b := r.signedIn()
 	b.visit("jobs/" + batch.Jobs[0].String())
@@ -128,7 +128,7 @@ print("read", sys.stdin.read().strip(), "for", os.environ["REGION"])
 	b.shows(panel("Compiler output"), "undeclared")
 	contains(t, "the compiler's download", b.download("Download stderr of the compile phase", compiled+".compile.stderr"), "undeclared")
 	b.visit("jobs/" + batch.Jobs[2].String())
-	b.shows(panel("Results of the cell"), "42")
+	b.lists(panel("Results of the cell")+" :is(th, td)", "answer", "42")
 }
 
 func runAndRunAgain(t *testing.T, r *rig) {

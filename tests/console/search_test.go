@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
@@ -80,8 +78,9 @@ func search(t *testing.T, r *rig) {
 	b.visit("jobs?label=round%3D2")
 	b.shows("main", "No job matches")
 	added := r.Do(job.Job{Cmd: ":", Labels: map[string]string{"round": "2"}})
-	b.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("\r"))
+	b.follow("Search")
 	b.lists(jobCells, short(added.ID))
+	equal(t, "where / leads", b.eval(`(dispatchEvent(new KeyboardEvent("keydown", { key: "/" })), document.activeElement.name)`), "id")
 
 	// The event is inside the range, though its job was submitted before.
 	b.visit("security?since=1d&type=limit_exceeded")

@@ -6,38 +6,30 @@
  * @property {(element: HTMLElement, typed: (text: string) => void, resized: (size: Api["Terminal"]) => void) => void} open
  */
 
-/** Makes a style element, which stays out of the document, stand for a style sheet. @param {HTMLStyleElement} style @param {AbortSignal} signal */
-function adopt(style, signal) {
+/** Returns an inert element whose text becomes a style sheet of the document's. @param {AbortSignal} signal */
+function styleElement(signal) {
   const sheet = new CSSStyleSheet();
   document.adoptedStyleSheets.push(sheet);
   signal.addEventListener("abort", () => (document.adoptedStyleSheets = document.adoptedStyleSheets.filter((other) => other !== sheet)));
-  Object.defineProperty(style, "textContent", { set: sheet.replaceSync.bind(sheet) });
+  return Object.defineProperty(document.createElement("template"), "textContent", { set: sheet.replaceSync.bind(sheet) });
 }
 
 /**
- * xterm.js writes style elements and attributes, which the policy forbids. This makes elements that pass those styles to
- * the object model instead.
- * @param {string} tag @param {AbortSignal} signal
+ * xterm.js writes style elements and attributes, which the policy forbids, and its option documentOverride does not reach
+ * all of them. So until the signal, the document makes elements that pass those styles to the object model instead.
+ * @param {AbortSignal} signal
  */
-function createElement(tag, signal) {
-  const element = document.createElement(tag);
-  element.setAttribute = (name, value) => (name === "style" ? (element.style.cssText = value) : Element.prototype.setAttribute.call(element, name, value));
-  element.appendChild = (child) => {
-    if (child instanceof HTMLStyleElement) adopt(child, signal);
-    else element.append(child);
-    return child;
+function redirectInlineStyles(signal) {
+  const create = document.createElement.bind(document);
+  document.createElement = (/** @type {string} */ tag) => {
+    if (tag === "style") return styleElement(signal);
+    const element = create(tag);
+    const setAttribute = element.setAttribute.bind(element);
+    element.setAttribute = (name, value) => (name === "style" ? (element.style.cssText = value) : setAttribute(name, value));
+    return element;
   };
-  return element;
+  signal.addEventListener("abort", () => Reflect.deleteProperty(document, "createElement"));
 }
-
-/** @param {AbortSignal} signal */
-const documentWithoutInlineStyles = (signal) => new Proxy(document, {
-  get(target, name) {
-    if (name === "createElement") return (/** @type {string} */ tag) => createElement(tag, signal);
-    const member = /** @type {unknown} */ (Reflect.get(target, name));
-    return typeof member === "function" ? /** @type {unknown} */ (member.bind(target)) : member;
-  },
-});
 
 /** @type {Promise<unknown> | undefined} */
 let styles;
@@ -53,7 +45,7 @@ export async function loadXterm(signal) {
   await loadStyles();
   const [{ Terminal }, { FitAddon }] = modules;
   const terminal = new Terminal({
-    documentOverride: documentWithoutInlineStyles(signal), fontSize: 13, minimumContrastRatio: 4.5, theme: { background: "#100f0e", foreground: "#e8e4dc" },
+    fontSize: 13, minimumContrastRatio: 4.5, theme: { background: "#100f0e", foreground: "#e8e4dc" },
     fontFamily: getComputedStyle(document.documentElement).getPropertyValue("--mono"),
     // A program's links open nothing.
     linkHandler: { activate() {} },
@@ -71,6 +63,7 @@ export async function loadXterm(signal) {
     open(element, typed, resized) {
       terminal.onData(typed);
       terminal.onResize(({ rows, cols }) => resized({ rows, columns: cols }));
+      redirectInlineStyles(signal);
       terminal.open(element);
       sizes.observe(element);
       terminal.focus();

@@ -60,7 +60,7 @@ function students(page, all, name) {
   /** @param {string} column */
   function header(column) {
     const sorted = view.order === column;
-    const onclick = () => Object.assign(view, { order: column, direction: sorted ? -view.direction : 1 });
+    const onclick = () => Object.assign(view, { order: column, direction: view.order === column ? -view.direction : 1 });
     return h("th", { scope: "col", "aria-sort": sorted && (view.direction > 0 ? "ascending" : "descending") }, column in orders ? h("button", { onclick }, column) : column);
   }
   return panel("Students", table(rows, {
