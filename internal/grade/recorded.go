@@ -31,7 +31,7 @@ type Gradebook struct {
 	NewerBatch job.ID `json:"newer_batch,omitzero"`
 
 	grading string
-	// places has the index of each row, by its submission or else its student.
+	// places has the index of each row until they are sorted, by its submission or else its student.
 	places map[string]int
 }
 
@@ -82,9 +82,8 @@ func ReadGradebook(ctx context.Context, c *client.Client, batch client.Batch) (*
 		row.Late = row.Adjustments.Late(row.Late)
 		row.adjust()
 	}
-	slices.SortStableFunc(g.Rows, func(a, b Row) int {
-		return cmp.Or(strings.Compare(strconv.FormatBool(a.Missing), strconv.FormatBool(b.Missing)), strings.Compare(a.Submission, b.Submission))
-	})
+	// Missing work has no submission, and comes last.
+	slices.SortStableFunc(g.Rows, func(a, b Row) int { return strings.Compare(cmp.Or(a.Submission, "\xff"), cmp.Or(b.Submission, "\xff")) })
 	return g, nil
 }
 
@@ -95,7 +94,8 @@ func rowKey(labels map[string]string) string {
 // placeOf returns the index of the row that a job belongs to, which it adds if there is none.
 func (g *Gradebook) placeOf(labels map[string]string) int {
 	at, known := g.places[rowKey(labels)]
-	if !known {
+	// The samples of a data set may share a name.
+	if !known || labels["record"] == "" && !g.Rows[at].ID.IsZero() {
 		at = len(g.Rows)
 		g.Rows, g.places[rowKey(labels)] = append(g.Rows, Row{Submission: labels["submission"]}), at
 	}

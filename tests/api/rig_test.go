@@ -39,7 +39,7 @@ func TestOnOneFleet(t *testing.T) {
 		"batches":       batches, "files": files, "policy": policy, "audit": auditRecord, "tenants": tenantsAreApart,
 		"runtimes": runtimeVersions, "resume": resume, "slow reader": slowReader, "example": example,
 		"judge0": judge0Verdicts, "judge0 batch": judge0Batch, "judge0 requests": judge0Requests, "judge0 multi-file": judge0MultiFile,
-		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "reads": readsAreRecorded,
+		"judge0 client": judge0OfficialClient, "mcp": mcpTools, "reads": readsAreRecorded, "stored jobs": storedJobs,
 		"audit with a key": auditWithAKey, "erasure with a key": erasureWithAKey, "search": searchPages, "siem": followEvents, "sso": singleSignOn,
 	} {
 		t.Run(name, func(t *testing.T) {

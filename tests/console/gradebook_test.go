@@ -59,7 +59,7 @@ func gradebook(t *testing.T, r *rig) {
 	b.shows(column("Student"), "Five, Student 105")
 	b.use("Grade")
 	b.use("Grade")
-	b.lists(column("Grade"), "100%", "75%", "50%", "–", "excused")
+	b.lists(column("Grade"), "100%", "75%", "50%", "excused", "–")
 	b.lists(column("Score"), "4 of 4", "4 of 4", "2 of 4", "–", "–")
 	b.lists(".bars > span", "sample/2", "1 of 3", "secret/1", "1 of 3")
 	b.counts(panel("Grades")+" .column", 3)

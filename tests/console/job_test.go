@@ -35,13 +35,21 @@ func liveJob(t *testing.T, r *rig) {
 	b.use("Raw")
 	b.lists(".terminal", whole)
 
+	// The output resumes after a break, and nothing is shown twice.
+	restore := b.refuse("/events", http.StatusBadGateway)
+	b.disconnect()
+	b.shows(".alerts", "Trying again")
+	restore()
+	b.counts(".alerts > *", 0)
+	b.lists(".terminal", whole)
+
 	// Polls leave the selection, the focus and the scroll position alone.
 	b.eval(`($(".terminal").focus(), $(".terminal").scrollTop = 70, getSelection().selectAllChildren($("[aria-label=Details] code")))`)
 	b.polls("/jobs/" + id.String())
 	equal(t, "after polls", b.eval(`[getSelection(), document.activeElement.className, $(".terminal").scrollTop]`), id.String()+",terminal,70")
 
 	// A click counts even if the page is updated in the middle of it, and its error stays.
-	restore := b.refuse("/cancel", http.StatusConflict)
+	restore = b.refuse("/cancel", http.StatusConflict)
 	x, y := b.middleOf("Cancel job")
 	b.do(chromedp.MouseEvent(input.DispatchMouseEventType("mousePressed"), x, y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
 	b.polls("/jobs/" + id.String())

@@ -19,6 +19,8 @@ type proxy struct {
 	url    string
 	target atomic.Pointer[url.URL]
 	fault  atomic.Pointer[fault]
+	// disconnect breaks the connections that are open.
+	disconnect func()
 }
 
 // fault handles the requests whose path has a part.
@@ -44,7 +46,7 @@ func newProxy(t testing.TB, target *url.URL) *proxy {
 		server.CloseClientConnections()
 		server.Close()
 	})
-	p.url = server.URL + proxyPath
+	p.url, p.disconnect = server.URL+proxyPath, server.CloseClientConnections
 	return p
 }
 

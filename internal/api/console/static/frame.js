@@ -60,5 +60,5 @@ export function frame(page, visit) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
   }
-  return [bar(page), h("main", { key: visit, tabindex: -1, mounted }, alerts(page), content, updated && h("p", { class: "age" }, `Updated ${updated}`))];
+  return [bar(page), h("main", { key: visit, tabindex: -1, mounted }, alerts(page), content, h("p", { class: "age" }, updated ? `Updated ${updated}` : "Loading…"))];
 }

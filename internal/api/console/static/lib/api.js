@@ -69,20 +69,6 @@ export class Client {
     Object.assign(document.createElement("a"), { href: url, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(url), 60_000);
   }
-
-  /** Passes on a job's output after the event with a seq, and fails unless it reaches the end. @param {string} id @param {number} after @param {(event: Api["Event"]) => void} take */
-  async follow(id, after, take) {
-    const reader = (await this.request(`jobs/${id}/events?after=${after}`)).body?.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", piece; (piece = (await reader?.read())?.value) !== undefined; ) {
-      const blocks = (rest + piece).split("\n\n");
-      rest = blocks.pop() ?? "";
-      for (const block of blocks) {
-        if (block.startsWith("event: end")) return;
-        if (block.includes("event: output")) take(/** @type {Api["Event"]} */ (parseJSON(block.slice(block.indexOf("data: ") + 6))));
-      }
-    }
-    throw new Error("The output was interrupted.");
-  }
 }
 
 /** @type {(text: string) => unknown} */

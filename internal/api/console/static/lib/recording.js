@@ -9,8 +9,6 @@ const longestPause = 1500;
 /** @typedef {{ text: string, kind: string, lines: number, time: number }} Piece */
 
 export class Recording {
-  /** The seq of the last event. */
-  seq = 0;
   raw = false;
   /** @type {Piece[]} */
   #pieces = [];
@@ -35,7 +33,6 @@ export class Recording {
 
   /** @param {Api["Event"]} event */
   add(event) {
-    this.seq = event.seq;
     if (!["stdout", "stderr", "restart"].includes(event.stream)) return;
     const restarts = event.stream === "restart";
     const text = restarts ? `The worker was lost. Attempt ${event.attempt} starts from the beginning.` : this.#decode(event);

@@ -8,6 +8,7 @@ import { tabs } from "../parts/links.js";
 import { gradebook } from "./gradebook.js";
 
 const pageSize = 2000;
+const largestGradebook = 10_000;
 /** A cell's sign says what its colour does. @type {Record<string, string>} */
 const signs = {
   queued: "·", running: "▶", succeeded: "✓", failed: "✕", timed_out: "time", out_of_memory: "mem", output_limit: "out",
@@ -74,7 +75,7 @@ export function batchPage(page) {
   const batch = page.use("batch", () => page.api.get("Progress", route), { every: 1500, until: ({ done }) => done }).value;
   const first = page.use("first job", () => page.api.get("JobPage", `${route}/jobs`, { limit: 20 })).value;
   if (!batch || !first) return heading(page, `Batch ${shortID(page.id)}`);
-  const problem = first.jobs.find((job) => job.labels?.grading)?.labels?.problem;
+  const problem = batch.total > largestGradebook ? undefined : first.jobs.find((job) => job.labels?.grading)?.labels?.problem;
   const asGrades = problem !== undefined && page.query.get("view") !== "jobs";
   const cancel = () => page.api.post("JobIDs", `${route}/cancel`);
   return [

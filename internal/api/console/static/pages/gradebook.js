@@ -70,7 +70,7 @@ function students(page, all, name) {
     Grade: (row) => (isExcused(row) ? "excused" : gradeOf(row) === undefined ? "–" : `${decimal(gradeOf(row) ?? 0)}%`),
     Late: (row) => row.late && badge("late"),
     Notes: (row) => notes(row, name),
-  }, { none: "Nobody matches.", header, key: (row) => `${row.submission} ${row.student?.id}` }),
+  }, { none: "Nobody matches.", header, key: (row) => row.id ?? `${row.submission} ${row.student?.id}` }),
   input({ type: "search", "aria-label": "Find a student", placeholder: "Name or id", oninput: ({ target }) => (view.text = target.value.trim().toLowerCase()) }),
   select({ "aria-label": "Students shown", onchange: ({ target }) => (view.group = target.value) }, Object.keys(groups).map((group) => [group, group])),
   pager);

@@ -14,7 +14,7 @@ const views = "jobs executions events security_events network_log packages repos
 export function jobFilters(page) {
   const audits = page.may("audit");
   return [
-    { name: "id", label: "Job", hint: "its id, or the short one" },
+    { name: "id", label: "Job", hint: "long or short id" },
     { name: "label", label: "Label", hint: "name=value" },
     { name: "status", label: "Status", choices: statuses },
     { name: "runtime", label: "Runtime", hint: "any" },

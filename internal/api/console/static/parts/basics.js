@@ -6,7 +6,7 @@ import { utc, visible, words } from "../lib/format.js";
 const tones = [
   ["good", "succeeded AC ready allowed sealed delivered done open active cosigning"],
   ["busy", "running live started opening"],
-  ["idle", "queued cancelled submitted waiting erased held released purged network installed fetched paused accessed workspace missing expired"],
+  ["idle", "queued cancelled submitted waiting erased held released purged network installed fetched paused workspace missing expired checked_out resent"],
   ["warn", "timed_out out_of_memory output_limit TLE MLE OLE limit_exceeded secret_masked unsealed lost due late skipped unreachable"],
 ];
 /** @param {string} state @returns {Tone} */

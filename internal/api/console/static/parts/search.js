@@ -2,7 +2,7 @@
 import { changed, link, withQuery } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { count, words } from "../lib/format.js";
-import { heading, panel, soft } from "./basics.js";
+import { empty, heading, panel, soft } from "./basics.js";
 import { download, select } from "./controls.js";
 import { filterForm } from "./filters.js";
 import { table } from "./table.js";
@@ -40,12 +40,13 @@ function pager(page, found, filters) {
 /** @template Row @param {Page} page @param {Search<Row>} search */
 export function searchPage(page, search) {
   const filters = changed(page.query, { cursor: undefined, newer_than: undefined, back: undefined });
-  const found = page.use("search", () => search.find(changed(page.query, { back: undefined, limit: pageSize }))).value;
+  const { value: found, error } = page.use("search", () => search.find(changed(page.query, { back: undefined, limit: pageSize })));
   const top = heading(page, search.title);
   page.title = [page.title, ...filters.values()].join(" ");
   return [
     top,
     filterForm(page, search.filters.filter((filter) => filter !== false)),
+    !found && !error && empty("Searching…"),
     found && panel("Results", table(found.rows, search.columns, { none: search.none }),
       found.total !== undefined && soft(`${count(found.total)} in all`), pager(page, found, filters), found.rows.length > 0 && search.tools?.(filters)),
   ];

@@ -25,11 +25,14 @@ function save(page, file) {
 export function sourcePanel(page, result, files) {
   const inputs = result.labels?.submission ? files.filter(({ role }) => role === "input") : [];
   const sources = [...files.filter(({ role }) => role === "code"), ...inputs];
-  const choice = page.keep("source", () => ({ at: 0 }));
-  const file = sources[choice.at];
+  const choice = page.keep("source", () => /** @type {{ at?: number }} */ ({}));
+  // With unit tests, the job's own code only starts the runner, and the student's is beside the tests in work/.
+  const at = choice.at ?? Math.max(sources.findIndex(({ path }) => path.startsWith("work/") && !/test/i.test(path)), 0);
+  const file = sources[at];
   return file && panel("Code", fileView(page, remote(page, file)),
     sources.length > 1
-      ? select({ "aria-label": "Source file", onchange: ({ target }) => (choice.at = Number(target.value)) }, sources.map(({ path }, i) => [String(i), visible(path) || "main"]))
+      ? select({ "aria-label": "Source file", onchange: ({ target }) => (choice.at = Number(target.value)) },
+        sources.map(({ path }, i) => [String(i), visible(path) || "main"]), String(at))
       : visible(file.path),
     save(page, file));
 }

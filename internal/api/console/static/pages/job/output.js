@@ -1,20 +1,18 @@
 // A job's output, live or replayed.
 import { h } from "../../lib/dom.js";
+import { useEvents } from "../../lib/events.js";
 import { Recording } from "../../lib/recording.js";
 import { badge, panel } from "../../parts/basics.js";
 import { download } from "../../parts/controls.js";
 import { cutMark } from "../../parts/viewer.js";
 
-/** Follows a job's output, and resumes if the connection breaks. @param {Page} page @param {string} id */
+/** @param {Page} page @param {string} id */
 export function useOutput(page, id) {
   const recording = page.keep(`recording ${id}`, () => new Recording());
-  const following = page.use(`output ${id}`, () => page.api.follow(id, recording.seq, (event) => {
-    following.error = undefined;
-    recording.add(event);
-  }));
+  const ended = useEvents(page, id, (event) => recording.add(event));
   const { lines, cut } = recording.view();
   const screen = h("pre", { class: "terminal", tabindex: 0, role: "group", "aria-label": "Text of the output", followsEnd: true }, cut && cutMark(), lines);
-  return { recording, screen, ended: following.loadedAt > 0 };
+  return { recording, screen, ended };
 }
 
 /** @param {Page} page */

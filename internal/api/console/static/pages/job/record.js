@@ -21,8 +21,9 @@ export function useRecord(page) {
 export const textField = (fields, name) => (fields?.[name] === undefined ? undefined : textOf(fields[name]));
 
 /** @param {Api["AuditEvent"]} event */
-function told({ facts, detail }) {
-  const [what, host, actor] = [["type", "status", "action", "what"].map((name) => textField(facts, name)).find(Boolean), textField(facts, "host"), textField(detail, "actor")];
+function told({ kind, facts, detail }) {
+  const what = ["type", "status", "action"].map((name) => textField(facts, name)).find((text) => text && text !== kind);
+  const [host, actor] = [textField(facts, "host"), textField(detail, "actor")];
   return visible([what && words(what), host && `on ${host}`, actor && `by ${actor}`, textField(detail, "reason")].filter(Boolean).join(" "));
 }
 

@@ -1,6 +1,7 @@
 // A terminal in a workspace. A browser cannot send a key with a WebSocket, so output comes as events and input is posted.
 import { go } from "../../lib/address.js";
 import { h, redraw } from "../../lib/dom.js";
+import { useEvents } from "../../lib/events.js";
 import { fromBase64, toBase64 } from "../../lib/format.js";
 import { loadXterm } from "../../lib/xterm.js";
 import { badge, empty, hasEnded, padded, panel } from "../../parts/basics.js";
@@ -12,6 +13,8 @@ const largestInput = 16 << 10;
 
 /** Sends a process its input in order. What is typed while one request is under way goes with the next. */
 class Keyboard {
+  /** A process that has ended is sent nothing. */
+  connected = true;
   /** @type {Uint8Array} */
   #typed = new Uint8Array();
   /** @type {Promise<unknown>} */
@@ -45,7 +48,7 @@ class Keyboard {
   #send(next) {
     this.#sent = this.#sent.then(() => {
       const body = JSON.stringify(next());
-      return body ? this.page.api.request(`jobs/${this.id}/input`, { method: "POST", body }) : undefined;
+      return body && this.connected ? this.page.api.request(`jobs/${this.id}/input`, { method: "POST", body }) : undefined;
     }).catch((/** @type {Error} */ error) => {
       this.page.fault = error;
       redraw();
@@ -53,17 +56,11 @@ class Keyboard {
   }
 }
 
-/** @param {Page} page @param {string} id @param {Keyboard} keyboard @param {import("../../lib/xterm.js").Xterm} xterm @param {boolean} running */
-function emulator(page, id, keyboard, xterm, running) {
-  const place = page.keep("place", () => ({ seq: 0, running }));
-  place.running = running;
-  const following = page.use("terminal", () => page.api.follow(id, place.seq, (event) => {
-    following.error = undefined;
-    place.seq = event.seq;
-    if (event.stream === "stdout" || event.stream === "stderr") xterm.write(fromBase64(event.data_base64));
-  }));
+/** @param {Page} page @param {string} id @param {Keyboard} keyboard @param {import("../../lib/xterm.js").Xterm} xterm */
+function emulator(page, id, keyboard, xterm) {
+  useEvents(page, id, (event) => ["stdout", "stderr"].includes(event.stream) && xterm.write(fromBase64(event.data_base64)));
   /** @param {HTMLElement} element */
-  const mounted = (element) => xterm.open(element, (text) => place.running && keyboard.type(text), (size) => place.running && keyboard.resize(size));
+  const mounted = (element) => xterm.open(element, (text) => keyboard.type(text), (size) => keyboard.resize(size));
   return [h("div", { class: "emulator" }, h("div", { mounted })), empty("Press Shift+Tab to leave the terminal. All that is typed is on the record, passwords included.")];
 }
 
@@ -87,9 +84,10 @@ function attached(page, id) {
   if (!job || !spec || !xterm.loadedAt) return empty("Loading…");
   if (job.status === "queued") return empty("The process is starting…");
   const keyboard = page.keep("keyboard", () => new Keyboard(page, id));
+  keyboard.connected = !hasEnded(job);
   return [
     padded(h("div", null, jobLink(page, id), " ", badge(job.status), " ", job.message)),
-    spec.terminal && xterm.value ? emulator(page, id, keyboard, xterm.value, !hasEnded(job)) : lineByLine(page, id, keyboard),
+    spec.terminal && xterm.value ? emulator(page, id, keyboard, xterm.value) : lineByLine(page, id, keyboard),
   ];
 }
 

@@ -1,4 +1,5 @@
 // What has happened in a workspace, newest first: its jobs and, for a key that may audit, the calls between them.
+import { Refusal } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { between, capital, pairs, visible, words } from "../../lib/format.js";
 import { badge, empty, mono, panel, soft, tone, when } from "../../parts/basics.js";
@@ -10,10 +11,19 @@ const shownCode = 200;
 
 /** @typedef {{ key: string, time: string, state: string, text: Child }} Entry */
 
+/** It is empty for a job that has been erased. @param {Page} page @param {string} id */
+async function startOfCode(page, id) {
+  try {
+    return await (await page.api.head(`jobs/${id}/code`, shownCode)).text();
+  } catch (error) {
+    if (error instanceof Refusal && error.status === 404) return "";
+    throw error;
+  }
+}
+
 /** @param {Page} page @param {Api["Summary"]} job @returns {Entry} */
 function jobEntry(page, job) {
-  // The code of a job that has been erased is gone.
-  const code = page.use(`code ${job.id}`, () => page.api.head(`jobs/${job.id}/code`, shownCode).then((start) => start.text(), () => "")).value;
+  const code = page.use(`code ${job.id}`, () => startOfCode(page, job.id)).value;
   const text = [jobLink(page, job.id), " ", badge(job.status), job.finished_at && soft(` after ${between(job.submitted_at, job.finished_at)}`), h("div", null, mono(code?.trim()))];
   return { key: job.id, time: job.submitted_at, state: job.status, text };
 }
