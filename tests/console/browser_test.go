@@ -114,7 +114,7 @@ func (b *tab) eval(expression string, texts ...string) string {
 // awaits returns once an expression has a value. Unlike testenv.Await, it says what the page shows if that never happens.
 func (b *tab) awaits(want, expression string, texts ...string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(40 * time.Millisecond) {
+	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(40 * time.Millisecond) {
 		got, err := b.try(expression, texts...)
 		if got == want {
 			return
