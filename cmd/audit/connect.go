@@ -87,11 +87,26 @@ func withRecord(action func(context.Context, record, []string) error) func(*cobr
 func forJob(command *cobra.Command, action func(context.Context, record, job.ID) error) *cobra.Command {
 	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), cobra.NoFileCompletions
 	command.RunE = withRecord(func(ctx context.Context, r record, args []string) error {
-		id, err := job.ParseID(args[0])
+		id, err := findJob(ctx, r, args[0])
 		if err != nil {
 			return err
 		}
 		return action(ctx, r, id)
 	})
 	return command
+}
+
+// findJob takes an id, or the last digits of only one.
+func findJob(ctx context.Context, r record, text string) (job.ID, error) {
+	var f query.Filter
+	if id, err := job.ParseID(text); err == nil || f.Add(query.ByID, text) != nil {
+		return id, err
+	}
+	var found []job.ID
+	if err := r.jobs(ctx, f, 2, func(j query.Job) error { found = append(found, j.ID); return nil }); err != nil {
+		return job.ID{}, err
+	} else if len(found) != 1 {
+		return job.ID{}, fmt.Errorf("%.40q is not an id, nor the end of exactly one", text)
+	}
+	return found[0], nil
 }

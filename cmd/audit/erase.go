@@ -70,8 +70,8 @@ func (f *removalPrinter) printReport(report erasure.Report) (err error) {
 		}
 		text := "stays: " + r.Reason
 		switch r.Kind {
-		case erasure.KeptWorkspace, erasure.Fork:
-			text += fmt.Sprintf("; --tenant %q --workspace %s erases it", r.Tenant, r.Workspace)
+		case erasure.KeptWorkspace, erasure.Fork, erasure.Calls:
+			text += fmt.Sprintf("; --tenant %q --workspace %s erases it, once none of its jobs is held or running", r.Tenant, r.Workspace)
 		case erasure.SimilarityJob:
 			text += "; erase it by its id"
 		default:

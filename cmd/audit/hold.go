@@ -40,7 +40,9 @@ func holdCommand() *cobra.Command {
 		case order.Release:
 			cli.Notify("%d released, %d not held", len(changed), matched-len(changed))
 		default:
-			cli.Notify("%d held, %d held already", len(changed), matched-len(changed))
+			if cli.Notify("%d held, %d held already", len(changed), matched-len(changed)); matched > len(changed) {
+				cli.Notify("a job has only one hold: those keep their first reason, and one release lifts it")
+			}
 		}
 		return nil
 	})

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 func listCommand() *cobra.Command {
@@ -39,11 +43,25 @@ func listCommand() *cobra.Command {
 			err = table.Flush()
 		}
 		if err == nil && count == 0 {
-			cli.Notify("no job matches")
+			cli.Notify("no job matches%s", hintFor(*filter))
 		} else if maxJobs > 0 && count > maxJobs {
 			cli.Notify("only the newest %d are listed; --limit 0 lists all", maxJobs)
 		}
 		return err
 	})
 	return command
+}
+
+// hintFor names the likely mistake in a filter that matches nothing.
+func hintFor(f query.Filter) string {
+	values := slices.Concat(slices.Collect(maps.Values(f.Any))...)
+	switch {
+	case slices.ContainsFunc(values, func(value string) bool { return strings.Contains(value, ",") }):
+		return "; to give several values, repeat the flag"
+	case slices.Contains(f.Any[query.ByTenant], store.AnyTenant):
+		return "; for all tenants, leave --tenant out"
+	case f.Any[query.ByEvent] != nil:
+		return "; `audit export events` shows which kinds and types of event there are"
+	}
+	return ""
 }

@@ -43,7 +43,9 @@ func showTime(t time.Time) string {
 
 func showStatus(j query.Job) string {
 	status := string(j.Status)
-	if !j.ErasedAt.IsZero() {
+	if !j.ErasedAt.IsZero() && j.DatabaseRole != "" {
+		status += ", content erased"
+	} else if !j.ErasedAt.IsZero() {
 		status += ", erased"
 	}
 	if j.Held {

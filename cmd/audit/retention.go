@@ -8,6 +8,7 @@ import (
 	"github.com/sandtrail/sandtrail/internal/audit/retention"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/timespan"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 func retentionCommand() *cobra.Command {
@@ -51,10 +52,16 @@ func setRetentionCommand() *cobra.Command {
 	command.MarkFlagsOneRequired("erase-content-after", "purge-after")
 	command.RunE = withRecord(func(ctx context.Context, r record, args []string) error {
 		p, err := r.setRetention(ctx, args[0], change)
-		if err == nil {
-			cli.Notify("%s: erase content after %s, purge after %s", p.Tenant, showPeriod(p.EraseContentAfter), showPeriod(p.PurgeAfter))
+		if err != nil {
+			return err
 		}
-		return err
+		cli.Notify("%s: erase content after %s, purge after %s", p.Tenant, showPeriod(p.EraseContentAfter), showPeriod(p.PurgeAfter))
+		if p.Tenant == store.AnyTenant {
+			cli.Notify("this does not reach a tenant that has a policy of its own; `audit retention` lists them")
+		} else {
+			cli.Notify("both are now the tenant's own, and do not follow a change of the policy of *")
+		}
+		return nil
 	})
 	return command
 }

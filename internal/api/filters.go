@@ -45,7 +45,7 @@ func (c *call) confine(asked string) (string, error) {
 	if c.tenant == "" {
 		return asked, nil
 	} else if asked != "" && asked != c.tenant {
-		return "", newProblem(http.StatusForbidden, "scope", "this key reads only the tenant %s", c.tenant)
+		return "", newProblem(http.StatusForbidden, "scope", "this key has only the tenant %s", c.tenant)
 	}
 	return c.tenant, nil
 }

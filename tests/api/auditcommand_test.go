@@ -73,8 +73,9 @@ func auditWithAKey(t *testing.T, r *rig) {
 	equal(t, "the replay", keyed.Run("audit", "replay", ran.ID.String()), testenv.Output{Stdout: "out " + c.tenant + "\n", Stderr: "err\n"})
 	read := decode[query.Read](t, keyed.OK("audit", "access", ran.ID.String(), "--what", "output", "--actor", "ada", "--limit", "1", "--json"))
 	equal(t, "the reader's key", read.KeyID, strings.Split(c.token, "_")[1])
+	equal(t, "by a short id", keyed.OK("audit", "show", ran.ID.String()[28:]), keyed.OK("audit", "show", ran.ID.String()))
 	fails(t, keyed.Run("audit", "replay", ran.ID.String(), "--attempt", "2"), 1, "has no attempt 2")
-	fails(t, keyed.Run("audit", "list", "--tenant", "other"), 1, "reads only the tenant")
+	fails(t, keyed.Run("audit", "list", "--tenant", "other"), 1, "has only the tenant")
 	fails(t, r.With(r.key(c.tenant, apikey.Audit).variables()...).Run("audit", "replay", ran.ID.String()), 1, "scope read")
 
 	if again := keyed.OK("audit", "rerun", had.ID.String()); !strings.Contains(again, "is identical") {

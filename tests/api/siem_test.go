@@ -94,5 +94,6 @@ func followEvents(t *testing.T, r *rig) {
 	equal(t, "recorded for the key", testenv.Query[int](t, r.Store, exports, actor), 3)
 	equal(t, "recorded for the database", testenv.Query[int](t, r.Store, exports, actor+"-direct"), 1)
 	siem.do("GET /v1/audit/events?cursor=0.abcd", "").is(409, "not in this log")
+	siem.do("GET /v1/audit/events?cursor=99999999", "").is(409, "not in this log")
 	siem.do("GET /v1/audit/events?cursor=first", "").is(422, `"field":"cursor"`)
 }

@@ -2,6 +2,8 @@ package workspaces_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
@@ -96,4 +98,18 @@ func oldWorkspaces(e eraser) {
 	e.audit(0, "purge --older-than 0s", "2 purged")
 	e.audit(0, "erase --label name=purged", "the workspace purged of the tenant")
 	equal(e.t, "what is left", e.left(), "pack snapshot:w workspace:w")
+}
+
+// visitorsUpload has a person upload to a workspace in which they ran no job.
+func visitorsUpload(e eraser) {
+	e.enqueue("workspace", "create", "w", "--label", "owner=o")
+	e.do(job.Job{Cmd: "true", Labels: map[string]string{"owner": "other"}})
+	file := filepath.Join(e.t.TempDir(), "essay")
+	e.must(os.WriteFile(file, []byte("mine"), 0o600))
+	e.enqueue("workspace", "put", "w", file, "essay", "--actor", "visitor")
+	e.read("essay", 0, 0)
+	mentions(e.t, e.shell.OK("audit", "access", "--tenant", e.tenant, "--label", "owner=o"), "workspace_file")
+	e.audit(1, "erase --actor visitor", "stays: the actor's calls (1) in the workspace w")
+	e.audit(0, "erase --workspace w")
+	e.audit(1, "erase --actor visitor", "no job matches")
 }

@@ -248,7 +248,8 @@ func TestOnOneFleet(t *testing.T) {
 		"code": codeStaysOutOfTheWay, "processes": processes, "HTTP processes": processInput, "shell": shellCommand, "HTTP terminal": terminalSocket,
 		"HTTP ports": func(u *user) { ports(u, otherReplica) }, "network": func(u *user) { network(u, web) }, "mounts": mountsAndModes,
 		"HTTP snapshots": snapshotsAndForks, "mistakes": mistakes, "erasure": func(u *user) { erasure(r.eraser(u)) },
-		"old workspaces": func(u *user) { oldWorkspaces(r.eraser(u)) },
+		"a visitor's upload": func(u *user) { visitorsUpload(r.eraser(u)) },
+		"old workspaces":     func(u *user) { oldWorkspaces(r.eraser(u)) },
 	} {
 		if name == "mounts" && *testenv.InMicroVMs {
 			continue // A VM sees none of the host's folders.

@@ -34,7 +34,7 @@ func Erase(ctx context.Context, db *store.Store, r Request) (Report, error) {
 	if err != nil {
 		return report, err
 	}
-	report.Remnants = append(report.Remnants, p.similarityJobs...)
+	report.Remnants = append(report.Remnants, p.remnants...)
 	if r.DryRun {
 		report.Jobs = append(report.Jobs, p.jobs...)
 		report.addWorkspaces(p.workspaces, predictWorkspaces(p.workspaces))
@@ -70,9 +70,10 @@ func (r Request) outcome() Outcome {
 
 // plan is what an erasure concerns. It is read first, since erased jobs lose their labels and their workspaces.
 type plan struct {
-	jobs           []Removal
-	workspaces     []workspaceState
-	similarityJobs []Remnant
+	jobs       []Removal
+	workspaces []workspaceState
+	// remnants are those that are known beforehand.
+	remnants []Remnant
 }
 
 func makePlan(ctx context.Context, db *store.Store, r Request) (p plan, err error) {
@@ -94,9 +95,13 @@ func makePlan(ctx context.Context, db *store.Store, r Request) (p plan, err erro
 			going = append(going, j.Job)
 		}
 	}
-	if p.workspaces, err = findWorkspaces(ctx, db, matching, going); err == nil {
-		p.similarityJobs, err = findSimilarityJobs(ctx, db, going)
+	if p.workspaces, err = findWorkspaces(ctx, db, matching, going); err != nil {
+		return p, err
+	} else if p.remnants, err = findSimilarityJobs(ctx, db, going); err != nil {
+		return p, err
 	}
+	calls, err := findCalls(ctx, db, r.Filter, going)
+	p.remnants = append(p.remnants, calls...)
 	return p, err
 }
 

@@ -41,6 +41,8 @@ const (
 	KeptWorkspace RemnantKind = "workspace"
 	// Fork is a workspace that started from a snapshot of one in which an erased job ran, or of a fork of that.
 	Fork RemnantKind = "fork"
+	// Calls are those of an erased actor, such as uploads, in a workspace that stays.
+	Calls RemnantKind = "calls"
 	// Box is that of an erased workspace, which its worker has not destroyed yet.
 	Box RemnantKind = "box"
 	// SimilarityJob compared the submissions to a problem for which an erased job was graded.

@@ -155,3 +155,6 @@ func writeCheckpoint(folder string, c Checkpoint) error {
 	}
 	return maybe.WriteFile(filepath.Join(folder, latestFile), []byte(c.note), 0o644)
 }
+
+// fromDatabase is the source of a checkpoint that the database holds.
+const fromDatabase = "the database"

@@ -195,7 +195,7 @@ func (c *Cosigner) prove(ctx context.Context, key *Key, old *Head) (next Checkpo
 		if err := tx.QueryRow(ctx, selectNewest).Scan(&newest); err != nil {
 			return err
 		}
-		if next, err = key.trust.open(newest, "the database"); err != nil {
+		if next, err = key.trust.open(newest, fromDatabase); err != nil {
 			return err
 		}
 		switch {

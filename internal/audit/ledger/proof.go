@@ -79,7 +79,7 @@ func (p *prover) events(ctx context.Context, condition string, argument any) ([]
 		return nil, err
 	}
 	// Whoever checks the proof decides which keys to trust.
-	if p.checkpoint, err = (TrustedKeys{}).open(newest, "the database"); !errors.Is(err, errUnknownKey) {
+	if p.checkpoint, err = (TrustedKeys{}).open(newest, fromDatabase); !errors.Is(err, errUnknownKey) {
 		return nil, err
 	}
 	rows, _ := p.tx.Query(ctx, `

@@ -74,7 +74,7 @@ func (c *logCheck) resume(ctx context.Context, verified Checkpoint) error {
 	}
 	// Older checkpoints were for the earlier runs to compare.
 	c.pending = slices.DeleteFunc(c.pending, func(old Checkpoint) bool { return old.Size < tree.size })
-	c.tree, c.matchedSize, c.ResumedAt = tree, tree.size, tree.size
+	c.tree, c.matchedSize, c.matchedOutside, c.ResumedAt = tree, tree.size, tree.size, tree.size
 	return nil
 }
 

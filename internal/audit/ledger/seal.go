@@ -83,7 +83,7 @@ func (s *Sealer) knownCheckpoints(key *Key, stored string) ([]Checkpoint, error)
 		known = append(known, s.last)
 	}
 	if stored != "" && stored != s.last.note {
-		c, err := key.trust.open(stored, "the database")
+		c, err := key.trust.open(stored, fromDatabase)
 		if err != nil {
 			return nil, fmt.Errorf("%w; if the key was rotated, copy the new key file to %s", err, s.keyFile)
 		}

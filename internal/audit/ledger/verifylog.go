@@ -26,8 +26,10 @@ type logCheck struct {
 	// matchedSize is the size of the last checkpoint that matched. It is -1 after a mismatch, so that only the first is
 	// reported.
 	matchedSize int64
-	broken      bool
-	witnesses   []*witnessCheck
+	// matchedOutside is the size of the last that matched and that is not the database's own.
+	matchedOutside int64
+	broken         bool
+	witnesses      []*witnessCheck
 }
 
 // planLog chooses the report's checkpoint and where to start, and returns the task that checks the log from there.
@@ -101,7 +103,7 @@ func (v *verifier) chooseCheckpoints(stored string, outside []Checkpoint) []Chec
 	all := slices.Clone(outside)
 	var own Checkpoint
 	if stored != "" {
-		if c, err := v.trust.open(stored, "the database"); err == nil {
+		if c, err := v.trust.open(stored, fromDatabase); err == nil {
 			own, all = c, append(all, c)
 		} else {
 			v.problemIf(job.ID{}, err)
@@ -215,13 +217,16 @@ func (v *verifier) findChangedEvents(ctx context.Context) error {
 func (c *logCheck) compareCheckpoints() {
 	for ; len(c.pending) > 0 && c.pending[0].Size <= c.tree.size; c.pending = c.pending[1:] {
 		if next := c.pending[0]; next.Size == c.tree.size && next.Hash == c.tree.root() {
-			c.matchedSize = next.Size
+			if c.matchedSize = next.Size; next.source != fromDatabase {
+				c.matchedOutside = next.Size
+			}
 			for _, w := range c.witnesses {
 				w.addMatch(next)
 			}
 		} else if c.matchedSize >= 0 {
 			c.problem(job.ID{}, "the log does not match the checkpoint in %s (%s): it was rewritten, or an older backup was restored; "+
-				"its first %d events do match one", next.source, next.Head, c.matchedSize)
+				"its first %d events do match one, but a checkpoint from outside the database vouches only for the first %d",
+				next.source, next.Head, c.matchedSize, c.matchedOutside)
 			c.matchedSize = -1
 		}
 	}

@@ -50,13 +50,24 @@ func (f ReadFilter) Query() url.Values {
 	return query
 }
 
+// ofJobs is Jobs as a condition on audit.access. A read in a workspace is attached to its latest job, which need not be
+// the one that has the labels.
+func (f ReadFilter) ofJobs() string {
+	matching := " FROM audit.jobs WHERE " + f.Jobs.Where() + ")"
+	if len(f.Jobs.Labels) == 0 {
+		return "job_id IN (SELECT job_id" + matching
+	}
+	return "(job_id IN (SELECT job_id" + matching + " OR what LIKE 'workspace%' AND job_id IN (" +
+		"SELECT job_id FROM audit.jobs WHERE (tenant, workspace) IN (SELECT tenant, workspace" + matching + "))"
+}
+
 // Reads calls each for the reads that match, the last recorded first. A limit of 0 means no limit.
 func Reads(ctx context.Context, db *store.Store, f ReadFilter, limit int, each func(Read) error) error {
 	args := f.Jobs.Args()
 	args["reader"], args["reader_key"], args["what"], args["read_since"], args["read_until"] = f.Actor, f.KeyID, f.What, f.Since, f.Until
 	args["before_event"], args["before_number"], args["limit"] = f.BeforeEvent, f.BeforeNumber, limit
 	return forEach(ctx, db, "SELECT row_to_json(a) FROM audit.access a WHERE "+where([]condition{
-		{given: !f.Jobs.Empty(), sql: "job_id IN (SELECT job_id FROM audit.jobs WHERE " + f.Jobs.Where() + ")"},
+		{given: !f.Jobs.Empty(), sql: f.ofJobs()},
 		{given: f.Actor != "", sql: "actor = @reader"},
 		{given: f.KeyID != "", sql: "key_id = @reader_key"},
 		{given: f.What != "", sql: "what = @what"},

@@ -53,7 +53,7 @@ func (c Cursor) advance(ctx context.Context, tx pgx.Tx, most int64) (Cursor, err
 			$2::bytea IS NULL OR EXISTS (SELECT FROM sandtrail.leaves WHERE log_index = $1 AND substr(hashes, 1, 32) = $2)
 		FROM (SELECT max(log_index) AS last FROM sandtrail.leaves WHERE log_index <= coalesce($1::bigint + nullif($3::bigint, 0), 1e18::bigint)) AS l`,
 		c.LogIndex, c.Leaf, most).Scan(&next.LogIndex, &next.Leaf, &known)
-	if err == nil && !known {
+	if err == nil && (!known || next.LogIndex < c.LogIndex) {
 		err = audit.Refuse("the cursor's event is not in this log; after a restore, run `audit verify`, and say where to go on with --after")
 	}
 	return next, err

@@ -68,7 +68,7 @@ func (e Export) Check() error {
 }
 
 func (f Filter) onlyTenantsAndPeriod() bool {
-	return f.IDs == nil && len(f.Labels) == 0 && len(f.without(ByTenant).Any) == 0
+	return f.IDs == nil && len(f.Labels) == 0 && len(f.Without(ByTenant).Any) == 0
 }
 
 // Query returns the export as the HTTP API takes it, without its view.
@@ -113,8 +113,6 @@ func (e Export) write(ctx context.Context, db *store.Store, out io.Writer, mostE
 	err = inSnapshot(ctx, db, func(tx pgx.Tx) error {
 		if next, err = e.After.advance(ctx, tx, mostEvents); err != nil {
 			return err
-		} else if mostEvents > 0 && next.LogIndex < e.After.LogIndex {
-			next = e.After
 		}
 		if e.OnBegin != nil {
 			e.OnBegin(next)
@@ -144,6 +142,9 @@ func (e Export) sql() string {
 	switch e.View {
 	case Events:
 		own, f = f.splitForEvents("kind")
+		if actors := f.parameters(ByActor); actors != "" {
+			own, f = own+" AND (actor IN ("+actors+") OR job_actor IN ("+actors+"))", f.Without(ByActor)
+		}
 	case "security_events":
 		own, f = f.splitForEvents("'security'")
 	case "access", "changes":

@@ -53,8 +53,8 @@ func (f *Filter) Add(field Field, text string) error {
 	return nil
 }
 
-// without returns a copy of the filter that lacks some fields.
-func (f Filter) without(fields ...Field) Filter {
+// Without returns a copy of the filter that lacks some fields.
+func (f Filter) Without(fields ...Field) Filter {
 	f.Any = maps.Clone(f.Any)
 	for _, field := range fields {
 		delete(f.Any, field)

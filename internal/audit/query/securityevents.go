@@ -40,7 +40,7 @@ func SecurityEventsPage(ctx context.Context, db *store.Store, f Filter, before i
 // SQL for the event's kind.
 func (f Filter) splitForEvents(kind string) (ofEvent string, ofJob Filter) {
 	names := f.parameters(ByEvent)
-	ofJob = f.without(ByEvent)
+	ofJob = f.Without(ByEvent)
 	ofJob.Since, ofJob.Until = time.Time{}, time.Time{}
 	return where([]condition{
 		{given: !f.Since.IsZero(), sql: "occurred_at >= @since"},
