@@ -58,7 +58,7 @@ func bearerToken(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(token)
 	}
-	return ""
+	return socketToken(r)
 }
 
 var errManyUnknownKeys = newProblem(http.StatusTooManyRequests, "rate_limited", "too many unknown keys have come from this address")

@@ -21,6 +21,19 @@ import (
 // pingInterval keeps proxies from closing a WebSocket that is quiet.
 const pingInterval = 20 * time.Second
 
+// A browser can set no header of a WebSocket but its protocols. So it offers socketProtocol, which is chosen, and its key
+// after keyProtocolPrefix, which is never sent back.
+const socketProtocol, keyProtocolPrefix = "sandtrail", "bearer."
+
+func socketToken(r *http.Request) string {
+	for protocol := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
+		if token, isKey := strings.CutPrefix(strings.TrimSpace(protocol), keyProtocolPrefix); isKey {
+			return token
+		}
+	}
+	return ""
+}
+
 type portQuery struct {
 	Name string `path:"name"`
 	Port uint16 `path:"port" minimum:"1" maximum:"65535"`
@@ -82,8 +95,8 @@ func (c *call) serveSocket(ctx context.Context, work func(context.Context, *webs
 	c.writing.Lock()
 	c.upgraded = true
 	c.writing.Unlock()
-	// The key is in a header, which no other site's page can make a browser send, so any origin will do.
-	socket, err := websocket.Accept(c, c.request, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	// The key is in a header, which a browser sends only for a page that knows the key, so any origin will do.
+	socket, err := websocket.Accept(c, c.request, &websocket.AcceptOptions{InsecureSkipVerify: true, Subprotocols: []string{socketProtocol}})
 	if err != nil {
 		return // The library has answered.
 	}

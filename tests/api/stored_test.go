@@ -8,7 +8,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// storedJobs has the routes that give back what a job was submitted with, and the gradebook's refusals.
+// storedJobs has the routes that give back what a job was submitted with, and the refusals of the console's other routes.
 func storedJobs(t *testing.T, r *rig) {
 	c := r.caller()
 	first := c.run(job.Job{Cmd: "cat - given", Stdin: "typed ", Files: map[string]string{"given": "file"}, Setup: "echo prepared", Key: "once"})
@@ -22,6 +22,10 @@ func storedJobs(t *testing.T, r *rig) {
 	equal(t, "the setup's output", c.do(route+"/output?phase=setup", "").is(200).body, "prepared\n")
 	c.do("GET /v1/jobs?id="+strings.ToUpper(first.ID.String()[28:]), "").is(200, first.ID.String())
 	c.do("GET /v1/jobs?id=1234567", "").is(422, "8 digits")
+
+	nobody := caller{t: t, url: r.url}
+	nobody.do(route+"/attach", "", "Sec-WebSocket-Protocol", "sandtrail, bearer.wrong").is(401)
+	nobody.do(route+"/attach", "", "Sec-WebSocket-Protocol", "sandtrail, bearer."+r.caller().token).is(404)
 
 	for reason, labels := range map[string]map[string]string{
 		"was not made by":   nil,

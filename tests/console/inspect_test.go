@@ -45,11 +45,12 @@ func (b *tab) inspect(name string) {
 	for _, l := range looks {
 		what := fmt.Sprintf("%s-%d-%s", name, l.width, l.theme)
 		b.do(chromedp.EmulateViewport(l.width, screenHeight))
-		b.eval("document.documentElement.dataset.theme = %s", l.theme)
+		b.eval(`($("[aria-label=Theme]") ?? {}).value = document.documentElement.dataset.theme = %s`, l.theme)
 		equal(b.t, what+": what axe finds", b.eval(seriousFaults), "")
 		equal(b.t, what+": what is cut off", b.eval(cutOff), "")
 		equal(b.t, what+": what is too small", b.eval(tooSmall), "")
 		if *pictures != "" {
+			b.eval("document.activeElement.blur()")
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 			testenv.Must(b.t, err)
 			testenv.Must(b.t, os.MkdirAll(*pictures, 0o700))

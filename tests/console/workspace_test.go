@@ -39,6 +39,9 @@ func workspace(t *testing.T, r *rig) {
 	b.press(".xterm textarea", "\r")
 	b.awaits("rgb(1, 200, 3)", `getComputedStyle($$(".xterm-rows span").find((e) => e.textContent === "1wide")).color`)
 	equal(t, "xterm's own styles", b.eval(`getComputedStyle($(".xterm-rows")).fontSize`), "13px")
+	attachments := `SELECT count(*) FROM audit.events JOIN audit.jobs j USING (job_id)
+		WHERE j.tenant = $1 AND convert_from(body, 'UTF8')::jsonb->>'action' = 'attach'`
+	equal(t, "attachments on the record, one for each visit", testenv.Query[int](t, r.Store, attachments, r.tenant), 2)
 	b.inspect("terminal")
 
 	b.follow("Files")

@@ -53,6 +53,11 @@ export class Client {
     return /** @type {Api[Schema]} */ (await readJSON(await this.request(path, { method: "POST", body: JSON.stringify(body) })));
   }
 
+  /** @param {string} path */
+  openSocket(path) {
+    return new WebSocket(new URL(`../v1/${path}`, location.href).href.replace(/^http/, "ws"), ["sandtrail", `bearer.${sessionStorage.getItem(slot)}`]);
+  }
+
   /** Returns the start of a file, and reads no more of it. @param {string} path @param {number} limit */
   async head(path, limit) {
     const reader = (await this.request(path)).body?.getReader();

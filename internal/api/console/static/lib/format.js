@@ -36,11 +36,9 @@ export const duration = (ms) => scaled(Math.round(ms), { ms: 1, s: 1e3, min: 6e4
 
 /** Gives the fields of an event's detail on one line, with the reason last. @param {object | null} [detail] */
 export const pairs = (detail) =>
-  visible(Object.entries(detail ?? {}).filter(([name]) => name !== "type" && name !== "time")
+  visible(Object.entries(detail ?? {}).filter(([name, value]) => name !== "type" && name !== "time" && value !== null)
     .sort(([a], [b]) => Number(a === "reason") - Number(b === "reason"))
     .map(([name, value]) => `${words(name)}: ${textOf(value)}`).join(" · "));
 
 /** @param {string} encoded */
 export const fromBase64 = (encoded) => Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0));
-/** @param {Uint8Array} data */
-export const toBase64 = (data) => btoa(Array.from(data, (byte) => String.fromCharCode(byte)).join(""));

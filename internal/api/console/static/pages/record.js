@@ -13,9 +13,9 @@ const readKinds = "result output code input file receipt rerun workspace_file wo
 const filtersOfJobs = (page, ...without) =>
   jobFilters(page).map((filter) => filter && !without.includes(filter.name) && { ...filter, rare: filter.rare ?? ["status", "runtime"].includes(filter.name) });
 
-/** An export lacks some of a list's filters, so it is offered only where it would have the same rows. @param {Page} page @param {string} view @param {string[]} lacking */
-const exportOf = (page, view, ...lacking) => (/** @type {URLSearchParams} */ filters) =>
-  lacking.some((name) => filters.has(name)) ? soft(`To export, search without ${lacking.filter((name) => filters.has(name)).map(words).join(" and ")}.`) : exportButtons(page, [view], filters);
+/** An export lacks some of a list's filters, so it is offered only where it would have the same rows. @param {Page} page @param {string} view @param {string[]} lacking @param {string} others */
+const exportOf = (page, view, lacking, others) => (/** @type {URLSearchParams} */ filters) =>
+  lacking.some((name) => filters.has(name)) ? soft(`To export, search only by ${others}.`) : exportButtons(page, [view], filters);
 
 /** @type {View} */
 export const securityPage = (page) => searchPage(page, {
@@ -45,7 +45,7 @@ export const readsPage = (page) => searchPage(page, {
   ],
   find: (query) => page.api.get("AccessPage", "audit/access", query).then((found) => ({ ...found, rows: found.reads })),
   none: "No read matches.",
-  tools: exportOf(page, "access", "actor", "what", "key_id"),
+  tools: exportOf(page, "access", ["actor", "what", "key_id"], "job and time"),
   columns: {
     Time: (read) => when(read.occurred_at),
     Reader: (read) => visible(read.actor),
@@ -68,7 +68,7 @@ export const changesPage = (page) => searchPage(page, {
   ],
   find: (query) => page.api.get("ChangesPage", "audit/changes", query).then((found) => ({ ...found, rows: found.changes })),
   none: "No change matches.",
-  tools: exportOf(page, "changes", "actor", "what", "subject"),
+  tools: exportOf(page, "changes", ["actor", "what", "subject"], page.seesAllTenants ? "tenant and time" : "time"),
   columns: {
     Time: (change) => when(change.occurred_at),
     Actor: (change) => visible(change.actor),

@@ -1,60 +1,14 @@
-// A terminal in a workspace. A browser cannot send a key with a WebSocket, so output comes as events and input is posted.
+// A terminal in a workspace.
 import { go } from "../../lib/address.js";
-import { h, redraw } from "../../lib/dom.js";
+import { h } from "../../lib/dom.js";
 import { useEvents } from "../../lib/events.js";
-import { fromBase64, toBase64 } from "../../lib/format.js";
+import { fromBase64 } from "../../lib/format.js";
+import { Keyboard } from "../../lib/keyboard.js";
 import { loadXterm } from "../../lib/xterm.js";
 import { badge, empty, hasEnded, padded, panel } from "../../parts/basics.js";
 import { action, field, form, input } from "../../parts/controls.js";
 import { jobLink, workspaceAddress } from "../../parts/links.js";
 import { useOutput } from "../job/output.js";
-
-const largestInput = 16 << 10;
-
-/** Sends a process its input in order. What is typed while one request is under way goes with the next. */
-class Keyboard {
-  /** A process that has ended is sent nothing. */
-  connected = true;
-  /** @type {Uint8Array} */
-  #typed = new Uint8Array();
-  /** @type {Promise<unknown>} */
-  #sent = Promise.resolve();
-
-  /** @param {Page} page @param {string} id */
-  constructor(page, id) {
-    this.page = page;
-    this.id = id;
-  }
-
-  /** @param {string} text */
-  type(text) {
-    const data = new TextEncoder().encode(text);
-    this.#typed = Uint8Array.from([...this.#typed, ...data]);
-    for (let i = 0; i < data.length; i += largestInput) {
-      this.#send(() => {
-        const piece = this.#typed.subarray(0, largestInput);
-        this.#typed = this.#typed.subarray(largestInput);
-        return piece.length ? { data_base64: toBase64(piece) } : undefined;
-      });
-    }
-  }
-
-  /** @param {Api["Terminal"]} size */
-  resize(size) {
-    this.#send(() => ({ resize: size }));
-  }
-
-  /** @param {() => Api["Input"] | undefined} next */
-  #send(next) {
-    this.#sent = this.#sent.then(() => {
-      const body = JSON.stringify(next());
-      return body && this.connected ? this.page.api.request(`jobs/${this.id}/input`, { method: "POST", body }) : undefined;
-    }).catch((/** @type {Error} */ error) => {
-      this.page.fault = error;
-      redraw();
-    });
-  }
-}
 
 /** @param {Page} page @param {string} id @param {Keyboard} keyboard @param {import("../../lib/xterm.js").Xterm} xterm */
 function emulator(page, id, keyboard, xterm) {
@@ -84,7 +38,7 @@ function attached(page, id) {
   if (!job || !spec || !xterm.loadedAt) return empty("Loading…");
   if (job.status === "queued") return empty("The process is starting…");
   const keyboard = page.keep("keyboard", () => new Keyboard(page, id));
-  keyboard.connected = !hasEnded(job);
+  keyboard.ended = hasEnded(job);
   return [
     padded(h("div", null, jobLink(page, id), " ", badge(job.status), " ", job.message)),
     spec.terminal && xterm.value ? emulator(page, id, keyboard, xterm.value) : lineByLine(page, id, keyboard),

@@ -33,7 +33,7 @@ function callEntries(page, job, latest) {
   const events = page.use(`calls ${job.id}`, () => page.api.get("AuditTimeline", `audit/jobs/${job.id}`), { every: latest ? 3000 : undefined, version: latest }).value?.events;
   return (events ?? []).filter(({ kind }) => kind === "workspace").map(({ facts, detail, occurred_at: time }, i) => {
     const actor = textField(detail, "actor");
-    const text = [capital(words(textField(facts, "action") ?? "")), " ", soft(actor && visible(`by ${actor} `), pairs(/** @type {object} */ (detail?.detail)))];
+    const text = [capital(words(textField(facts, "action") ?? "")), " ", soft([actor && visible(`by ${actor}`), pairs(/** @type {object} */ (detail?.detail))].filter(Boolean).join(" · "))];
     return { key: `${job.id} ${i}`, time, state: "workspace", text };
   });
 }
