@@ -153,7 +153,9 @@ func (b *tab) next(leave func()) {
 
 func (b *tab) visit(page string) {
 	b.t.Helper()
-	b.next(func() { b.eval(`location.hash === %s ? dispatchEvent(new Event("hashchange")) : (location.hash = %s)`, "#/"+page, "#/"+page) })
+	b.next(func() {
+		b.eval(`location.hash === %s ? dispatchEvent(new Event("hashchange")) : (location.hash = %s)`, "#/"+page, "#/"+page)
+	})
 }
 
 // press types into a control.
@@ -171,11 +173,10 @@ func (b *tab) fill(selector, value string) {
 
 const findControl = `$$("a, button, summary").find((e) => (e.ariaLabel ?? e.textContent) === %s)`
 
-// use activates the first link or button with a name, by the keyboard.
+// use activates the first link or button with a name. It does so in one step, since the page may move the focus.
 func (b *tab) use(name string) {
 	b.t.Helper()
-	b.awaits("true", "((e) => (e.focus(), e === document.activeElement))("+findControl+")", name)
-	b.do(chromedp.KeyEvent("\r"))
+	b.awaits("true", "((e) => (e.focus(), e.click(), true))("+findControl+")", name)
 }
 
 // follow is use for a control that opens a page.

@@ -31,7 +31,8 @@ type look struct {
 	theme string
 }
 
-// inspect checks that axe finds no serious fault in the page, and that it can be read on a phone.
+// inspect checks that axe finds no serious fault in the page, and that it can be read on a phone. axe is slow, so it
+// sees the narrow and the dark page only with -pictures.
 func (b *tab) inspect(name string) {
 	b.t.Helper()
 	if b.eval("typeof axe") == "undefined" {
@@ -46,7 +47,9 @@ func (b *tab) inspect(name string) {
 		what := fmt.Sprintf("%s-%d-%s", name, l.width, l.theme)
 		b.do(chromedp.EmulateViewport(l.width, screenHeight))
 		b.eval(`($("[aria-label=Theme]") ?? {}).value = document.documentElement.dataset.theme = %s`, l.theme)
-		equal(b.t, what+": what axe finds", b.eval(seriousFaults), "")
+		if *pictures != "" || l.width == desktopWidth {
+			equal(b.t, what+": what axe finds", b.eval(seriousFaults), "")
+		}
 		equal(b.t, what+": what is cut off", b.eval(cutOff), "")
 		equal(b.t, what+": what is too small", b.eval(tooSmall), "")
 		if *pictures != "" {

@@ -63,6 +63,7 @@ func liveJob(t *testing.T, r *rig) {
 	b.shows(".timeline", "Cancelled by operator", "Ended cancelled")
 	b.counts("[role=alert]", 0)
 	contains(t, "the receipt", b.download("Download the receipt", id.String()+".receipt.json"), `"checkpoint"`, id.String())
+	b.shows(".heading", "Run again")
 
 	// A replay only ever shows a start of the output, also after a double click.
 	b.eval(`(window.seen = [], new MutationObserver(() => seen.push($(".terminal").textContent)).observe($(".terminal"), { childList: true, subtree: true }))`)
@@ -123,8 +124,9 @@ print("read", sys.stdin.read().strip(), "for", os.environ["REGION"])
 	b.lists(panel("Files")+" tr:nth-child(-n+4) [data-heading=Role]", "output", "output", "output", "input")
 	b.use("sums.csv")
 	b.lists(".data :is(th, td)", "region", "sum", `north, "upper"`, "16")
-	b.use("a-picture-with-a-name-that-is-much-too-long-for-a-phone.svg")
-	b.shows("pre", "<svg><script>alert(1)</script></svg>")
+	const drawing = "a-picture-with-a-name-that-is-much-too-long-for-a-phone.svg"
+	b.use(drawing)
+	b.lists(panel(drawing)+" pre", "<svg><script>alert(1)</script></svg>")
 	b.use("plot.png")
 	b.awaits("200,10,3,255", `$("canvas").getContext("2d").getImageData(10, 1, 1, 1).data`)
 	b.use("Next")

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
@@ -31,16 +32,20 @@ func TestConsole(t *testing.T) {
 	// These need a fleet without workers, and then one whose only worker they may kill.
 	t.Run("empty fleet and lost worker", func(t *testing.T) { emptyFleetAndLostWorker(t, shared.of(t)) })
 	shared.Worker("run", "--slots", "16")
+	// A tab mostly waits for polls, so more are open at once than t.Parallel would allow on a small machine.
+	var tabs errgroup.Group
+	tabs.SetLimit(5)
 	for name, test := range map[string]func(*testing.T, *rig){
 		"sign in": signIn, "single sign-on": singleSignOn, "scopes": scopes, "live job": liveJob, "outage": outage, "much output": muchOutput,
 		"job content": jobContent, "run": runAndRunAgain, "repository": repository, "batch": batchWithReusedKeys, "gradebook": gradebook, "many tests": manyTests,
 		"search": search, "record": record, "workspace": workspace,
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, shared.of(t))
+		tabs.Go(func() error {
+			t.Run(name, func(t *testing.T) { test(t, shared.of(t)) })
+			return nil
 		})
 	}
+	testenv.Must(t, tabs.Wait())
 }
 
 // rig is a fleet with an API, and a browser.

@@ -29,5 +29,5 @@ lint-console: ## Run tsc and eslint on the console
 	cp openapi.json $(CONSOLE_TOOLS)/lint
 	cd $(CONSOLE_TOOLS)/lint && npm run --silent lint
 
-console-pictures: setup ## Photograph the console's pages into .tools/console-pictures, at two widths and in both themes
+console-pictures: setup ## Check the console's pages with axe at two widths in both themes, and photograph them into .tools/console-pictures
 	CGO_ENABLED=0 go test ./tests/console -count=1 -pictures $(CURDIR)/.tools/console-pictures

@@ -42,10 +42,13 @@ function alerts(page) {
   const refusals = new Set(resources.flatMap(({ error }) => (error && isFinal(error) ? error.message : [])));
   const stale = resources.filter((resource) => resource.stale && !isFinal(resource.error));
   const [why, loaded] = [stale.find(({ error }) => error)?.error?.message ?? "The server does not answer.", age(stale)];
-  return h("div", { class: "alerts" },
+  return [
     [...refusals].map((message) => notice("bad", visible(message))),
-    stale.length > 0 && notice("warn", h("span", null, why, " Trying again. ", loaded && h("span", { "aria-live": "off" }, `What you see was loaded ${loaded}.`))),
-    page.fault && notice("bad", visible(page.fault.message), h("button", { onclick: () => (page.fault = undefined) }, "Dismiss")));
+    // These float over the page, so that they move no control from under the pointer.
+    h("div", { class: "alerts" },
+      stale.length > 0 && notice("warn", h("span", null, why, " Trying again. ", loaded && h("span", { "aria-live": "off" }, `What you see was loaded ${loaded}.`))),
+      page.fault && notice("bad", visible(page.fault.message), h("button", { onclick: () => (page.fault = undefined) }, "Dismiss"))),
+  ];
 }
 
 /** @param {Page} page @param {number} visit */
