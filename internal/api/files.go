@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -61,12 +62,7 @@ func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, pat
 	}
 	file, err := c.server.Store.JobFile(ctx, id, role, path)
 	if err == nil {
-		what := access.File
-		if role == "code" {
-			what = access.Code
-		} else if role == "stdin" {
-			what = access.Input
-		}
+		what := cmp.Or(map[store.FileRole]access.What{"code": access.Code, "stdin": access.Input}[role], access.File)
 		err = c.reader.recordRead(ctx, id, what)
 	}
 	if err == nil {

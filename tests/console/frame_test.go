@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 func signIn(t *testing.T, r *rig) {
@@ -35,7 +36,7 @@ func signIn(t *testing.T, r *rig) {
 }
 
 // A key sees the parts that its scopes open, and no link leads it to a refusal.
-func scopes(t *testing.T, r *rig) {
+func scopes(_ *testing.T, r *rig) {
 	batch := r.batch(job.Job{Cmd: "echo hello", Files: map[string]string{"given": "text"}})
 	b := r.signedIn()
 	for _, c := range []struct {
@@ -56,11 +57,23 @@ func scopes(t *testing.T, r *rig) {
 	}
 	b.visit("fleet")
 	b.shows("main", "This page needs the scope admin. Your key has audit.")
+
+	// A key of every tenant also sees whose a job is. Of an erased job, the record is left.
+	r.OK("audit", "erase", batch.Jobs[0].String(), "--reason", "asked", "--yes")
+	everyone := *r
+	everyone.tenant = store.AnyTenant
+	b.next(func() { b.eval("location.hash = %s", "#key="+everyone.key(apikey.Read, apikey.Audit)) })
+	b.visit("jobs?tenant=" + r.tenant)
+	b.lists("[data-heading=Tenant]", r.tenant)
+	b.follow(short(batch.Jobs[0]))
+	b.shows("main", "has been erased")
+	b.lists("h2", "Proof|Timeline|Details")
+	b.counts("[role=alert]", 0)
 	b.visit("nowhere")
 	b.awaits("No such page · Sandtrail", "document.title")
 }
 
-func outage(t *testing.T, r *rig) {
+func outage(_ *testing.T, r *rig) {
 	b := r.signedIn()
 	b.visit("ledger")
 	b.shows("main", "up to date", "Updated")
@@ -80,7 +93,7 @@ func outage(t *testing.T, r *rig) {
 	b.counts(".alerts > *", 0)
 }
 
-func emptyFleetAndLostWorker(t *testing.T, r *rig) {
+func emptyFleetAndLostWorker(_ *testing.T, r *rig) {
 	id := r.endless(job.Job{Cmd: "echo working"})
 	b := r.signedIn()
 	b.visit("fleet?minutes=1440")

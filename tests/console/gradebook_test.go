@@ -131,7 +131,7 @@ func sameFeedback(t *testing.T, archive, dir string) {
 	}
 }
 
-func manyTests(t *testing.T, r *rig) {
+func manyTests(_ *testing.T, r *rig) {
 	j := job.Job{Cmd: "echo 1"}
 	for i := 1; i <= 205; i++ {
 		j.Tests = append(j.Tests, job.Test{Name: fmt.Sprint("case ", i), Expected: map[bool]string{false: "1", true: "2"}[i == 203]})

@@ -9,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -175,4 +176,11 @@ func batchWithReusedKeys(t *testing.T, r *rig) {
 	b.lists(".cells a", "✕", "✕", "✕")
 	b.press(".cells a", kb.ArrowRight+kb.Enter)
 	b.shows("h1", short(batch.Jobs[2]))
+
+	running, err := r.Client.SubmitBatch(t.Context(), []job.Job{{Cmd: "sleep 1000", Limits: job.Limits{Wall: job.Duration(2 * testenv.Patience)}}})
+	testenv.Must(t, err)
+	b.visit("batches/" + running.ID.String())
+	b.lists(".cells a", "▶")
+	b.use("Cancel batch")
+	b.lists(".cells a", "–")
 }

@@ -109,9 +109,9 @@ func (r *rig) key(scopes ...apikey.Scope) string {
 	return token
 }
 
-// signedIn opens a tab with a new key.
-func (r *rig) signedIn(scopes ...apikey.Scope) *tab {
-	b := r.browser.open(r.T, newProxy(r.T, r.api), "#key="+r.key(scopes...))
+// signedIn opens a tab with a new key that has every scope.
+func (r *rig) signedIn() *tab {
+	b := r.browser.open(r.T, newProxy(r.T, r.api), "#key="+r.key())
 	b.shows(".who", r.tenant)
 	return b
 }
