@@ -59,7 +59,7 @@ func scopes(_ *testing.T, r *rig) {
 	b.shows("main", "This page needs the scope admin. Your key has audit.")
 
 	// A key of every tenant also sees whose a job is. Of an erased job, the record is left.
-	r.OK("audit", "erase", batch.Jobs[0].String(), "--reason", "asked", "--yes")
+	r.OK("audit", "erase", batch.Jobs[0].String(), "--reason", "asked")
 	everyone := *r
 	everyone.tenant = store.AnyTenant
 	b.next(func() { b.eval("location.hash = %s", "#key="+everyone.key(apikey.Read, apikey.Audit)) })
