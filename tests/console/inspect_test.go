@@ -31,7 +31,8 @@ type look struct {
 	theme string
 }
 
-// inspect checks that axe finds no serious fault in the page, and that it can be read on a phone.
+// inspect checks that axe finds no serious fault in the page, and that it can be read on a phone. axe is slow, so it
+// sees the narrow and the dark page only with -pictures.
 func (b *tab) inspect(name string) {
 	b.t.Helper()
 	if b.eval("typeof axe") == "undefined" {
@@ -45,11 +46,14 @@ func (b *tab) inspect(name string) {
 	for _, l := range looks {
 		what := fmt.Sprintf("%s-%d-%s", name, l.width, l.theme)
 		b.do(chromedp.EmulateViewport(l.width, screenHeight))
-		b.eval("document.documentElement.dataset.theme = %s", l.theme)
-		equal(b.t, what+": what axe finds", b.eval(seriousFaults), "")
+		b.eval(`($("[aria-label=Theme]") ?? {}).value = document.documentElement.dataset.theme = %s`, l.theme)
+		if *pictures != "" || l.width == desktopWidth {
+			equal(b.t, what+": what axe finds", b.eval(seriousFaults), "")
+		}
 		equal(b.t, what+": what is cut off", b.eval(cutOff), "")
 		equal(b.t, what+": what is too small", b.eval(tooSmall), "")
 		if *pictures != "" {
+			b.eval("document.activeElement.blur()")
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 			testenv.Must(b.t, err)
 			testenv.Must(b.t, os.MkdirAll(*pictures, 0o700))
