@@ -87,11 +87,12 @@ func (s *Server) searchRoutes() {
 func searchJobs(ctx context.Context, c *call, q *auditQuery) (page auditPage, err error) {
 	f, err := q.filter(c)
 	from, newer := q.Cursor, !q.Newer.IsZero()
-	if err != nil {
+	switch {
+	case err != nil:
 		return page, err
-	} else if newer && !from.IsZero() {
+	case newer && !from.IsZero():
 		return page, invalid("newer_than", "give it or cursor, not both")
-	} else if newer {
+	case newer:
 		from = q.Newer
 	}
 	if page.Jobs, err = query.JobsPage(ctx, c.server.Store, f, from, newer, q.Limit+1); err != nil {

@@ -13,8 +13,8 @@ lint: lint-console
 
 # Go embeds whatever is in static/, so the console has a terminal if this has run, and works without one otherwise.
 console-terminal:
-ifeq ($(shell command -v npm),)
-	@echo 'npm is not installed, so the console is built without xterm.js' >&2
+ifeq ($(shell command -v flock >/dev/null && command -v npm),)
+	@echo 'npm or flock is not installed, so the console is built without xterm.js' >&2
 else
 	@$(call console_install,$(CONSOLE_PACKAGES),--omit dev)
 	@cd $(CONSOLE_PACKAGES)/node_modules/@xterm && install -C -D -m 644 -t $(CURDIR)/$(CONSOLE)/static/vendor \
