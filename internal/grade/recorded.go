@@ -27,12 +27,14 @@ type Gradebook struct {
 	// Pairs are the submissions that the job Comparison found to be alike, the closest first.
 	Pairs      []SimilarPair `json:"similar_pairs"`
 	Comparison job.ID        `json:"comparison,omitzero"`
-	// NewerBatch is that of a later run, which graded some of this class again with the same tests.
+	// NewerBatch is that of a later run, which graded some of this class again: with the same tests, or on the same code.
 	NewerBatch job.ID `json:"newer_batch,omitzero"`
 
 	grading string
 	// places has the index of each row until they are sorted, by its submission or else its student.
 	places map[string]int
+	// code has the hash of each row's code, by the same key.
+	code map[string]string
 }
 
 // SimilarPair is two submissions, each with the part of its code, from 0 to 1, that the other has too.
@@ -45,7 +47,7 @@ type SimilarPair struct {
 
 // ReadGradebook draws the gradebook from the labels and results of a batch's jobs. Erased jobs leave no row.
 func ReadGradebook(ctx context.Context, c *client.Client, batch client.Batch) (*Gradebook, error) {
-	g := &Gradebook{Rows: []Row{}, Pairs: []SimilarPair{}, places: map[string]int{}}
+	g := &Gradebook{Rows: []Row{}, Pairs: []SimilarPair{}, places: map[string]int{}, code: map[string]string{}}
 	firstWith := map[string]int{}
 	for result, err := range c.Results(ctx, batch.Jobs) {
 		switch {
@@ -65,6 +67,7 @@ func ReadGradebook(ctx context.Context, c *client.Client, batch client.Batch) (*
 			continue
 		}
 		g.Rows[at].addResult(result)
+		g.code[rowKey(result.Labels)] = result.CodeSHA256
 		if first, seen := firstWith[result.SpecSHA256]; !seen {
 			firstWith[result.SpecSHA256] = at
 		} else {
@@ -181,7 +184,7 @@ func (g *Gradebook) addPairs(comparison job.ID, report similarity.Report) {
 
 // findNewerBatch looks for the last job that a later run made for one of these rows.
 func (g *Gradebook) findNewerBatch(ctx context.Context, c *client.Client, batch job.ID) error {
-	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{"grading": g.grading}, After: batch})
+	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{"problem": g.Problem}, After: batch})
 	if err != nil {
 		return err
 	}
@@ -194,7 +197,11 @@ func (g *Gradebook) findNewerBatch(ctx context.Context, c *client.Client, batch 
 	for result, err := range c.Results(ctx, ids) {
 		if err != nil {
 			return err
-		} else if g.has(rowKey(result.Labels)) && result.Batch.String() > batch.String() {
+		}
+		// Another assignment may have a problem of the same name.
+		row := rowKey(result.Labels)
+		same := result.Labels["grading"] == g.grading || (result.CodeSHA256 != "" && result.CodeSHA256 == g.code[row])
+		if same && g.has(row) && result.Batch.String() > batch.String() {
 			g.NewerBatch = result.Batch
 			break
 		}

@@ -94,6 +94,13 @@ func gradebook(t *testing.T, r *rig) {
 	b.press(panel("Students")+" tr:nth-child(3) a", "\r")
 	b.fill(`[aria-label="Source file"]`, "1")
 	b.shows(panel("Code"), "def numbers(line)")
+
+	// So it does after a test has been corrected.
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "sums/secret/2.in"), []byte("9 7\n"), 0o600))
+	third, _ := grade()
+	b.visit("batches/" + second)
+	b.follow("Open the current grades")
+	equal(t, "the address", b.eval("location.hash"), "#/batches/"+third)
 }
 
 // gradesIn returns the columns of a sheet that the record has too, with the rows in order.

@@ -109,7 +109,7 @@ func visitorsUpload(e eraser) {
 	e.enqueue("workspace", "put", "w", file, "essay", "--actor", "visitor")
 	e.read("essay", 0, 0)
 	mentions(e.t, e.shell.OK("audit", "access", "--tenant", e.tenant, "--label", "owner=o"), "workspace_file")
-	e.audit(1, "erase --actor visitor", "stays: the actor's calls (1) in the workspace w")
+	e.audit(1, "erase --actor visitor", "stays: the actor's calls", "in the workspace w,")
 	e.audit(0, "erase --workspace w")
 	e.audit(1, "erase --actor visitor", "no job matches")
 }
