@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/sandtrail/sandtrail/internal/apiclient"
+	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/job"
 )
 

@@ -16,7 +16,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/apiclient"
+	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
-	"github.com/sandtrail/sandtrail/internal/apiclient"
+	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/internal/lib/wscall"
 	"github.com/sandtrail/sandtrail/internal/lib/wsconn"
 	"github.com/sandtrail/sandtrail/job"

@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/sandtrail/sandtrail/internal/apiclient"
+	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/internal/lib/checked"
 	"github.com/sandtrail/sandtrail/job"
 )

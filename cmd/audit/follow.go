@@ -7,10 +7,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/apiclient"
 	"github.com/sandtrail/sandtrail/internal/audit"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
+	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/store"
 )
 

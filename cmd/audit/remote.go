@@ -19,11 +19,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandtrail/sandtrail/internal/apiclient"
 	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/audit/retention"
+	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/job"
 )
 
