@@ -41,11 +41,11 @@ func (g *gradeRun) newRowPrinter() rowPrinter {
 	}}
 }
 
-// print grades an assignment, prints its rows, and then prints a count of the verdicts.
-func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter) error {
+// print grades an assignment, prints its rows, and then prints a count of the verdicts. submitted is as for gradeBatch.
+func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter, submitted func(batch job.ID) error) error {
 	a.Class, b = g.course.class, g.course.withUpload(b)
 	counts, mislabelled := map[string]int{}, 0
-	batch, err := g.gradeBatch(ctx, a, g.regrade, func(r grade.Row) {
+	batch, err := g.gradeBatch(ctx, a, g.regrade, submitted, func(r grade.Row) {
 		if counts[r.Outcome()]++; r.Mislabelled() {
 			mislabelled++
 		}
@@ -76,12 +76,12 @@ func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter) 
 // grade is gradeBatch for a run that prepares the class's, such as one that finds a time limit. Regrading one student
 // does not repeat it, since another outcome would make everyone else's results stale.
 func (g *gradeRun) grade(ctx context.Context, a grade.Assignment, each func(grade.Row)) error {
-	_, err := g.gradeBatch(ctx, a, g.regrade && g.course.only == "", each)
+	_, err := g.gradeBatch(ctx, a, g.regrade && g.course.only == "", nil, each)
 	return err
 }
 
-// gradeBatch submits an assignment, and calls each for every row in order.
-func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade bool, each func(grade.Row)) (batch job.ID, _ error) {
+// gradeBatch submits an assignment, calls submitted if that is set, and then calls each for every row in order.
+func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade bool, submitted func(job.ID) error, each func(grade.Row)) (batch job.ID, _ error) {
 	a.Shared.Labels, a.Shared.Priority = g.job.Labels, job.Priority(strings.ToLower(string(g.job.Priority)))
 	a.Shared.Image, a.Shared.Packages = g.job.Image, g.job.Packages
 	run, err := a.Prepare()
@@ -102,6 +102,11 @@ func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade b
 	}
 	if run.FromTiming > 0 {
 		cli.Notify("%d of %d stayed within the limit when they were timed under %v, and are not run again", run.FromTiming, len(run.Batch.Jobs), calibrationLimit)
+	}
+	if submitted != nil {
+		if err := submitted(run.Batch.ID); err != nil {
+			return batch, err
+		}
 	}
 	bar := cli.Progress(run.Len(), "submissions")
 	defer bar.Clear() //nolint:errcheck // Only a decoration.

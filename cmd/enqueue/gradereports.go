@@ -34,13 +34,14 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 		feedback    *grade.Feedback
 		feedbackErr error
 		doubtful    []string
+		similar     map[string][]string
 	)
 	if g.reports.feedback != "" {
 		if feedback, feedbackErr = grade.NewFeedback(g.reports.feedback, a); feedbackErr != nil {
 			return feedbackErr
 		}
 	}
-	similar, err := g.findCopies(ctx, a, submissions, given)
+	starter, err := g.prepareComparison(given)
 	if err != nil {
 		return err
 	}
@@ -62,11 +63,14 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 			cli.Notify("read the notes of these, which failed after something was guessed or ignored: %s", escape.Text(strings.Join(doubtful, "; ")))
 		}
 		return err
-	}})
+	}}, func(batch job.ID) (err error) {
+		similar, err = g.findCopies(ctx, a.Problem, batch, submissions, starter)
+		return err
+	})
 }
 
-// findCopies writes the report of --similarity, and returns the submissions that are like each one.
-func (g *gradeRun) findCopies(ctx context.Context, a grade.Assignment, submissions []grade.Submission, given map[string]string) (map[string][]string, error) {
+// prepareComparison checks the flags of --similarity before anything is submitted, and returns the files that flag nobody.
+func (g *gradeRun) prepareComparison(given map[string]string) ([]map[string]string, error) {
 	dir, starter := g.reports.similarity, []map[string]string{given}
 	if dir == "" && g.flags.Changed("starter") && g.reports.starter != "" {
 		cli.Notify("--starter has no effect without --similarity")
@@ -82,11 +86,20 @@ func (g *gradeRun) findCopies(ctx context.Context, a grade.Assignment, submissio
 			return nil, err
 		}
 	}
+	return starter, nil
+}
+
+// findCopies writes the report of --similarity, and returns the submissions that are like each one.
+func (g *gradeRun) findCopies(ctx context.Context, problem string, batch job.ID, submissions []grade.Submission, starter []map[string]string) (map[string][]string, error) {
+	dir := g.reports.similarity
+	if dir == "" {
+		return nil, nil
+	}
 	c, err := g.connect()
 	if err != nil {
 		return nil, fleetFailure(ctx, err)
 	}
-	labels := map[string]string{"similarity": a.Problem, grade.ComparesLabel: a.GradingLabel()}
+	labels := map[string]string{"similarity": problem, grade.ComparesLabel: batch.String()}
 	shared := job.Job{Labels: labels, Priority: job.Priority(strings.ToLower(string(g.job.Priority)))}
 	maps.Copy(shared.Labels, g.job.Labels)
 	cli.Notify("comparing the submissions, on a worker that has the image of the runtime similarity")

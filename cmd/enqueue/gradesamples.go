@@ -38,7 +38,7 @@ func (g *gradeRun) gradeSamples(ctx context.Context, problems string, files []st
 	if err := g.runReferences(ctx, evaluation); err != nil {
 		return err
 	}
-	if err := g.print(ctx, evaluation.Assign(), g.newSamplePrinter(evaluation.Len())); err != nil {
+	if err := g.print(ctx, evaluation.Assign(), g.newSamplePrinter(evaluation.Len()), nil); err != nil {
 		return err
 	}
 	if failed := evaluation.Unanswered(); len(failed) > 0 {

@@ -38,6 +38,7 @@ func (r *Run) enrol(c *Class) (err error) {
 		if row.recordedAs = row.work.Student; row.recordedAs.ID == "" {
 			row.recordedAs = w.Student
 		}
+		row.downloadName = row.work.Student.Name
 		row.work, row.Student, row.Late, row.Adjustments = w, w.Student, w.Late, w.Adjustments
 		row.Flags = append(row.Flags, w.Flags...)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// ComparesLabel is on the job of FindCopies, with the GradingLabel of the class that it compares.
+// ComparesLabel is on the job of FindCopies, with the id of the batch whose submissions it compares.
 const ComparesLabel = "compares"
 
 // Included returns the files that the problem adds to submissions.

@@ -57,6 +57,8 @@ type Row struct {
 	work course.Work
 	// recordedAs is the student in the labels of the row's records. It agrees with the labels of the grading job.
 	recordedAs course.Student
+	// downloadName is the student's name before the roster was read.
+	downloadName string
 	// key is the idempotency key of the row's job.
 	key string
 	// unwanted says that the run is for another student only.

@@ -49,6 +49,10 @@ func (r *Run) records() (all []job.Job) {
 		case row.unwanted && row.key == "":
 			add("ungraded", "it has no current result, and this run graded only another student", late)
 		}
+		// The grading job has only the download's name, so that a change of the roster grades nothing again.
+		if named := row.Student; !row.Missing && r.Class.Roster != nil && named.Name != row.downloadName {
+			add("student", "the roster's name", map[string]string{"name": labelText(named.Name)})
+		}
 		for _, a := range row.Adjustments {
 			labels := map[string]string{}
 			if a.Percent != nil {

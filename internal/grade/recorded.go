@@ -114,6 +114,10 @@ func (r *Row) addRecord(labels map[string]string) (err error) {
 		r.Missing, r.Skipped = kind == "missing", labels["reason"]
 		return nil
 	}
+	if labels["record"] == "student" {
+		r.Student.Name = cmp.Or(labels["name"], r.Student.Name)
+		return nil
+	}
 	a := course.Adjustment{Kind: course.Kind(labels["record"]), Reason: labels["reason"]}
 	if a.Kind.HasPercent() {
 		a.Percent = new(float64)
@@ -139,16 +143,13 @@ func (r *Row) addResult(result job.Result) {
 	r.CompileOutput = ""
 }
 
-// readComparison takes the pairs from the last comparison of this class before the batch.
+// readComparison takes the pairs from the comparison that the batch's run made, if it made one.
 func (g *Gradebook) readComparison(ctx context.Context, c *client.Client, batch job.ID) error {
-	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{ComparesLabel: g.grading}, Statuses: []job.Status{job.Succeeded}})
+	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{ComparesLabel: batch.String()}, Statuses: []job.Status{job.Succeeded}})
 	if err != nil {
 		return err
 	}
 	for _, id := range slices.Backward(ids) {
-		if id.String() > batch.String() {
-			continue
-		}
 		result, err := c.Result(ctx, id)
 		if err == nil {
 			err = result.LoadFiles(ctx)

@@ -28,8 +28,8 @@ type Run struct {
 	labels       map[string]string
 }
 
-// GradingLabel is the value of the label grading: a hash of what all of the assignment's jobs share.
-func (a Assignment) GradingLabel() string {
+// gradingLabel is the value of the label grading: a hash of what all of the assignment's jobs share.
+func (a Assignment) gradingLabel() string {
 	withoutTests := a.Shared
 	withoutTests.Tests, withoutTests.Priority = nil, ""
 	parts := append([]string{a.Problem, digest(withoutTests)}, a.scope...)
@@ -46,7 +46,7 @@ func (a Assignment) GradingLabel() string {
 func (a Assignment) Prepare() (*Run, error) {
 	r := &Run{Assignment: a, labels: map[string]string{"problem": a.Problem}}
 	maps.Copy(r.labels, a.Shared.Labels)
-	r.labels["grading"] = a.GradingLabel()
+	r.labels["grading"] = a.gradingLabel()
 	probe, _ := r.job(Entry{Job: job.Job{Cmd: ":"}})
 	if err := probe.Validate(); err != nil {
 		return nil, err

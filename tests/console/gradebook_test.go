@@ -44,7 +44,7 @@ func gradebook(t *testing.T, r *rig) {
 	})
 	grade := func(flags ...string) (batch, sheet string) {
 		out := r.Run("enqueue", append([]string{
-			"grade", dir + "/sums", dir + "/class", "--roster", dir + "/roster.csv", "--adjustments", dir + "/adjustments.yaml", "--csv",
+			"grade", dir + "/sums", dir + "/class", "--roster", dir + "/roster.csv", "--adjustments", dir + "/adjustments.yaml", "--csv", "--label", "course=cs101",
 		}, flags...)...)
 		found := regexp.MustCompile(`batch (\S+)`).FindStringSubmatch(out.Stderr)
 		if found == nil {
@@ -72,7 +72,7 @@ func gradebook(t *testing.T, r *rig) {
 	equal(t, "the CSV", gradesIn(t, b.download("Download CSV", "grades.csv")), gradesIn(t, sheet))
 	sameFeedback(t, b.download("Download feedback", "feedback.zip"), filepath.Join(dir, "feedback"))
 
-	b.press(`[aria-label="Find a student"]`, "103")
+	b.press(`[aria-label="Find a student"]`, "Three, Student")
 	b.lists(column("Grade"), "50%")
 	b.press(column("Student")+" a", "\r")
 	b.awaits("true", `/three/i.test(document.title)`)
@@ -91,6 +91,7 @@ func gradebook(t *testing.T, r *rig) {
 	equal(t, "the address", b.eval("location.hash"), "#/batches/"+second)
 	b.lists(column("Grade"), "–", "excused", "100%", "100%", "75%")
 	b.counts("main .notice", 0)
+	b.counts(panel("Similar pairs")+" tbody a", 0)
 	b.press(panel("Students")+" tr:nth-child(3) a", "\r")
 	b.fill(`[aria-label="Source file"]`, "1")
 	b.shows(panel("Code"), "def numbers(line)")

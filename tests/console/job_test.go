@@ -139,7 +139,7 @@ print("read", sys.stdin.read().strip(), "for", os.environ["REGION"])
 	b.shows(panel("Compiler output"), "undeclared")
 	contains(t, "the compiler's download", b.download("Download stderr of the compile phase", compiled+".compile.stderr"), "undeclared")
 	b.visit("jobs/" + batch.Jobs[2].String())
-	b.lists(panel("Results of the cell")+" :is(th, td)", "answer", "42")
+	b.lists(panel("Results of the cell")+" :is(th, td)", "index", "answer", "0", "42")
 }
 
 func runAndRunAgain(t *testing.T, r *rig) {

@@ -26,7 +26,7 @@ func readText(t *testing.T, name string) string {
 	return string(data)
 }
 
-// expectBatch checks the jobs of the batch that a run printed, which read as "101 graded" or "102 late 20".
+// expectBatch checks the jobs of the batch that a run printed, but for those of names. They read as "101 graded" or "102 late 20".
 func expectBatch(t *testing.T, f *testenv.Fleet, stderr, want string) {
 	t.Helper()
 	printed := regexp.MustCompile(`(?m)^batch (\S+)$`).FindStringSubmatch(stderr)
@@ -35,7 +35,7 @@ func expectBatch(t *testing.T, f *testenv.Fleet, stderr, want string) {
 	}
 	jobs := testenv.Query[[]string](t, f.Store, `
 		SELECT array_agg(concat_ws(' ', labels->>'student', coalesce(labels->>'record', 'graded'), labels->>'percent'))
-		FROM audit.jobs WHERE job_id = ANY (sandtrail.batch_jobs('', $1::text::uuid))`, printed[1])
+		FROM audit.jobs WHERE job_id = ANY (sandtrail.batch_jobs('', $1::text::uuid)) AND NOT labels @> '{"record": "student"}'`, printed[1])
 	if slices.Sort(jobs); strings.Join(jobs, ", ") != want {
 		t.Errorf("the batch has %q, want %q", strings.Join(jobs, ", "), want)
 	}
@@ -74,7 +74,7 @@ func TestACourseFromDownloadToUpload(t *testing.T) {
 		t.Errorf("got %v", labels)
 	}
 
-	// Another priority and another name on the roster run nothing. A new adjustment adds only its record.
+	// Another priority runs nothing. Another name on the roster and a new adjustment add only their records.
 	before := jobs()
 	testenv.Must(t, os.WriteFile(in("roster.csv"), []byte(strings.Replace(readText(t, in("roster.csv")), "Two,", "Deux,", 1)), 0o644))
 	testenv.Must(t, os.WriteFile(in("more.yaml"), []byte(readText(t, in("adjustments.yaml"))+"  103: {override: 9/10, reason: appeal}\n"), 0o644))
@@ -84,7 +84,7 @@ func TestACourseFromDownloadToUpload(t *testing.T) {
 
 	again, said := gradebook(t, f.Shell, 0, "onestudent_101 AC 4", append(args, "--only", "101", "--regrade")...)
 	expectBatch(t, f, said, batch)
-	if jobs() != before+2 || again[0].ID == first[0].ID {
+	if jobs() != before+3 || again[0].ID == first[0].ID {
 		t.Errorf("there are %d more jobs", jobs()-before)
 	}
 }

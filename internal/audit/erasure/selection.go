@@ -26,6 +26,11 @@ func (s Selection) Filter() (query.Filter, error) {
 			return f, &job.FieldError{Field: string(field), Reason: err.Error()}
 		}
 	}
+	if s.Batch != nil {
+		if _, err := job.ParseID(*s.Batch); err != nil { // A short id may be that of several batches.
+			return f, &job.FieldError{Field: string(query.ByBatch), Reason: err.Error()}
+		}
+	}
 	if s.Tenant != nil {
 		f.Tenant = *s.Tenant
 		delete(f.Any, query.ByTenant)

@@ -49,7 +49,7 @@ var Criteria = []Criterion{
 	{ByActor, "jobs that the actor with this `name` submitted", asGiven, nil},
 	{ByKey, "jobs submitted with the API key that has this `id`", asGiven, nil},
 	{ByWorkspace, "jobs in a workspace with this `name`", asGiven, nil},
-	{ByBatch, "jobs of the batch with this `id`", parseWholeID, nil},
+	{ByBatch, "jobs of the batch with this `id`; its last 8 digits will do", parseID, selectByBatch},
 	{ByRuntime, "jobs in the runtime with this `name`", asGiven, nil},
 	{ByStatus, "jobs with any of these comma-separated `statuses`", parseStatus, nil},
 	{ByCode, "jobs that ran the code with this `SHA-256`; its first 8 digits will do", parseHash,
@@ -69,6 +69,13 @@ func selectByID(value string) string {
 		return "SELECT $::uuid"
 	}
 	return "SELECT job_id FROM audit.jobs WHERE replace(job_id::text, '-', '') LIKE '%' || $"
+}
+
+func selectByBatch(value string) string {
+	if strings.Contains(value, "-") {
+		return "SELECT job_id FROM audit.jobs WHERE batch = $::uuid"
+	}
+	return "SELECT job_id FROM audit.jobs WHERE replace(batch::text, '-', '') LIKE '%' || $"
 }
 
 func selectByDestination(value string) string {
@@ -95,18 +102,13 @@ func asGiven(text string) (string, error) { return text, nil }
 
 func parseEvent(text string) (string, error) { return ParseName(text), nil }
 
-func parseWholeID(text string) (string, error) {
-	id, err := job.ParseID(text)
-	return id.String(), err
-}
-
 func parseID(text string) (string, error) {
-	if id, err := parseWholeID(text); err == nil {
-		return id, nil
+	if id, err := job.ParseID(text); err == nil {
+		return id.String(), nil
 	}
 	digits := strings.ReplaceAll(strings.ToLower(strings.Trim(text, " …")), "-", "")
 	if !shortIDPattern.MatchString(digits) {
-		return "", fmt.Errorf("%.80q is not a job's id, or its last 8 digits or more", text)
+		return "", fmt.Errorf("%.80q is not an id, or its last 8 digits or more", text)
 	}
 	return digits, nil
 }

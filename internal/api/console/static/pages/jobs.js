@@ -24,7 +24,7 @@ export function jobFilters(page) {
     audits && { name: "key_id", label: "API key", hint: "its id", rare: true },
     !audits && { name: "key", label: "Key of the job", single: true, rare: true },
     { name: "workspace", label: "Workspace", rare: true },
-    { name: "batch", label: "Batch", hint: "its whole id", single: !audits, rare: true },
+    { name: "batch", label: "Batch", hint: audits ? "long or short id" : "its whole id", single: !audits, rare: true },
     audits && { name: "code", label: "Hash of the code", hint: "8 digits or more", rare: true },
     audits && { name: "hash", label: "Hash of any file", hint: "8 digits or more", rare: true },
     audits && { name: "event", label: "Event", hint: "lost, erased, security", rare: true },

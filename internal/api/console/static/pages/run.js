@@ -28,6 +28,7 @@ function jobOf(value, original) {
   const before = original.cmd ?? original.code;
   const source = before?.replace(/\r\n?/g, "\n") === value("source") ? before : value("source");
   if (source) job[value("kind") === "cmd" ? "cmd" : "code"] = source;
+  if (value("kind") === "cell") job.cell ??= {};
   if (value("stdin")) Object.assign(job, { stdin: value("stdin"), stdin_blob: undefined });
   if (value("runtime")) job.runtime = value("runtime");
   if (value("workspace")) job.workspace = value("workspace").trim();
@@ -38,6 +39,7 @@ function jobOf(value, original) {
 /** @param {Page} page @param {Api["Job"]} original */
 function jobForm(page, original) {
   const { runtime, code, cmd, workspace, secrets, ...others } = original;
+  const kind = cmd === undefined ? (others.cell ? "cell" : "code") : "cmd";
   const last = page.keep("submitted", () => ({ id: "" }));
   /** @param {(name: string) => string} value */
   async function submit(value) {
@@ -49,7 +51,7 @@ function jobForm(page, original) {
     last.id && notice("good", h("span", null, "The job ", mono(last.id), " was accepted. Following it needs the scope read.")),
     h("div", { class: "panel" }, padded(form(page, "Run", submit,
       runtimeField(page, "default", runtime),
-      field("Run as", select({ name: "kind" }, [["code", "Code of the runtime"], ["cmd", "A shell command"]], cmd === undefined ? "code" : "cmd")),
+      field("Run as", select({ name: "kind" }, [["code", "Code of the runtime"], ["cmd", "A shell command"], ["cell", "A cell of the workspace"]], kind)),
       field("Workspace", input({ name: "workspace", value: workspace, placeholder: "none" })),
       area("source", "Code or command", 12, cmd ?? code),
       area("stdin", others.stdin_blob ? "Standard input, in place of the original's" : "Standard input", 3),
@@ -59,10 +61,16 @@ function jobForm(page, original) {
   ];
 }
 
+/** The copy keeps the labels by which it can be erased, but is no part of a class's grading. @param {Api["Job"]} job @param {string} id */
+function copyOf(job, id) {
+  const labels = Object.entries(job.labels ?? {}).filter(([name]) => name !== "grading" && name !== "problem");
+  return { ...job, labels: { ...Object.fromEntries(labels), copy_of: id } };
+}
+
 /** @type {View} */
 export function runPage(page) {
   const [from, workspace] = [page.query.get("from"), page.query.get("workspace")];
-  const blank = workspace ? { workspace, cmd: "" } : { runtime: "python" };
-  const original = from ? page.use("original", () => page.api.get("Job", `jobs/${encodeURIComponent(from)}/spec`)).value : blank;
+  const blank = workspace ? { workspace, runtime: page.query.get("runtime") ?? undefined, cmd: "" } : { runtime: "python" };
+  const original = from ? page.use("original", async () => copyOf(await page.api.get("Job", `jobs/${encodeURIComponent(from)}/spec`), from)).value : blank;
   return [heading(page, from ? `Run ${shortID(from)} again` : "Run a job"), original && jobForm(page, original)];
 }

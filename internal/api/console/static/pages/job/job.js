@@ -13,8 +13,8 @@ import { testPanels } from "./tests.js";
 
 /** @param {Page} page @param {SeenJob} job */
 function summary(page, job) {
-  const { student, student_name: name, submission, late } = job.labels ?? {};
-  const who = name ?? student ?? submission;
+  const { student, student_name: name, submission, late, copy_of: original } = job.labels ?? {};
+  const who = original ? undefined : (name ?? student ?? submission);
   const cancel = () => page.api.post("Result", `jobs/${page.id}/cancel`);
   const kept = job.status !== "purged" && !job.erased_at;
   return [

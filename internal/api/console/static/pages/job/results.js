@@ -41,9 +41,9 @@ export function preparationPanels(page, result, spec) {
 
 /** @param {Page} page @param {Api["CellOutput"]} output @param {number} i */
 function cellOutput(page, output, i) {
-  const [name, image] = [`Result ${i + 1}`, output.png_base64 ?? output.jpeg_base64];
+  const [name, image, table] = [`Result ${i + 1}`, output.png_base64 ?? output.jpeg_base64, output.table];
   if (image) return page.use(name, () => imageView(name, new Blob([fromBase64(image)]))).value;
-  if (output.table) return tableView(name, [output.table.columns, ...output.table.rows.map((cells) => cells.map(textOf))]);
+  if (table) return tableView(name, [["index", ...table.columns], ...table.rows.map((cells, row) => [table.index[row], ...cells].map(textOf))]);
   return textView(name, output.markdown ?? output.text ?? output.latex ?? output.html ?? output.svg ?? textOf(output.json));
 }
 

@@ -33,7 +33,10 @@ export function filesTab(page, route) {
   /** @param {HTMLInputElement} chooser */
   async function upload(chooser) {
     try {
-      for (const file of chooser.files ?? []) await page.api.request(withQuery(fileRoute(file.name), { open: false }), { method: "PUT", body: file });
+      const chosen = [...chooser.files ?? []];
+      const taken = chosen.map(({ name }) => name).filter((name) => folder.value?.entries.some((entry) => baseName(entry) === name));
+      if (taken.length && !confirm(`Replace ${visible(taken.join(", "))}?`)) return;
+      for (const file of chosen) await page.api.request(withQuery(fileRoute(file.name), { open: false }), { method: "PUT", body: file });
     } finally {
       chooser.value = "";
       folder.refresh();

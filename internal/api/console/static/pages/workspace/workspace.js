@@ -29,7 +29,7 @@ function actions(page, route, workspace) {
     go(link("workspaces"));
   }
   return row(
-    h("a", { class: "button", href: link("run", { workspace: page.id }) }, "Run a job"),
+    h("a", { class: "button", href: link("run", { workspace: page.id, runtime: workspace.runtime }) }, "Run a job"),
     workspace.state === "open" && action(page, "Pause", () => page.api.request(`${route}/pause`, { method: "POST" }), { confirm: "End its processes, and keep its files?" }),
     action(page, "Close", close, { confirm: "Cancel its jobs, and discard its files? That is final." }));
 }
