@@ -1,7 +1,6 @@
 package netguard
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -115,38 +114,6 @@ func decideRequest(r *http.Request) string {
 		return "the path leaves the credential's base URL"
 	}
 	return ""
-}
-
-// maskCredential replaces the credential with asterisks wherever the upstream echoes it, as some do in error messages.
-func maskCredential(response *http.Response, token string) error {
-	if token == "" {
-		return nil
-	}
-	stars := bytes.Repeat([]byte("*"), len(token))
-	for _, values := range response.Header {
-		for i := range values {
-			values[i] = strings.ReplaceAll(values[i], token, string(stars))
-		}
-	}
-	if response.StatusCode != http.StatusSwitchingProtocols {
-		response.Body = maskingReader{response.Body, []byte(token), stars}
-	}
-	return nil
-}
-
-// maskingReader masks the token within each read. It holds no bytes back between reads, because a job could time the
-// delay to guess the token byte by byte.
-type maskingReader struct {
-	io.ReadCloser
-	token, stars []byte
-}
-
-func (c maskingReader) Read(p []byte) (int, error) {
-	n, err := c.ReadCloser.Read(p)
-	if bytes.Contains(p[:n], c.token) {
-		copy(p, bytes.ReplaceAll(p[:n], c.token, c.stars))
-	}
-	return n, err
 }
 
 func (b *broker) fail(w http.ResponseWriter, _ *http.Request, err error) {
