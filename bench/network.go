@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -68,7 +69,23 @@ func network(ctx context.Context, s *stack) error {
 		}
 		report(path.name, "%.2f ms to look up, connect and hear; %.0f MB/s down, %.0f up", first, down, up)
 	}
-	return nil
+	return jobsWithANetwork(ctx, s, port)
+}
+
+// jobsWithANetwork compares jobs that make one connection with jobs that have no network.
+func jobsWithANetwork(ctx context.Context, s *stack, port string) error {
+	connecting := job.Job{Cmd: "exec 3<>/dev/tcp/bench.test/" + port + "; read -rn1 <&3; printf u >&3",
+		Network: job.Network{Mode: job.NetworkFiltered, Allow: []string{"bench.test:" + port}}}
+	with := func(j job.Job) timer {
+		return func(ctx context.Context, _ program, n, parallel int) (time.Duration, error) {
+			return s.timer(ctx, program{job: j}, n, parallel)
+		}
+	}
+	return compare(ctx, program{Name: "bash"}, []runner{
+		{name: "no network", time: with(bashTrue.job)},
+		{name: "an unused network", time: with(job.Job{Cmd: "true", Network: connecting.Network})},
+		{name: "one connection", time: with(connecting)},
+	})
 }
 
 func floodOrDrain(conn net.Conn) {

@@ -108,7 +108,7 @@ func compare(ctx context.Context, p program, runners []runner) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
-		report(p.Name+", "+w.name, "%6.0f /s  %4.2f of bare   one alone %6.2f ms",
+		report(p.Name+", "+w.name, "%6.0f /s  %4.2f of the first   one alone %6.2f ms",
 			median(w.rates), median(w.rates)/median(runners[0].rates), milliseconds(wait))
 	}
 	return nil

@@ -5,27 +5,33 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync"
 
 	"golang.org/x/net/dns/dnsmessage"
 )
 
 var errNoSuchName = errors.New("no such name")
 
+// serveDNS returns once server is closed and every query has been answered.
 func serveDNS(server *net.UDPConn, resolve func(name string) (netip.Addr, error)) {
+	var answering sync.WaitGroup
+	defer answering.Wait()
 	lookups := make(chan struct{}, maxLookups)
 	for {
 		query := make([]byte, 1500)
 		n, client, err := server.ReadFromUDPAddrPort(query)
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
 			continue
 		}
 		lookups <- struct{}{}
-		go func() {
+		answering.Go(func() {
 			defer func() { <-lookups }()
 			if reply := answer(query[:n], resolve); reply != nil {
 				_, _ = server.WriteToUDPAddrPort(reply, client)
 			}
-		}()
+		})
 	}
 }
 

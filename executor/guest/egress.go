@@ -27,6 +27,7 @@ type egress struct {
 	tunnel *tunnel.Tunnel
 	// streams has a token for each connection. When it is full, new ones wait in their listener's backlog.
 	streams chan struct{}
+	tasks   sync.WaitGroup
 
 	mu sync.Mutex
 	// fault is why the network could not be opened. Programs report it instead of starting.
@@ -36,13 +37,15 @@ type egress struct {
 	// allowed has the names that the worker has allowed this job, which it need not be asked again.
 	allowed   map[string]netip.Addr
 	listeners map[netip.AddrPort]wire.Open
-	sockets   []*net.TCPListener
+	// sockets has all that close must close. While closing is set, none can be added.
+	sockets map[io.Closer]bool
+	closing bool
 }
 
 func newEgress(t *tunnel.Tunnel) *egress {
 	return &egress{
 		tunnel: t, streams: make(chan struct{}, tunnel.MaxStreams-maxLookups),
-		addresses: map[string]netip.Addr{}, listeners: map[netip.AddrPort]wire.Open{},
+		addresses: map[string]netip.Addr{}, listeners: map[netip.AddrPort]wire.Open{}, sockets: map[io.Closer]bool{},
 	}
 }
 
@@ -53,15 +56,37 @@ func (e *egress) open(request wire.Network) {
 	e.fault = e.listenFor(request)
 }
 
-// closeListeners lets a box whose job made no connection be used again.
-func (e *egress) closeListeners() {
+// close cuts every connection and forgets every name. Once it has returned, nothing that the last job began can reach
+// the worker, so the box can serve another.
+func (e *egress) close() {
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, socket := range e.sockets {
+	e.closing = true
+	for socket := range e.sockets {
 		_ = socket.Close() // The box's reset checks that it is gone.
 	}
-	e.sockets = nil
+	e.mu.Unlock()
+	e.tasks.Wait()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closing, e.resolving, e.fault = false, false, nil
+	clear(e.sockets)
 	clear(e.listeners)
+	clear(e.addresses)
+}
+
+// track has close close a socket, at once if it is under way. The returned function closes it sooner.
+func (e *egress) track(socket io.Closer) (release func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.sockets[socket] = true; e.closing {
+		_ = socket.Close()
+	}
+	return func() {
+		_ = socket.Close()
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.sockets, socket)
+	}
 }
 
 func (e *egress) failure() error {
@@ -80,8 +105,8 @@ func (e *egress) listenFor(request wire.Network) error {
 		if err != nil {
 			return fmt.Errorf("answer DNS: %w", err)
 		}
-		e.resolving = true
-		go serveDNS(server, e.resolve)
+		e.resolving, e.sockets[server] = true, true
+		e.tasks.Go(func() { serveDNS(server, e.resolve) })
 	}
 	for i, name := range request.Credentials {
 		if err := e.listen(wire.CredentialAddress(i), wire.Open{Credential: name}); err != nil {
@@ -101,7 +126,7 @@ func (e *egress) resolve(name string) (netip.Addr, error) {
 		return address, nil
 	}
 	stream := e.dial(wire.Open{Name: name})
-	defer stream.Close()
+	defer e.track(stream)()
 	ports, err := io.ReadAll(stream)
 	if err != nil || len(ports) == 0 {
 		return netip.Addr{}, errNoSuchName
@@ -126,13 +151,13 @@ func (e *egress) resolve(name string) (netip.Addr, error) {
 }
 
 func (e *egress) listen(at netip.AddrPort, target wire.Open) error {
-	if _, listening := e.listeners[at]; !listening {
+	if _, listening := e.listeners[at]; !listening && !e.closing {
 		listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(at))
 		if err != nil {
 			return err
 		}
-		e.sockets = append(e.sockets, listener)
-		go e.accept(listener, at)
+		e.sockets[listener] = true
+		e.tasks.Go(func() { e.accept(listener, at) })
 	}
 	e.listeners[at] = target
 	return nil
@@ -151,13 +176,13 @@ func (e *egress) accept(listener *net.TCPListener, at netip.AddrPort) {
 		e.mu.Lock()
 		target := e.listeners[at]
 		e.mu.Unlock()
-		go func() {
+		e.tasks.Go(func() {
 			defer func() { <-e.streams }()
-			defer conn.Close()
+			defer e.track(conn)()
 			stream := e.dial(target)
-			defer stream.Close()
+			defer e.track(stream)()
 			join(conn, stream)
-		}()
+		})
 	}
 }
 

@@ -177,7 +177,7 @@ func (g *guest) listen(in *tunnel.Reader) error {
 				if g.resident == nil { // With a resident, each program's processes were killed at its end.
 					killAll(new(usage))
 				}
-				g.egress.closeListeners()
+				g.egress.close()
 				g.out.Queue(doneFrame(g.scratch.reset()))
 			}
 		case wire.KindNetwork:

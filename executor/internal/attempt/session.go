@@ -28,8 +28,8 @@ type Session struct {
 	// inWorkspace says that the box outlives the session, and singleUse that it must not serve another job.
 	inWorkspace, singleUse bool
 	resetSent, destroyed   bool
-	// keepsEgress says that the box keeps its network after the session.
-	keepsEgress bool
+	// hadEgress says that the session gave the box a network, and keepsEgress that the box keeps it afterwards.
+	hadEgress, keepsEgress bool
 }
 
 // Open returns a box with the job's limits and network.
@@ -39,7 +39,7 @@ func (a *Attempt) Open(ctx context.Context) (*Session, error) {
 		return nil, err
 	}
 	if s.keepsEgress = s.inWorkspace && a.config.Workspace.Lasting; a.config.Egress != nil || !s.keepsEgress {
-		s.conn.SetEgress(a.config.Egress, a.config.credentialNames())
+		s.SetEgress(a.config.Egress, a.config.credentialNames())
 	}
 	return s, nil
 }
@@ -77,6 +77,7 @@ func (a *Attempt) open(ctx context.Context, limits job.Limits, forProgram bool) 
 
 // SetEgress gives the box another network, or with nil, none.
 func (s *Session) SetEgress(egress guestconn.Egress, credentials []string) {
+	s.hadEgress = s.hadEgress || egress != nil
 	s.conn.SetEgress(egress, credentials)
 }
 
@@ -102,7 +103,8 @@ func (s *Session) Get(request wire.Get, each guestconn.Receiver) ([]job.SkippedF
 func (s *Session) Exec(ctx context.Context, command guestconn.Command, last bool) (wire.Exit, error) {
 	cores, release := s.cores.allocate(s.box.Cores(), coresFor(s.limits))
 	defer release()
-	s.resetSent = last && !s.singleUse && !s.inWorkspace
+	// A reset cuts connections, which may still be passing on what the program wrote last.
+	s.resetSent = last && !s.singleUse && !s.inWorkspace && !s.hadEgress
 	command.Exec.Cores, command.Tick, command.ResetAfter = cores, s.reportDenials, s.resetSent
 
 	exit, err := s.conn.Run(ctx, command)
@@ -157,14 +159,13 @@ func (s *Session) Close() {
 		return
 	case s.destroyed:
 		return
-	// Closed connections linger in the kernel, so a box that made one would fail its reset.
-	case s.singleUse || s.box.UsedNetwork() || s.pool.TooOld(s.box):
+	case s.singleUse || s.pool.TooOld(s.box):
 		s.pool.Discard(s.box)
 		return
 	case !s.resetSent:
 		s.box.SendReset()
 	}
-	if s.box.AwaitReset() == nil {
+	if s.box.AwaitReset() == nil && !s.box.HasUnservedStreams() {
 		s.pool.Release(s.box)
 	} else {
 		s.pool.Discard(s.box)

@@ -12,6 +12,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -67,8 +68,8 @@ type Conn struct {
 	running *execution
 	denials []job.SecurityEvent
 	egress  Egress
-	// usedNetwork is set once the guest has opened a stream.
-	usedNetwork bool
+	// unserved counts the guest's streams for which serveStream has not yet read egress.
+	unserved atomic.Int64
 }
 
 func newConn(stream io.ReadWriteCloser) *Conn {
@@ -165,6 +166,9 @@ func (c *Conn) readFrames() {
 
 func (c *Conn) route(frame wire.Frame) error {
 	if frame.Kind.Tunnelled() && c.tunnel != nil {
+		if frame.Kind == tunnel.KindOpen {
+			c.unserved.Add(1)
+		}
 		return c.tunnel.Receive(frame)
 	}
 	switch frame.Kind {

@@ -31,20 +31,16 @@ func (c *Conn) SetEgress(egress Egress, credentials []string) {
 	}
 }
 
-// UsedNetwork reports whether a program in the box has ever looked a name up or made a connection.
-func (c *Conn) UsedNetwork() bool {
-	c.box.mu.Lock()
-	defer c.box.mu.Unlock()
-	return c.box.usedNetwork
-}
+// HasUnservedStreams reports whether the guest has opened a stream that would still get the next SetEgress's network.
+func (c *Conn) HasUnservedStreams() bool { return c.box.unserved.Load() > 0 }
 
 // serveStream handles a stream that the guest has opened: a connection, or the look-up of a name.
 func (c *Conn) serveStream(stream *tunnel.Stream, purpose []byte) {
 	request, err := wire.Decode[wire.Open](wire.Frame{Kind: tunnel.KindOpen, Payload: purpose})
 	c.mu.Lock()
 	egress := c.egress
-	c.usedNetwork = true
 	c.mu.Unlock()
+	c.unserved.Add(-1)
 	switch {
 	case egress == nil || err != nil:
 	case request.Credential != "":

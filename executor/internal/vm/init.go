@@ -149,6 +149,7 @@ func limit(box Box) error {
 		{"/proc/sys/fs/file-max", "1048576"},
 		{"/proc/sys/fs/inotify/max_user_watches", "524288"},
 		{"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"},
+		{"/proc/sys/" + wire.TimeWaitSysctl, "0"},
 		{"/proc/sys/kernel/modules_disabled", "1"},
 	} {
 		if err := os.WriteFile(setting[0], []byte(setting[1]), 0); err != nil {

@@ -20,3 +20,7 @@ type Open struct {
 	Port       uint16
 	Credential string
 }
+
+// TimeWaitSysctl is set to 0 in a box's own network. Closed connections then leave nothing in the kernel, so the box can
+// be used again.
+const TimeWaitSysctl = "net/ipv4/tcp_max_tw_buckets"
