@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [upgrade, microvm]
+  build-tags: [upgrade, microvm, hosts]
 
 linters:
   enable:
@@ -32,6 +32,7 @@ linters:
       analyze-types: true
       forbid:
         - { pattern: '^store\.Store\.DB$', msg: SQL belongs in store or under internal/audit }
+        - { pattern: '^pgx\.QueryExecModeDescribeExec$', msg: it fails behind PgBouncer; use QueryExecModeCacheDescribe }
     # Imports point one way; docs/architecture.md has the picture. Tests may import what they need.
     depguard:
       rules:

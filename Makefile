@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/sandtrail/sandtrail/internal/cli.version=$(VERSION)
+PREFIX ?= $(HOME)/.local
 LINTER_VERSION := 2.12.2
 LINTER_HOME := $(CURDIR)/.tools/golangci-lint-$(LINTER_VERSION)
 LINTER := $(LINTER_HOME)/bin/golangci-lint
@@ -9,7 +10,7 @@ COVERAGE := $(CURDIR)/.tools/coverage
 # The linter's cache holds file paths, so one shared with another checkout defeats the rules that go by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 
-.PHONY: help build dist setup demo test test-setup cover lint lint-python lint-java bench clean
+.PHONY: help build install dist setup demo test test-setup cover lint lint-python lint-java fuzz bench clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -18,11 +19,16 @@ help: ## List these targets
 build: console-terminal ## Build the commands into bin/
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
-dist: console-terminal ## Pack static programs for each platform into dist/
+install: build ## Copy the commands into PREFIX/bin, by default ~/.local/bin
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' bin/enqueue bin/audit bin/worker bin/guest
+
+dist: console-terminal ## Pack static programs for each platform, and both SDKs, into dist/; PLATFORMS=linux/amd64 picks some
 	@VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' scripts/dist.sh $(PLATFORMS)
 
-setup: build ## Install what is missing, find or start a Docker engine, and build the runtime images
-	@scripts/setup.sh $(SCOPE)
+# Installing mostly waits for downloads, so the compiler runs beside it.
+setup: ## Install what is missing, find or start a Docker engine, and build the commands and the runtime images
+	@CGO_ENABLED=0 go list -export ./cmd/... >/dev/null & scripts/setup.sh $(SCOPE) && wait $$!
+	@$(MAKE) --no-print-directory build
 	bin/worker images build --quiet $(if $(SCOPE),bash python node)
 	$(if $(SCOPE)$(filter-out x86_64,$(shell uname -m)),,bin/worker images build --quiet microvm)
 
@@ -45,7 +51,7 @@ test-setup: setup
 
 # Without cgo the linters share compiled packages with `make build`.
 lint: $(LINTER) lint-python ## Run golangci-lint (with go vet), ruff, mypy and shellcheck
-	shellcheck --shell bash --severity warning .ci/run scripts/*.sh executor/runtimes/*.sh executor/internal/attempt/*.sh internal/checkout/*.sh internal/environment/*/*.sh images/*/*.sh images/bash/apt-install tests/vm/run.sh
+	shellcheck --shell bash --severity warning .ci/run scripts/*.sh executor/runtimes/*.sh executor/internal/attempt/*.sh internal/checkout/*.sh internal/environment/*/*.sh images/*/*.sh images/bash/apt-install tests/*/*.sh tests/hosts/testdata/*.sh
 	CGO_ENABLED=0 $(LINTER) run
 	cd tests/upgrade/apicheck && CGO_ENABLED=0 $(LINTER) run
 
@@ -59,6 +65,11 @@ lint-python: $(PYTHON_TOOLS)/bin/mypy
 lint-java: setup ## Compile the JUnit runner with all warnings as errors
 	tar -cC internal/grade/unit Child.java Supervisor.java | docker run --rm --interactive --network none --workdir /tmp sandtrail/java bash -c \
 		'tar -x && javac -Xlint:all,-preview,-path,-classfile -Werror --enable-preview --release 21 -cp "/usr/share/java/*" *.java'
+
+# A finding is saved in its package's testdata/fuzz, where `make test` then runs it.
+fuzz: ## Run each fuzz target that matches FUZZ for FUZZTIME
+	git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's#/[^/]*:func (\w+).*# \1#' | grep -E '$(FUZZ)' | while read -r dir name; do \
+		CGO_ENABLED=0 go test -vet=off ./$$dir -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),1m) -fuzzminimizetime 10s || exit; done
 
 bench: setup ## Measure speed; GO_JUDGE=URL adds a go-judge that is already running
 	CGO_ENABLED=0 go run ./bench -go-judge '$(GO_JUDGE)' $(BENCH)

@@ -21,8 +21,10 @@ services:
       POSTGRES_USER: sandtrail
       POSTGRES_DB: sandtrail
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run deploy/make-env.sh}
+      # The image's own folder differs between versions, and from 18 on it refuses a volume at the earlier one.
+      PGDATA: /data
     ports: ["127.0.0.1:${POSTGRES_PORT:-5432}:5432"]
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    volumes: ["postgres:/data"]
     healthcheck:
       <<: *health
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, sandtrail]
@@ -47,7 +49,7 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
-      args: [GO_IMAGE, BASE, VERSION]
+      args: [GO_IMAGE, NODE_IMAGE, BASE, VERSION]
     command:
       - sh
       - -ec
@@ -106,6 +108,7 @@ services:
       SANDTRAIL_HOST: ${SANDTRAIL_HOST:-compose}
       SANDTRAIL_SLOTS: ${SANDTRAIL_SLOTS:-}
       SANDTRAIL_MEMORY_BUDGET: ${SANDTRAIL_MEMORY_BUDGET:-}
+      OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
     volumes: [*engine, "keys:/keys:ro", "checkpoints:/checkpoints"]
     healthcheck:
       <<: *health
@@ -129,6 +132,7 @@ services:
       SANDTRAIL_REDIS_URL: redis://:${REDIS_PASSWORD:?}@redis
       SANDTRAIL_BLOBS_URL: ${SANDTRAIL_BLOBS_URL:-}
       SANDTRAIL_API_WEBHOOK_KEYS: ${WEBHOOK_KEYS:-}
+      OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
     ports: ["127.0.0.1:${API_PORT:-8080}:8080"]
     healthcheck:
       <<: *health

@@ -7,6 +7,11 @@ import (
 	"iter"
 	"slices"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
@@ -78,7 +83,15 @@ func (d *direct) submitBatch(ctx context.Context, jobs iter.Seq2[job.Job, error]
 	return d.commit(ctx, store.Origin{Batch: job.NewID(), Webhook: options.webhook}, jobs)
 }
 
-func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2[job.Job, error]) (Batch, error) {
+func (d *direct) commit(ctx context.Context, origin store.Origin, jobs iter.Seq2[job.Job, error]) (_ Batch, err error) {
+	ctx, span := otel.Tracer("github.com/sandtrail/sandtrail/client").Start(ctx, "submit",
+		trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attribute.String("sandtrail.tenant", d.tenant)))
+	defer func() {
+		if err != nil {
+			span.SetStatus(codes.Error, "") // The error may quote a job.
+		}
+		span.End()
+	}()
 	if err := cmp.Or(job.ValidateName("tenant", d.tenant), d.queue.Ping(ctx)); err != nil {
 		return Batch{}, err
 	}

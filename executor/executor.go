@@ -186,3 +186,10 @@ func (e *Executor) Close() {
 	e.pool.Close()
 	e.blobs.Close()
 }
+
+func (e *Executor) runPhases(ctx context.Context, config attempt.Config, secrets *mask.Secrets, sink mask.Sink) (job.Outcome, error) {
+	a := e.runner.New(config, secrets, sink)
+	defer a.Close()
+	result, err := a.Run(ctx, attempt.RealTime)
+	return result.Outcome, err
+}

@@ -35,10 +35,7 @@ func (e *Executor) OpenHelper(ctx context.Context, task Task, sink Sink) (*Helpe
 	set.Add(task.Job.Secrets)
 	spec := config.BoxSpec(config.Limits, false)
 	spec.OnDisk = task.ForWorkspace
-	box, err := e.pool.Acquire(ctx, spec, task.Tenant, true)
-	if spec.OnDisk = false; errors.Is(err, ErrNoDisk) && spec.ImageUser == "" {
-		box, err = e.pool.Acquire(ctx, spec, task.Tenant, true)
-	}
+	box, err := e.acquireUnused(ctx, spec, task.Tenant)
 	if err != nil {
 		return nil, attempt.CancelledOr(ctx, fmt.Errorf("%w: %w", ErrNotStarted, err))
 	}

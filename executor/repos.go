@@ -5,7 +5,6 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
 	"github.com/sandtrail/sandtrail/executor/internal/guestconn"
-	"github.com/sandtrail/sandtrail/executor/internal/mask"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -39,11 +38,4 @@ func (e *Executor) runAlone(ctx context.Context, config attempt.Config, run func
 		}
 	}()
 	return run(config)
-}
-
-func (e *Executor) runPhases(ctx context.Context, config attempt.Config, secrets *mask.Secrets, sink mask.Sink) (job.Outcome, error) {
-	a := e.runner.New(config, secrets, sink)
-	defer a.Close()
-	result, err := a.Run(ctx, attempt.RealTime)
-	return result.Outcome, err
 }

@@ -28,12 +28,7 @@ var slow = func() time.Duration {
 	return time.Duration(max(factor, 1))
 }()
 
-func guest(t *testing.T) string {
-	if path := os.Getenv("SANDTRAIL_TEST_GUEST"); path != "" {
-		return path
-	}
-	return testenv.Program(t, "guest")
-}
+func guest(t *testing.T) string { return testenv.Program(t, "guest") }
 
 func dockerBackend(t *testing.T, mounts ...executor.Mount) executor.Backend {
 	return onEngine(t, "", mounts)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/executor/internal/attempt"
 	"github.com/sandtrail/sandtrail/executor/internal/mask"
+	"github.com/sandtrail/sandtrail/executor/internal/pool"
 	"github.com/sandtrail/sandtrail/executor/internal/snapshot"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -74,18 +75,24 @@ func (e *Executor) OpenWorkspace(ctx context.Context, task Task, from *Snapshot,
 	return secrets.Outcome(settled), secrets.Err(failure)
 }
 
-// acquireWorkspaceBox keeps the files in memory if the host can make no disk. The limit on them holds either way.
+// acquireUnused keeps the box's files in memory if the host can make no disk. The limit on them holds either way.
+func (e *Executor) acquireUnused(ctx context.Context, spec pool.Spec, tenant string) (*pool.Box, error) {
+	box, err := e.pool.Acquire(ctx, spec, tenant, true)
+	// The changes to a root that is in memory could not be saved.
+	if spec.OnDisk = false; errors.Is(err, ErrNoDisk) && spec.ImageUser == "" {
+		return e.pool.Acquire(ctx, spec, tenant, true)
+	}
+	return box, err
+}
+
 func (e *Executor) acquireWorkspaceBox(ctx context.Context, w *Workspace, config attempt.Config) (notices []string, err error) {
 	spec := config.BoxSpec(config.Limits, true)
 	spec.OnDisk = true
-	box, err := e.pool.Acquire(ctx, spec, config.Tenant, true)
-	// The changes to a root that is in memory could not be saved.
-	if spec.OnDisk = false; errors.Is(err, ErrNoDisk) && spec.ImageUser == "" {
-		notices = []string{"the workspace's files count as memory, since " + ErrNoDisk.Error() + "; the worker's log says why"}
-		box, err = e.pool.Acquire(ctx, spec, config.Tenant, true)
-	}
+	box, err := e.acquireUnused(ctx, spec, config.Tenant)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotStarted, err)
+	} else if !box.Spec.OnDisk {
+		notices = []string{"the workspace's files count as memory, since " + ErrNoDisk.Error() + "; the worker's log says why"}
 	}
 	w.held.Lasting = true
 	w.held.SetBox(box)

@@ -13,6 +13,7 @@ import (
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sandtrail/sandtrail/internal/lib/traceparent"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -25,6 +26,8 @@ type Delivery struct {
 	TaskID    string
 	Job       job.Job
 	Malformed error
+	// TraceParent is the task's header of that name.
+	TraceParent string
 
 	done chan error
 }
@@ -80,7 +83,7 @@ func (q *Queue) Consume(n int, wake func(), logger *slog.Logger) (*Consumer, err
 // handle ignores the end of its context, which asynq cancels for reasons that have nothing to do with the job.
 func (c *Consumer) handle(ctx context.Context, task *asynq.Task) error {
 	queue, _ := asynq.GetQueueName(ctx)
-	d := &Delivery{Priority: job.Priority(queue), done: make(chan error, 1)}
+	d := &Delivery{Priority: job.Priority(queue), TraceParent: task.Headers()[traceparent.Header], done: make(chan error, 1)}
 	d.TaskID, _ = asynq.GetTaskID(ctx)
 	var payload idPayload
 	switch {

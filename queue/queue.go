@@ -8,13 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/sandtrail/sandtrail/internal/lib/link"
 	"github.com/sandtrail/sandtrail/job"
@@ -68,42 +66,6 @@ func Open(rawURL string) (*Queue, error) {
 	q.tasks, q.subscriptions = asynq.NewClientFromRedisClient(q.redis), &subscriptions{redis: q.redis}
 	q.links = link.NewDialer(q.redis)
 	return q, nil
-}
-
-func connector(u *url.URL) (func() redis.UniversalClient, error) {
-	var topology string
-	u.Scheme, topology, _ = strings.Cut(u.Scheme, "+")
-	plain := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	switch topology {
-	case "":
-		options, err := redis.ParseURL(u.String())
-		return func() redis.UniversalClient {
-			own := *options
-			own.Protocol = protocol
-			own.ContextTimeoutEnabled, own.MaintNotificationsConfig, own.DialerRetries = true, plain, 1
-			return redis.NewClient(&own)
-		}, err
-	case "sentinel":
-		options, err := redis.ParseFailoverURL(u.String())
-		if err == nil && options.MasterName == "" {
-			err = errors.New("a Sentinel URL needs master_name")
-		}
-		return func() redis.UniversalClient {
-			own := *options
-			own.Protocol = protocol
-			own.ContextTimeoutEnabled, own.DialerRetries = true, 1
-			return redis.NewFailoverClient(&own)
-		}, err
-	case "cluster":
-		options, err := redis.ParseClusterURL(u.String())
-		return func() redis.UniversalClient {
-			own := *options
-			own.Protocol = protocol
-			own.ContextTimeoutEnabled, own.MaintNotificationsConfig, own.DialerRetries = true, plain, 1
-			return redis.NewClusterClient(&own)
-		}, err
-	}
-	return nil, fmt.Errorf("+%s is neither +sentinel nor +cluster", topology)
 }
 
 // Silence stops go-redis from writing to standard error, for the whole process.

@@ -37,6 +37,8 @@ type Attempt struct {
 	Trail       OutputDigest  `json:"trail"`
 	// Backend is the one that is on the record for the attempt.
 	Backend string `json:"-"`
+	// TraceParent, if set, names the span in which the job was submitted.
+	TraceParent string `json:"-"`
 	// CheckerImageDigest is set for a rerun whose custom validator must have that image.
 	CheckerImageDigest string `json:"-"`
 	// Workspace is the id of the Holding of the job's workspace, if it has one. It is the Token of the attempt that begins it.

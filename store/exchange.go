@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -99,27 +100,24 @@ func readGrants(rows pgx.Rows, claims []FlowClaim) ([]FlowGrant, error) {
 	}
 	for rows.Next() {
 		var (
-			a            Attempt
-			number       int
-			answer       string
-			needs        *string
-			network      *job.Network
-			hashes       []string
-			contents     [][]byte
-			checkerImage *string
+			a        Attempt
+			number   int
+			answer   string
+			needs    *string
+			network  *job.Network
+			hashes   []string
+			contents [][]byte
 		)
 		if err := rows.Scan(&number, &answer, &needs, nullable{&a.ID}, nullable{&a.Batch}, nullable{&a.token},
-			nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
+			nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
 			return nil, err
 		}
 		switch answer {
 		case "started":
 			if err := rows.Scan(nil, nil, nil, nil, nil, nil, &a.Number, &a.Attempts, &a.Trail, &a.ImageDigest, &a.Limits, &a.Sealed,
-				nullable{&a.Workspace}, &network, &a.Waited, &a.spec, &hashes, &contents, &checkerImage, &a.Backend); err != nil {
+				nullable{&a.Workspace}, &network, &a.Waited, &a.spec, &hashes, &contents, (*zeronull.Text)(&a.CheckerImageDigest), &a.Backend,
+				(*zeronull.Text)(&a.TraceParent)); err != nil {
 				return nil, err
-			}
-			if checkerImage != nil {
-				a.CheckerImageDigest = *checkerImage
 			}
 			if network != nil {
 				a.Network = *network

@@ -1,14 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"io/fs"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 
 	"github.com/sandtrail/sandtrail/internal/lib/pglock"
 	"github.com/sandtrail/sandtrail/migrations"
@@ -62,12 +64,13 @@ func (s *Store) Migrate(ctx context.Context) error {
 	}
 	db := stdlib.OpenDBFromPool(s.pool)
 	defer db.Close()
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(pglock.Migration), lock.WithLockTimeout(1, 600))
+	locked, err := s.lockMigrations(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("wait for other migrations: %w", err)
 	}
+	defer locked.Rollback(ctx)
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, nil, goose.WithGoMigrations(versions()...),
-		goose.WithTableName(versionTable), goose.WithSessionLocker(locker), goose.WithDisableGlobalRegistry(true))
+		goose.WithTableName(versionTable), goose.WithDisableGlobalRegistry(true))
 	if err == nil {
 		_, err = provider.Up(ctx)
 	}
@@ -79,4 +82,28 @@ func (s *Store) Migrate(ctx context.Context) error {
 		return fmt.Errorf("migrate: %w", err)
 	}
 	return nil
+}
+
+// lockMigrations returns a transaction that holds the lock. A session's lock would not survive a connection pooler, and
+// callers that waited in a transaction could take all of the pooler's connections from the one that migrates.
+func (s *Store) lockMigrations(ctx context.Context) (pgx.Tx, error) {
+	for {
+		tx, err := s.contentPool.Begin(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var locked bool
+		err = tx.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock($1), set_config('idle_in_transaction_session_timeout', '0', true)",
+			pglock.Migration).Scan(&locked, nil)
+		if err == nil && locked {
+			return tx, nil
+		} else if err := cmp.Or(err, tx.Rollback(ctx)); err != nil {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
 }

@@ -55,7 +55,7 @@ func (s *Store) Search(ctx context.Context, tenant string, search JobSearch) ([]
 			sql += " AND " + part.sql
 		}
 	}
-	rows, _ := s.pool.Query(ctx, sql+" ORDER BY "+order+" LIMIT nullif(@limit::bigint, 0)", pgx.QueryExecModeDescribeExec, args)
+	rows, _ := s.pool.Query(ctx, sql+" ORDER BY "+order+" LIMIT nullif(@limit::bigint, 0)", pgx.QueryExecModeCacheDescribe, args)
 	ids, err := pgx.CollectRows(rows, pgx.RowTo[job.ID])
 	if err != nil {
 		return nil, fmt.Errorf("find jobs: %w", err)

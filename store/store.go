@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -44,7 +45,7 @@ type Store struct {
 	actor string
 }
 
-// Open connects to Postgres 14 or later. It does not look at the schema.
+// Open connects to Postgres 14 or later, directly or through a connection pooler. It does not look at the schema.
 func Open(ctx context.Context, url string) (*Store, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
@@ -56,23 +57,15 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = 8
 	}
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("read the database URL: %w", err)
-	}
-	if err := pool.Ping(ctx); err != nil {
+	pool, pooled, err := connect(ctx, config)
+	if err == nil && pooled && !strings.Contains(url, "default_query_exec_mode") {
+		// Each transaction may get another of the server's connections, which lacks the statements prepared on the last.
 		pool.Close()
-		address := net.JoinHostPort(config.ConnConfig.Host, strconv.Itoa(int(config.ConnConfig.Port)))
-		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-			return nil, fmt.Errorf("the Postgres server at %s refuses the connection: %w", address, refusal)
-		}
-		if cause, ok := errors.AsType[*net.OpError](err); ok {
-			err = cause.Err
-		}
-		if errors.Is(err, context.DeadlineExceeded) || pgconn.Timeout(err) {
-			err = context.DeadlineExceeded
-		}
-		return nil, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+		pool, _, err = connect(ctx, config)
+	}
+	if err != nil {
+		return nil, err
 	}
 	config = config.Copy()
 	config.MinConns, config.MinIdleConns = 0, 0
@@ -87,6 +80,32 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	}
 	pool.Close()
 	return nil, fmt.Errorf("read the database URL: %w", err)
+}
+
+// connect reports whether a connection pooler such as PgBouncer is in between. One makes up the process id that it gives a client.
+func connect(ctx context.Context, config *pgxpool.Config) (_ *pgxpool.Pool, pooled bool, err error) {
+	pool, err := pgxpool.NewWithConfig(ctx, config.Copy())
+	if err != nil {
+		return nil, false, fmt.Errorf("read the database URL: %w", err)
+	}
+	err = pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		return conn.QueryRow(ctx, "SELECT pg_backend_pid() <> $1::bigint", pgx.QueryExecModeExec, conn.Conn().PgConn().PID()).Scan(&pooled)
+	})
+	if err == nil {
+		return pool, pooled, nil
+	}
+	pool.Close()
+	address := net.JoinHostPort(config.ConnConfig.Host, strconv.Itoa(int(config.ConnConfig.Port)))
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return nil, false, fmt.Errorf("the Postgres server at %s refuses the connection: %w", address, refusal)
+	}
+	if cause, ok := errors.AsType[*net.OpError](err); ok {
+		err = cause.Err
+	}
+	if errors.Is(err, context.DeadlineExceeded) || pgconn.Timeout(err) {
+		err = context.DeadlineExceeded
+	}
+	return nil, false, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
 }
 
 // Close waits for the queries under way.

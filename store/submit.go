@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/sandtrail/sandtrail/internal/lib/traceparent"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -92,11 +93,12 @@ type submissionJSON struct {
 	Webhook     string             `json:"webhook,omitempty"`
 	Secrets     []byte             `json:"secrets,omitempty"`
 	Rejection   *job.SecurityEvent `json:"rejection,omitempty"`
+	TraceParent string             `json:"traceparent,omitempty"`
 }
 
 // Submit commits all of the jobs or none, and returns them in order. Its memory does not grow with
 // their size. It uploads only the content that the tenant lacks, and fails with ErrNoContent if it cannot open that.
-// It may range over jobs again, if it deadlocks with another submitter of the same code.
+// It may range over jobs again, if it deadlocks with another submitter of the same code. The jobs join ctx's trace.
 func (s *Store) Submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submission, error]) ([]Accepted, error) {
 	const tries = 5
 	for try := 1; ; try++ {
@@ -123,6 +125,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		db       querier = s.pool
 	)
 	secretKey := sync.OnceValues(func() ([]byte, error) { return newestSecretKey(ctx, db) })
+	trace := traceparent.Of(ctx)
 	for submission, err := range jobs {
 		if err != nil {
 			return nil, err
@@ -146,6 +149,7 @@ func (s *Store) submit(ctx context.Context, origin Origin, jobs iter.Seq2[Submis
 		if err := next.add(submission, origin, position, secretKey); err != nil {
 			return nil, &SubmitError{position, err}
 		}
+		next.jobs[len(next.jobs)-1].TraceParent = trace
 	}
 	if tx == nil {
 		if err := next.upload(ctx, s.pool, origin.Tenant); err != nil {

@@ -86,7 +86,7 @@ func (s *Store) Undelivered(ctx context.Context, priority job.Priority, after jo
 			SELECT job_id FROM sandtrail.live WHERE worker IS NULL AND NOT parked AND rank = $1 AND job_id > $2
 			ORDER BY rank, job_id LIMIT $4) AS oldest
 		WHERE (SELECT submitted_at FROM sandtrail.jobs WHERE id = job_id) < now() - $3::interval`,
-		pgx.QueryExecModeDescribeExec, rank(priority), after, age, limit)
+		pgx.QueryExecModeCacheDescribe, rank(priority), after, age, limit)
 	return pgx.CollectRows(rows, pgx.RowTo[job.ID])
 }
 

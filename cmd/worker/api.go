@@ -33,6 +33,11 @@ resume elsewhere, and lets other requests finish.`,
 			if err := s.RequireFleet(); err != nil {
 				return err
 			}
+			_, stopTracing, err := startTracing(ctx, s, "sandtrail-api")
+			if err != nil {
+				return err
+			}
+			defer stopTracing()
 			listener, url, err := listen(ctx, s, cmp.Or(s.API.Listen, defaultListen))
 			if err != nil {
 				return err

@@ -27,7 +27,8 @@ func createKeyCommand() *cobra.Command {
   submit  submit and cancel the tenant's jobs, and change its workspaces
   read    read its results, output and files
   audit   search its record, and get receipts
-  admin   see the fleet's hosts, queues and metrics`,
+  admin   see the fleet's hosts, queues and metrics
+  erase   erase, hold and purge its jobs, and set its retention`,
 		Example: `  worker keys create --tenant evals --actor nightly
   worker keys create --tenant '*' --actor compliance --scopes audit --expires 30d`,
 		Args: cobra.NoArgs,

@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 
@@ -40,6 +42,10 @@ func serveDevAPI(ctx context.Context, s *settings.Settings, dir string, variable
 	} else if s.API.Listen == "" {
 		last.Address = listener.Addr().String()
 	}
+	// A client may reach the stack by the name that it was told to listen on, or by this machine's.
+	listening, _, _ := net.SplitHostPort(s.API.Listen)
+	own, _ := os.Hostname()
+	s.API.Hosts = append(s.API.Hosts, strings.ToLower(own), strings.ToLower(cmp.Or(listening, own)))
 	return serveAPI(ctx, s, listener, func(db *store.Store) error {
 		key, err := db.FindAPIKey(ctx, apikey.DigestOf(last.Key))
 		if errors.Is(err, store.ErrNoAPIKey) || (err == nil && (key.State != store.APIKeyActive || key.Tenant != s.Tenant)) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/sandtrail/sandtrail/executor/docker"
 	"github.com/sandtrail/sandtrail/internal/cli"
@@ -17,7 +15,7 @@ import (
 
 // openImageStore returns nil if the worker's backends have no images.
 func openImageStore(s *settings.Settings, db *store.Store, fleet job.ID) (_ *imagestore.Store, done func(), err error) {
-	if slices.Equal(s.Backends(), []settings.Backend{settings.Bubblewrap}) {
+	if !s.UsesImages() {
 		return nil, func() {}, nil
 	}
 	engine, err := docker.New(docker.Options{})
@@ -74,14 +72,4 @@ func withdrawImages(ctx context.Context, s *settings.Settings, names []string) e
 		}
 		return err
 	})
-}
-
-// cachedNames lists the images that any fleet's workers have cached on this host.
-func cachedNames(ctx context.Context, engine *docker.Backend) (names []string, err error) {
-	digests, err := engine.Tagged(ctx, imagestore.CachePrefix+"*")
-	for _, digest := range digests {
-		image, _ := engine.Inspect(ctx, digest) // A worker may have removed it since.
-		names = append(names, slices.DeleteFunc(image.Names, func(name string) bool { return !strings.HasPrefix(name, imagestore.CachePrefix) })...)
-	}
-	return names, err
 }

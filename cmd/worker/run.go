@@ -89,6 +89,11 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	if err != nil {
 		return err
 	}
+	tracer, stopTracing, err := startTracing(drain, s, "sandtrail-worker")
+	if err != nil {
+		return err
+	}
+	defer stopTracing()
 	ledgerMetrics := prometheus.NewRegistry()
 	stopSealing, err := startSealer(drain, s, db, ledgerMetrics)
 	if err != nil {
@@ -130,7 +135,7 @@ func runWorker(drain, abort context.Context, s *settings.Settings, ready func())
 	}
 	defer closeImages()
 	w := worker.New(worker.Config{
-		ID: id, Key: workerKey, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
+		ID: id, Key: workerKey, Tracer: tracer, Host: s.Host, Version: cli.Version(), Slots: s.Slots, Memory: cmp.Or(s.MemoryBudget, defaultMemoryBudget()),
 		Policy: worker.Policy{
 			Runtimes: s.Runtimes, Ceilings: s.Ceilings, MaxFileData: s.Blobs.Ceiling, Images: s.Images.Allow, SecretKeys: secretKeys, Network: network,
 			MaxWorkspaces: s.Workspaces.Max, WorkspaceIdle: time.Duration(s.Workspaces.IdleTimeout),

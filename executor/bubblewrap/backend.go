@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -79,9 +80,24 @@ func (b *Backend) Check(ctx context.Context) error {
 		err = errors.New(outcome.Message)
 	}
 	if err != nil {
-		return fmt.Errorf("bubblewrap cannot run a job; it needs bwrap 0.8 or later, and permission to make user namespaces: %w", err)
+		return fmt.Errorf("bubblewrap cannot run a job; %s: %w", likelyCause(os.DirFS("/proc/sys")), err)
 	}
 	return nil
+}
+
+// likelyCause looks among the kernel's settings for one that denies bwrap its user namespace.
+func likelyCause(sysctls fs.FS) string {
+	for _, s := range []struct{ name, denying, cure string }{
+		{"kernel/apparmor_restrict_unprivileged_userns", "1", "AppArmor denies it a user namespace, as on Ubuntu 24.04; " +
+			"copy deploy/apparmor/sandtrail-bwrap to /etc/apparmor.d and run `sudo systemctl reload apparmor`"},
+		{"kernel/unprivileged_userns_clone", "0", "the kernel denies it a user namespace; set the sysctl kernel.unprivileged_userns_clone to 1"},
+		{"user/max_user_namespaces", "0", "the kernel denies it a user namespace; raise the sysctl user.max_user_namespaces"},
+	} {
+		if value, _ := fs.ReadFile(sysctls, s.name); strings.TrimSpace(string(value)) == s.denying {
+			return s.cure
+		}
+	}
+	return "it needs bwrap 0.8 or later, and permission to make user namespaces"
 }
 
 // Resolve implements executor.Backend. An image stands for the host's programs that its runtimes start,

@@ -15,7 +15,6 @@ import (
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
-	"github.com/prometheus/procfs"
 
 	"github.com/sandtrail/sandtrail/executor"
 )
@@ -44,10 +43,15 @@ type Options struct {
 	Certificates []byte
 }
 
-// Backend implements executor.Backend on the engine that the DOCKER_* variables name, or the local one.
+// Backend implements executor.Backend on the engine that DOCKER_HOST or the current Docker context names, or the local one.
 type Backend struct {
 	engine  *client.Client
+	address string
 	options Options
+	// configuration is nil until the engine has been asked.
+	configuration atomic.Pointer[configuration]
+	// engineIDs has the engine's id for each digest that is not one.
+	engineIDs sync.Map
 
 	mu        sync.Mutex
 	installed bool
@@ -66,11 +70,11 @@ func (b *Backend) holds(id string) bool {
 
 // New does not contact the engine; Check does.
 func New(options Options) (*Backend, error) {
-	engine, err := client.NewClientWithOpts(client.FromEnv, client.WithAPIVersionNegotiation())
+	engine, address, err := connect()
 	if err != nil {
-		return nil, fmt.Errorf("read the DOCKER_* variables: %w", err)
+		return nil, err
 	}
-	return &Backend{engine: engine, options: options}, nil
+	return &Backend{engine: engine, address: address, options: options}, nil
 }
 
 // Describe implements executor.Backend.
@@ -95,44 +99,6 @@ func (b *Backend) SingleUse() bool { return b.isGVisor() }
 // SeparatesBoxes implements executor.Separator.
 func (b *Backend) SeparatesBoxes() bool {
 	return !slices.ContainsFunc(b.options.Mounts, func(m executor.Mount) bool { return m.Writable })
-}
-
-// Check implements executor.Backend. An engine only warns of a limit that it cannot enforce, so this asks first.
-func (b *Backend) Check(ctx context.Context) error {
-	info, err := b.engine.Info(ctx)
-	if err != nil {
-		return fmt.Errorf("no Docker engine answers at %s; start it or run `make setup`: %w", b.engine.DaemonHost(), err)
-	}
-	if _, known := info.Runtimes[b.options.Runtime]; b.options.Runtime != "" && !known {
-		return fmt.Errorf("the Docker engine has no runtime %q; add it to the engine's daemon.json", b.options.Runtime)
-	}
-	var missing []string
-	for what, present := range map[string]bool{
-		"memory limits":  info.MemoryLimit,
-		"swap limits":    info.SwapLimit || hasNoSwap(),
-		"process limits": info.PidsLimit,
-		"CPU quotas":     info.CPUCfsQuota,
-		"seccomp": slices.ContainsFunc(info.SecurityOptions, func(option string) bool {
-			return strings.HasPrefix(option, "name=seccomp") && !strings.Contains(option, "unconfined")
-		}),
-	} {
-		if !present {
-			missing = append(missing, what)
-		}
-	}
-	if slices.Sort(missing); len(missing) > 0 {
-		return fmt.Errorf("the Docker engine cannot enforce %s; `docker info` says why", strings.Join(missing, ", "))
-	}
-	return nil
-}
-
-func hasNoSwap() bool {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return false
-	}
-	swaps, err := proc.Swaps()
-	return err == nil && len(swaps) == 0
 }
 
 // Resolve implements executor.Backend.

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/docker/docker/api/types/build"
-	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/pkg/jsonmessage"
 )
@@ -29,7 +28,8 @@ type Build struct {
 	VersionFile string
 }
 
-// Build makes an image on the host's network, which also works on an engine with no bridge.
+// Build makes an image on the host's network, which also works on an engine with no bridge. An engine with userns-remap
+// refuses that, so there it uses the bridge.
 func (b *Backend) Build(ctx context.Context, recipe Build, progress io.Writer) error {
 	if recipe.VersionFile == "" {
 		_, err := b.build(ctx, recipe, progress)
@@ -50,25 +50,23 @@ func (b *Backend) Build(ctx context.Context, recipe Build, progress io.Writer) e
 	return err
 }
 
-// readLine returns the text of a short file of an image, through a container that is never started.
-func (b *Backend) readLine(ctx context.Context, id, path string) (_ string, err error) {
-	created, err := b.engine.ContainerCreate(ctx,
-		&container.Config{Image: id, Entrypoint: []string{"never-started"}}, &container.HostConfig{NetworkMode: "none"}, nil, nil, "")
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), created.ID)) }()
-	packed, _, err := b.engine.CopyFromContainer(ctx, created.ID, path)
-	if err != nil {
-		return "", err
-	}
-	defer packed.Close()
-	archive := tar.NewReader(packed)
-	if _, err := archive.Next(); err != nil {
-		return "", err
-	}
-	text, err := io.ReadAll(io.LimitReader(archive, 200))
-	return strings.TrimSpace(string(text)), err
+// readLine returns the text of a short file of an image.
+func (b *Backend) readLine(ctx context.Context, image, path string) (line string, err error) {
+	err = b.withUnstarted(ctx, image, nil, func(id string) error {
+		packed, _, err := b.engine.CopyFromContainer(ctx, id, path)
+		if err != nil {
+			return err
+		}
+		defer packed.Close()
+		archive := tar.NewReader(packed)
+		if _, err := archive.Next(); err != nil {
+			return err
+		}
+		text, err := io.ReadAll(io.LimitReader(archive, 200))
+		line = strings.TrimSpace(string(text))
+		return err
+	})
+	return line, err
 }
 
 func (b *Backend) build(ctx context.Context, recipe Build, progress io.Writer) (id string, err error) {
@@ -78,10 +76,19 @@ func (b *Backend) build(ctx context.Context, recipe Build, progress io.Writer) (
 	}
 	args := map[string]*string{}
 	for name, value := range recipe.Args {
+		if value, err = b.reference(ctx, value); err != nil { // It may be the base's digest.
+			return "", err
+		}
 		args[name] = &value
 	}
+	network := "host"
+	if c, err := b.configured(ctx); err != nil {
+		return "", err
+	} else if c.remapped {
+		network = "default"
+	}
 	response, err := b.engine.ImageBuild(ctx, archive, build.ImageBuildOptions{
-		Tags: strings.Fields(recipe.Tag), BuildArgs: args, Labels: recipe.Labels, NetworkMode: "host", Remove: true, ForceRemove: true,
+		Tags: strings.Fields(recipe.Tag), BuildArgs: args, Labels: recipe.Labels, NetworkMode: network, Remove: true, ForceRemove: true,
 	})
 	if err != nil {
 		return "", err

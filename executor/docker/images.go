@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -49,9 +50,15 @@ func (b *Backend) Images(ctx context.Context) ([]executor.Image, error) {
 		if found.Labels[runtimeLabel]+found.Labels[recipeLabel]+found.Labels[versionLabel] == "" || found.Labels[CacheLabel] != "" {
 			continue
 		}
+		digest, err := b.digestOf(ctx, found.ID)
+		if cerrdefs.IsNotFound(err) { // It has just been removed.
+			continue
+		} else if err != nil {
+			return nil, err
+		}
 		setup, _ := base64.StdEncoding.DecodeString(found.Labels[setupLabel])
 		ours = append(ours, executor.Image{
-			Digest: found.ID, Runtime: found.Labels[runtimeLabel], Packages: strings.Fields(found.Labels[packagesLabel]), Setup: string(setup),
+			Digest: digest, Runtime: found.Labels[runtimeLabel], Packages: strings.Fields(found.Labels[packagesLabel]), Setup: string(setup),
 			Names:   slices.DeleteFunc(found.RepoTags, func(tag string) bool { return tag == "<none>:<none>" }),
 			Version: found.Labels[versionLabel], Bytes: found.Size, Created: time.Unix(found.Created, 0).UTC(),
 		})
@@ -61,6 +68,18 @@ func (b *Backend) Images(ctx context.Context) ([]executor.Image, error) {
 
 // RemoveImage removes a name, or an image that has none. The engine refuses one that is in use.
 func (b *Backend) RemoveImage(ctx context.Context, name string) error {
-	_, err := b.engine.ImageRemove(ctx, name, image.RemoveOptions{PruneChildren: true})
+	return b.removeImage(ctx, name, image.RemoveOptions{PruneChildren: true})
+}
+
+// DeleteImage removes an image with all its names. The engine refuses one that a running container uses.
+func (b *Backend) DeleteImage(ctx context.Context, digest string) error {
+	return b.removeImage(ctx, digest, image.RemoveOptions{Force: true})
+}
+
+func (b *Backend) removeImage(ctx context.Context, name string, options image.RemoveOptions) error {
+	name, err := b.reference(ctx, name)
+	if err == nil {
+		_, err = b.engine.ImageRemove(ctx, name, options)
+	}
 	return err
 }

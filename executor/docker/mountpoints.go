@@ -2,13 +2,11 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/container"
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/internal/boxroot"
@@ -18,7 +16,7 @@ import (
 
 // checkMountPoints refuses an image that has a link where a volume goes. By one, a repository's image could cover the guest
 // with a program of its own, which would then start with the guest's capabilities.
-func (b *Backend) checkMountPoints(ctx context.Context, spec executor.BoxSpec) (err error) {
+func (b *Backend) checkMountPoints(ctx context.Context, spec executor.BoxSpec) error {
 	key := [2]string{spec.ImageDigest, spec.Tree.Mount}
 	if _, done := b.checked.Load(key); done {
 		return nil
@@ -27,23 +25,19 @@ func (b *Backend) checkMountPoints(ctx context.Context, spec executor.BoxSpec) (
 	if err != nil || image.Labels[CacheLabel] == "" && spec.ImageUser == "" { // The operator chose it, and the guest has few capabilities.
 		return err
 	}
-	created, err := b.engine.ContainerCreate(ctx, &container.Config{Image: spec.ImageDigest, Entrypoint: []string{"never-started"}, Labels: b.labels()},
-		&container.HostConfig{NetworkMode: "none"}, nil, nil, "")
-	if err != nil {
-		return fmt.Errorf("create a container: %w", err)
-	}
-	defer func() { err = errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), created.ID)) }()
 	points := []string{wire.GuestDir, "/etc", wire.Sandbox, boxroot.StateDir, loopdisk.ServeDir, fillTarget}
 	for dir := spec.Tree.Mount; len(dir) > 1; dir = path.Dir(dir) {
 		points = append(points, dir)
 	}
-	for _, point := range points {
-		if found, err := b.engine.ContainerStatPath(ctx, created.ID, point); err != nil && !cerrdefs.IsNotFound(err) {
-			return fmt.Errorf("look at %s in the image: %w", point, err)
-		} else if found.Mode&fs.ModeSymlink != 0 {
-			return fmt.Errorf("the image has a symbolic link at %s, where a box needs a folder", point)
+	return b.withUnstarted(ctx, spec.ImageDigest, nil, func(id string) error {
+		for _, point := range points {
+			if found, err := b.engine.ContainerStatPath(ctx, id, point); err != nil && !cerrdefs.IsNotFound(err) {
+				return fmt.Errorf("look at %s in the image: %w", point, err)
+			} else if found.Mode&fs.ModeSymlink != 0 {
+				return fmt.Errorf("the image has a symbolic link at %s, where a box needs a folder", point)
+			}
 		}
-	}
-	b.checked.Store(key, true)
-	return nil
+		b.checked.Store(key, true)
+		return nil
+	})
 }

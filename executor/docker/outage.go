@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
@@ -15,7 +14,12 @@ func (b *Backend) Probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(fresh.Check(ctx), fresh.engine.Close())
+	defer fresh.engine.Close()
+	if err := fresh.Check(ctx); err != nil {
+		return err
+	}
+	b.configuration.Store(fresh.configuration.Load()) // It may have been restarted with another.
+	return nil
 }
 
 // AwaitOutage returns when the engine goes away, or ctx ends. Under systemd a restart shows in no other

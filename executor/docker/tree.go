@@ -2,8 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 
 	"github.com/docker/docker/api/types/container"
@@ -22,16 +20,11 @@ func (b *Backend) volume(name, target string, readOnly bool) mount.Mount {
 
 const fillTarget = "/.volume"
 
-// fill unpacks a tar archive into a volume, through a container of any image that is never started.
+// fill unpacks a tar archive into a volume, by way of any image.
 func (b *Backend) fill(ctx context.Context, name, image string, archive io.Reader) error {
-	temporary, err := b.engine.ContainerCreate(ctx,
-		&container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: b.labels()},
-		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{b.volume(name, fillTarget, false)}}, nil, nil, "")
-	if err != nil {
-		return fmt.Errorf("create a container: %w", err)
-	}
-	err = b.engine.CopyToContainer(ctx, temporary.ID, fillTarget, archive, container.CopyToContainerOptions{})
-	return errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), temporary.ID))
+	return b.withUnstarted(ctx, image, []mount.Mount{b.volume(name, fillTarget, false)}, func(id string) error {
+		return b.engine.CopyToContainer(ctx, id, fillTarget, archive, container.CopyToContainerOptions{})
+	})
 }
 
 func treeVolume(id string) string { return "packages-" + id }

@@ -91,24 +91,17 @@ func (b *Backend) Run(ctx context.Context, program Confined, input io.Reader) (e
 }
 
 // Export passes use an image's variables, and its files as a tar archive.
-func (b *Backend) Export(ctx context.Context, image string, use func(env []string, archive io.Reader) error) (err error) {
-	found, err := b.engine.ImageInspect(ctx, image)
+func (b *Backend) Export(ctx context.Context, image string, use func(env []string, archive io.Reader) error) error {
+	found, err := b.Inspect(ctx, image)
 	if err != nil {
-		return fmt.Errorf("look up image %s: %w", image, err)
+		return err
 	}
-	created, err := b.engine.ContainerCreate(ctx, &container.Config{Image: image, Entrypoint: []string{"never-started"}, Labels: b.labels()},
-		&container.HostConfig{NetworkMode: "none"}, nil, nil, "")
-	if err != nil {
-		return fmt.Errorf("create a container: %w", err)
-	}
-	defer func() { err = errors.Join(err, b.removeContainer(context.WithoutCancel(ctx), created.ID)) }()
-	archive, err := b.engine.ContainerExport(ctx, created.ID)
-	if err != nil {
-		return fmt.Errorf("export image %s: %w", image, err)
-	}
-	defer archive.Close()
-	if found.Config == nil {
-		return use(nil, archive)
-	}
-	return use(found.Config.Env, archive)
+	return b.withUnstarted(ctx, image, nil, func(id string) error {
+		archive, err := b.engine.ContainerExport(ctx, id)
+		if err != nil {
+			return fmt.Errorf("export image %s: %w", image, err)
+		}
+		defer archive.Close()
+		return use(found.Env, archive)
+	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/audit/access"
+	"github.com/sandtrail/sandtrail/internal/lib/traceparent"
 	"github.com/sandtrail/sandtrail/store"
 )
 
@@ -42,7 +43,7 @@ func (s *Server) serveCall(w http.ResponseWriter, r *http.Request, serve func(*c
 	c := &call{ResponseWriter: w, server: s, operation: "none"}
 	ctx, remove := s.active.add(r.Context(), c)
 	defer remove()
-	c.request = r.WithContext(context.WithValue(ctx, callKey{}, c))
+	c.request = r.WithContext(context.WithValue(traceparent.With(ctx, r.Header.Get(traceparent.Header)), callKey{}, c))
 	defer func(began time.Time) {
 		s.metrics.countRequest(c.operation, c.status)
 		s.Logger.Debug("request", "operation", c.operation, "status", c.status, "key", c.key.ID, "took", time.Since(began))

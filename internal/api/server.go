@@ -130,7 +130,7 @@ func (s *Server) handler() http.Handler {
 	open.Handle("/mcp", withCORS(s.Settings.CORSOrigins, s.mcpHandler()))
 	s.e2bRoutes(open)
 	s.signInRoutes(open)
-	return s.withPreviews(withJudge0Paths(open))
+	return s.withPreviews(withHostCheck(s.Settings.Hosts, withJudge0Paths(open)))
 }
 
 func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {

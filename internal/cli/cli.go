@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/internal/lib/escape"
+	"github.com/sandtrail/sandtrail/internal/lib/traceparent"
 	"github.com/sandtrail/sandtrail/internal/settings"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
@@ -79,7 +80,7 @@ func Run(action Action) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		return action(command.Context(), s, args)
+		return action(traceparent.With(command.Context(), os.Getenv("TRACEPARENT")), s, args)
 	}
 }
 

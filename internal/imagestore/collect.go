@@ -62,6 +62,9 @@ func (s *Store) list(ctx context.Context) (all []cached, err error) {
 		} else if err != nil {
 			return nil, err
 		}
+		if used, _ := s.used.Peek(digest); used.After(image.Tagged) {
+			image.Tagged = used
+		}
 		c := cached{Image: image, bytes: image.Bytes}
 		if build, err := job.ParseID(image.Labels[buildLabel]); err == nil && image.Labels[docker.CacheLabel] != "" {
 			c.build = build

@@ -50,12 +50,15 @@ type Store struct {
 	pulling chan struct{}
 	// published has the digests that are known to be in the fleet's registry.
 	published sync.Map
+	// used has the time of each cached image's last use here, since the containerd store does not note that a name was given again.
+	used *lru.Cache[string, time.Time]
 }
 
 // New contacts nothing.
 func New(options Options) *Store {
 	pulled, _ := lru.New[string, pulledName](1024) // It fails only for a size of 0.
-	return &Store{Options: options, pulled: pulled, pulling: make(chan struct{}, 1)}
+	used, _ := lru.New[string, time.Time](4096)
+	return &Store{Options: options, pulled: pulled, used: used, pulling: make(chan struct{}, 1)}
 }
 
 // cacheName returns an image's name in the cache. The engine notes when a name was last given, which stands for the
@@ -88,6 +91,7 @@ func (s *Store) Use(ctx context.Context, digest string) (Image, error) {
 			image, err = s.Engine.Inspect(ctx, digest)
 		}
 	}
+	s.used.Add(digest, time.Now())
 	for _, name := range image.Names {
 		if s.isCacheName(name) && time.Since(image.Tagged) > time.Second {
 			return image, s.Engine.Tag(ctx, digest, name)

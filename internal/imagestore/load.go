@@ -1,10 +1,8 @@
 package imagestore
 
 import (
-	"archive/tar"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -15,7 +13,6 @@ import (
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/executor/docker"
@@ -50,37 +47,23 @@ func (s *Store) Add(ctx context.Context, build job.ID, base, config Image, layer
 		Config: v1.Config{Env: config.Env, User: config.User, WorkingDir: config.WorkingDir, Shell: config.Shell, Labels: labels},
 	}
 	name := s.cacheName("build-" + job.NewID().String())
-	manifest := tarball.Descriptor{Config: "config.json", RepoTags: []string{name}}
 	for _, digest := range append(slices.Clip(base.Layers), "sha256:"+layer.SHA256) {
 		hash, err := v1.NewHash(digest)
 		if err != nil {
 			return Image{}, err
 		}
-		// The engine opens only the layers that it lacks.
-		file.RootFS.DiffIDs, manifest.Layers = append(file.RootFS.DiffIDs, hash), append(manifest.Layers, "layer.tar")
+		file.RootFS.DiffIDs = append(file.RootFS.DiffIDs, hash)
+	}
+	beneath, err := s.Engine.LayerBlobs(ctx, base.Digest)
+	if err != nil {
+		return Image{}, err
 	}
 	content, err := layer.Open(ctx)
 	if err != nil {
 		return Image{}, err
 	}
 	defer content.Close()
-	return s.load(ctx, name, func(to io.Writer) error {
-		out := tar.NewWriter(to)
-		if err := cmp.Or(addJSON(out, manifest.Config, file), addJSON(out, "manifest.json", tarball.Manifest{manifest}),
-			out.WriteHeader(&tar.Header{Name: "layer.tar", Mode: 0o644, Size: layer.Size()})); err != nil {
-			return err
-		}
-		_, err := io.Copy(out, content)
-		return cmp.Or(err, out.Close())
-	})
-}
-
-func addJSON[T v1.ConfigFile | tarball.Manifest](out *tar.Writer, name string, value T) error {
-	text, err := json.Marshal(value)
-	if err = cmp.Or(err, out.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(text))})); err == nil {
-		_, err = out.Write(text)
-	}
-	return err
+	return s.load(ctx, name, func(to io.Writer) error { return writeArchive(to, name, file, beneath, content, layer.Size()) })
 }
 
 // load gives the engine the archive that write writes, and returns the image with that name.

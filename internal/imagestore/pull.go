@@ -67,6 +67,7 @@ func (s *Store) copyIn(ctx context.Context, source v1.Image) (Image, error) {
 	defer unlock()
 	cached := s.cacheName("pulled-" + digest.Hex)
 	if image, err := s.Engine.Inspect(ctx, cached); !errors.Is(err, executor.ErrNoImage) {
+		s.used.Add(image.Digest, time.Now())
 		return image, errors.Join(err, s.Engine.Tag(ctx, cached, cached))
 	}
 	file, err := source.ConfigFile()

@@ -14,6 +14,7 @@ var (
 	previewPattern = regexp.MustCompile(`^https?://\*(\.[a-z0-9-]+)+(:\d+)?$`)
 	// originPattern matches what a browser sends as Origin. A browser leaves out a default port.
 	originPattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d+)?$`)
+	hostPattern   = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 	defaultPort   = regexp.MustCompile(`^(http://.*:80|https://.*:443)$`)
 )
 
@@ -25,6 +26,8 @@ type API struct {
 	Listen  string `json:"listen"`
 	TLSCert string `json:"tls_cert"`
 	TLSKey  string `json:"tls_key"`
+	// Hosts, if not empty, are the only names to which the API answers, besides addresses and localhost.
+	Hosts []string `json:"hosts"`
 	// PreviewURL is the origin of previews, with * for a token. It defaults to names under localhost, at the API's port.
 	PreviewURL string `json:"preview_url"`
 	// MaxBody bounds one job's JSON, which is held in memory, and MaxBatch a batch's, which is held on disk.
@@ -68,6 +71,11 @@ func (a *API) check() error {
 	for i, origin := range a.CORSOrigins {
 		if origin != "*" && (!originPattern.MatchString(origin) || defaultPort.MatchString(origin)) {
 			return fmt.Errorf("api.cors_origins[%d]: %.100q must be * or like https://ide.example.com, in lower case, with no path or default port", i, origin)
+		}
+	}
+	for i, host := range a.Hosts {
+		if a.Hosts[i] = strings.ToLower(strings.TrimSpace(host)); !hostPattern.MatchString(a.Hosts[i]) {
+			return fmt.Errorf("api.hosts[%d]: %.100q must be a name such as sandtrail.example.com, with no scheme, port or wildcard", i, host)
 		}
 	}
 	for i, key := range a.WebhookKeys {

@@ -18,17 +18,12 @@ const startTries = 3
 
 var errCancelled = errors.New("the job was cancelled")
 
-// running is a job in one of this worker's slots.
-type running struct {
-	kill context.CancelCauseFunc
-}
-
 // runAttempt runs a claimed attempt and closes it in the store.
 func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	a := s.attempt
 	ctx, kill := context.WithCancelCause(life.work)
 	defer kill(nil)
-	defer w.track(a.ID, &running{kill})()
+	defer w.track(a.ID, &kill)()
 	log := w.Logger.With("job", a.ID, "attempt", a.Number, "tenant", a.Tenant)
 	log.Debug("job started")
 	w.metrics.started(a)
@@ -47,6 +42,7 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	default:
 		last, leave = w.executeIn(ctx, life, a, kill, collected)
 	}
+	ran := time.Now()
 	last = w.attachFiles(ctx, a, collected, last)
 	a.Job = job.Job{}
 	err := recorder.close(last)
@@ -54,6 +50,7 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 		last = store.Report{Outcome: &job.Outcome{Status: job.Error, Message: "the result could not be stored: " + err.Error()}}
 		err = w.retry(life.records, func(ctx context.Context) error { return w.Store.Report(ctx, a, last) })
 	}
+	w.traceAttempt(life.records, a, began, ran, last, err == nil)
 	switch leave(err); {
 	case err != nil:
 		log.Warn("the attempt's end was not recorded", "error", err)
@@ -67,14 +64,15 @@ func (w *Worker) runAttempt(life lifetimes, s *slot) {
 	}
 }
 
-func (w *Worker) track(id job.ID, r *running) (forget func()) {
+// track lets a cancellation reach a job's attempt.
+func (w *Worker) track(id job.ID, kill *context.CancelCauseFunc) (forget func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.running[id] = r
+	w.running[id] = kill
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.running[id] == r { // A later attempt of the job may be here already.
+		if w.running[id] == kill { // A later attempt of the job may be here already.
 			delete(w.running, id)
 		}
 	}
@@ -89,7 +87,7 @@ func lost(reason string, spend bool) store.Report {
 }
 
 // execute returns the report that closes an attempt. v is nil outside a workspace.
-func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *visit) (last store.Report) {
+func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *workspaceUse) (last store.Report) {
 	if err := cmp.Or(a.Unreadable, a.Unseal(w.Policy.SecretKeys)); err != nil {
 		return failed(err)
 	}
@@ -134,7 +132,7 @@ func (w *Worker) execute(ctx context.Context, a *store.Attempt, sink sink, v *vi
 	return w.runTask(ctx, a, task, sink, v)
 }
 
-func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink, v *visit) store.Report {
+func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Task, sink sink, v *workspaceUse) store.Report {
 	// A fault of the host's does not count against the job's attempts, unless the job must never run twice.
 	once, b := a.Attempts == 1, w.backends.of(a)
 	for try := 1; ; try++ {
@@ -174,3 +172,13 @@ func (w *Worker) runTask(ctx context.Context, a *store.Attempt, task executor.Ta
 		}
 	}
 }
+
+// refusal ends an attempt before its program has run.
+type refusal struct {
+	status job.Status
+	// event is recorded with a rejection.
+	event job.SecurityEventType
+	error
+}
+
+func rejection(err error) error { return refusal{job.Rejected, job.PolicyRejected, err} }

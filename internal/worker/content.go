@@ -16,8 +16,8 @@ import (
 const (
 	// Output files of up to maxReportedFiles bytes in all go with the report. More are uploaded before it.
 	maxReportedFiles = 64 << 10
-	// transferPatience is how long a transfer is tried again before the attempt is given up.
-	transferPatience = 5 * time.Minute
+	// transferRetryLimit is how long a transfer is tried again before the attempt is given up.
+	transferRetryLimit = 5 * time.Minute
 	// contentSweepInterval is how often a worker deletes the content that is due.
 	contentSweepInterval = time.Minute
 )
@@ -27,9 +27,9 @@ func (w *Worker) retryTransfer(ctx context.Context, step func() error) (err erro
 	if err = step(); err == nil {
 		return nil
 	}
-	patience, cancel := context.WithTimeout(ctx, transferPatience)
+	limited, cancel := context.WithTimeout(ctx, transferRetryLimit)
 	defer cancel()
-	return w.retry(patience, func(context.Context) error { return step() })
+	return w.retry(limited, func(context.Context) error { return step() })
 }
 
 // attachContent reads the job's contents, or has the task stream them. It returns a report if the attempt ends here.

@@ -101,19 +101,6 @@ func hasPackages(image executor.Image, packages []string) bool {
 	return true
 }
 
-// missingPackages returns what must be installed for a task.
-func (w *Worker) missingPackages(task *executor.Task, installer executor.Installer) []string {
-	if len(task.Job.Packages) == 0 {
-		return nil
-	}
-	image := w.imageOf(task.ImageDigest)
-	missing := slices.DeleteFunc(slices.Clone(task.Job.Packages), func(name string) bool { return hasPackages(image, []string{name}) })
-	if len(missing) > 0 && installer.Mount == executor.NodeModules {
-		return slices.Concat(image.Packages, missing)
-	}
-	return missing
-}
-
 func (w *Worker) imageOf(digest string) executor.Image {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandtrail/sandtrail/internal/lib/traceparent"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/store"
@@ -164,7 +165,7 @@ func (w *Worker) recordTask(ctx context.Context, d *queue.Delivery) (job.ID, err
 	var accepted []store.Accepted
 	err := w.retry(ctx, func(ctx context.Context) (err error) {
 		for {
-			accepted, err = w.Store.Submit(ctx, store.Origin{Tenant: w.RedisTenant, Actor: redisActor},
+			accepted, err = w.Store.Submit(traceparent.With(ctx, d.TraceParent), store.Origin{Tenant: w.RedisTenant, Actor: redisActor},
 				func(yield func(store.Submission, error) bool) { yield(s, nil) })
 			if !errors.Is(err, store.ErrKeyTaken) && !errors.Is(err, store.ErrQueueFull) {
 				return err

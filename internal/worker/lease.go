@@ -117,8 +117,8 @@ func (w *Worker) heartbeat(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, id := range reply.Cancelled {
-		if r := w.running[id]; r != nil {
-			r.kill(errCancelled)
+		if kill := w.running[id]; kill != nil {
+			(*kill)(errCancelled)
 		}
 	}
 	return nil

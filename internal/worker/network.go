@@ -1,11 +1,9 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 
 	"github.com/sandtrail/sandtrail/executor"
@@ -49,19 +47,9 @@ func (n Network) admit(needs store.Requirements) error {
 	return n.Guard.Permits(needs.Tenant, needs.Credentials)
 }
 
-// refusal ends an attempt before its program has run.
-type refusal struct {
-	status job.Status
-	// event is recorded with a rejection.
-	event job.SecurityEventType
-	error
-}
-
-func rejection(err error) error { return refusal{job.Rejected, job.PolicyRejected, err} }
-
 // connect prepares a task's repositories, fetches its code_url, and sets up its installs and its network. The caller passes the
 // job's outcome to finish, which closes the connections that must not outlive it. For a job that needs no network, both do nothing.
-func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, sink sink, v *visit) (finish func(*job.Outcome), err error) {
+func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.Task, sink sink, v *workspaceUse) (finish func(*job.Outcome), err error) {
 	j, policy := &task.Job, w.Policy.Network
 	installer, filtered := task.Runtime.OnDemand, j.Network.Mode == job.NetworkFiltered
 	if v != nil {
@@ -72,11 +60,11 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 	} else if !j.Network.Open() && !filtered && len(j.Credentials)+len(w.missingPackages(task, installer)) == 0 && j.CodeURL == "" && !hasRepos(*j, v) {
 		return func(*job.Outcome) {}, nil
 	}
-	t, finishRepos, closeEgress := w.beginNetworkLog(a, sink.recorder, v), func(*job.Outcome) {}, func() {}
+	log, finishRepos, closeEgress := w.beginNetworkLog(a, sink.recorder, v), func(*job.Outcome) {}, func() {}
 	finish = func(outcome *job.Outcome) {
 		closeEgress()
 		finishRepos(outcome)
-		t.finish(outcome)
+		log.finish(outcome)
 	}
 	// The admission was decided from the producer's summary of the job, so the job itself is checked too.
 	if err := policy.admit(store.Requirements{
@@ -85,17 +73,17 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 		return finish, rejection(err)
 	}
 	if hasRepos(*j, v) {
-		if finishRepos, err = w.prepareRepos(ctx, a, task, sink, t, v); err != nil {
+		if finishRepos, err = w.prepareRepos(ctx, a, task, sink, log, v); err != nil {
 			return finish, err
 		}
 	}
 	if j.CodeURL != "" {
-		if j.Code, err = w.fetchCode(ctx, a, t); err != nil {
+		if j.Code, err = w.fetchCode(ctx, a, log); err != nil {
 			return finish, err
 		}
 	}
 	if missing := w.missingPackages(task, installer); len(missing) > 0 && policy.OnDemand {
-		task.Install = policy.install(missing, t)
+		task.Install = policy.install(missing, log)
 	} else if len(missing) > 0 && hasRepos(*j, v) {
 		return finish, rejection(errors.New("the repository's image lacks the job's packages, and the operator has turned packages.on_demand off"))
 	}
@@ -109,7 +97,7 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 	for _, name := range j.Credentials {
 		task.Credentials = append(task.Credentials, executor.Credential{Name: name, Variable: policy.Variables[name]})
 	}
-	closeAttached, err := attachEgress(task, rules, t, v, filtered)
+	closeAttached, err := attachEgress(task, rules, log, v, filtered)
 	if err != nil {
 		return finish, rejection(err)
 	}
@@ -118,8 +106,8 @@ func (w *Worker) connect(ctx context.Context, a *store.Attempt, task *executor.T
 }
 
 // attachEgress gives a task its network. lasting says that its workspace, if it has one, has a network of its own.
-func attachEgress(task *executor.Task, rules netguard.Rules, t *networkLog, v *visit, lasting bool) (finish func(), err error) {
-	egress, err := t.NewEgress(rules)
+func attachEgress(task *executor.Task, rules netguard.Rules, log *networkLog, v *workspaceUse, lasting bool) (finish func(), err error) {
+	egress, err := log.NewEgress(rules)
 	if err != nil {
 		return nil, err
 	} else if v == nil {
@@ -131,71 +119,11 @@ func attachEgress(task *executor.Task, rules netguard.Rules, t *networkLog, v *v
 		brokers = append(brokers, repository.Name)
 	}
 	rules.Credentials, rules.Repositories = nil, nil
-	hosts, err := t.NewEgress(rules)
+	hosts, err := log.NewEgress(rules)
 	if err != nil {
 		egress.Close()
 		return nil, err
 	}
 	v.late.onRefusal, task.Egress = hosts.Close, &v.held.network
-	return v.held.network.add(&jobNetwork{log: t, late: v.late, hosts: hosts, brokers: egress, credentials: brokers}, lasting && !v.narrowed), nil
-}
-
-// fetchCode returns the bytes of a code_url once they are on the record. A later attempt gets the same ones.
-func (w *Worker) fetchCode(ctx context.Context, a *store.Attempt, t *networkLog) (string, error) {
-	var code []byte
-	keep := func(fetched []byte) error {
-		return w.retry(ctx, func(ctx context.Context) (err error) {
-			code, err = w.Store.KeepCode(ctx, a, fetched)
-			return err
-		})
-	}
-	if err := keep(nil); err != nil {
-		return "", err
-	}
-	if code == nil {
-		egress, err := t.NewEgress(netguard.Rules{Allow: w.Policy.Network.CodeHosts, Setting: "the operator's code_url.allow"})
-		if err != nil {
-			return "", err
-		}
-		fetched, err := egress.Fetch(ctx, a.Job.CodeURL, w.Policy.Network.PlainCode)
-		egress.Close()
-		if denial, ok := errors.AsType[*netguard.Denial](err); ok {
-			return "", rejection(fmt.Errorf("code_url: %w", denial))
-		} else if err != nil {
-			return "", cmp.Or(ctx.Err(), error(refusal{status: job.SetupFailed, error: fmt.Errorf("code_url could not be fetched: %w", err)}))
-		}
-		if err := keep(fetched); err != nil {
-			return "", err
-		}
-	}
-	if event := a.Mismatch(code); event != nil {
-		return "", refusal{job.Rejected, event.Type, errors.New(event.Reason)}
-	}
-	return string(code), nil
-}
-
-func (n Network) install(packages []string, t *networkLog) *executor.Install {
-	return &executor.Install{
-		Packages: packages, Env: n.Indexes, CA: n.CA,
-		Open: func(indexes []string) (executor.Egress, func(), error) {
-			rules := netguard.Rules{Allow: slices.Clone(n.PackageHosts), Setting: "the operator's packages.allow, with the indexes,"}
-			for _, index := range indexes {
-				if parsed, err := url.Parse(index); err == nil && parsed.Host != "" {
-					rules.Allow = append(rules.Allow, netguard.HostPort(parsed))
-				}
-			}
-			egress, err := t.NewEgress(rules)
-			if err != nil {
-				return nil, nil, fmt.Errorf("the index's address: %w", err)
-			}
-			return egress, egress.Close, nil
-		},
-		Done: func(installed []executor.Package) {
-			t.recorder.add(func(r *store.Report) {
-				for _, p := range installed {
-					r.Packages = append(r.Packages, store.Package(p))
-				}
-			})
-		},
-	}
+	return v.held.network.add(&jobNetwork{log: log, late: v.late, hosts: hosts, brokers: egress, credentials: brokers}, lasting && !v.narrowed), nil
 }

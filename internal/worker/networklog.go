@@ -53,20 +53,20 @@ func secretPattern(secrets []string) *regexp.Regexp {
 	return pattern
 }
 
-// beginNetworkLog takes a nil visit outside a workspace.
-func (w *Worker) beginNetworkLog(a *store.Attempt, r *recorder, v *visit) *networkLog {
-	t := &networkLog{recorder: r, secrets: new(atomic.Pointer[regexp.Regexp])}
+// beginNetworkLog takes a nil v outside a workspace.
+func (w *Worker) beginNetworkLog(a *store.Attempt, r *recorder, v *workspaceUse) *networkLog {
+	l := &networkLog{recorder: r, secrets: new(atomic.Pointer[regexp.Regexp])}
 	if v != nil {
-		t.recorder, t.secrets = v.late, &v.held.network.secrets
+		l.recorder, l.secrets = v.late, &v.held.network.secrets
 	} else {
-		t.secrets.Store(secretPattern(slices.Collect(maps.Values(a.Job.Secrets))))
+		l.secrets.Store(secretPattern(slices.Collect(maps.Values(a.Job.Secrets))))
 	}
-	t.Session = w.Policy.Network.Guard.Begin(t.report)
-	return t
+	l.Session = w.Policy.Network.Guard.Begin(l.report)
+	return l
 }
 
-func (t *networkLog) report(e netguard.Entry) {
-	if secrets := t.secrets.Load(); secrets != nil {
+func (l *networkLog) report(e netguard.Entry) {
+	if secrets := l.secrets.Load(); secrets != nil {
 		e.Destination, e.Reason = secrets.ReplaceAllLiteralString(e.Destination, "***"), secrets.ReplaceAllLiteralString(e.Reason, "***")
 	}
 	row := store.Connection{
@@ -76,16 +76,16 @@ func (t *networkLog) report(e netguard.Entry) {
 	if e.Address.IsValid() {
 		row.Address = e.Address.String()
 	}
-	t.recorder.add(func(r *store.Report) { r.Network = append(r.Network, row) })
+	l.recorder.add(func(r *store.Report) { r.Network = append(r.Network, row) })
 	if e.Decision == netguard.Denied {
 		// The first is reported at once, and its repeats together at the end.
-		t.recorder.Security(job.SecurityEvent{
+		l.recorder.Security(job.SecurityEvent{
 			Type: job.NetworkDenied, Destination: e.Destination, Port: int(e.Port), Reason: e.Reason, Count: max(e.Count-1, 1),
 		})
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if e.Decision != netguard.Allowed && e.Count == 1 && len(t.refusals) < maxQuotedRefusals {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e.Decision != netguard.Allowed && e.Count == 1 && len(l.refusals) < maxQuotedRefusals {
 		target, verb := e.Destination, "was refused"
 		if e.Port != 0 {
 			target = net.JoinHostPort(target, strconv.Itoa(int(e.Port)))
@@ -93,16 +93,16 @@ func (t *networkLog) report(e netguard.Entry) {
 		if e.Decision == netguard.Failed {
 			verb = "was not reached"
 		}
-		t.refusals = append(t.refusals, fmt.Sprintf("%s %s (%s)", target, verb, e.Reason))
+		l.refusals = append(l.refusals, fmt.Sprintf("%s %s (%s)", target, verb, e.Reason))
 	}
 }
 
 // finish reports the counts of repeated refusals, and adds the first refusals to the message of a job that did not succeed.
-func (t *networkLog) finish(outcome *job.Outcome) {
-	t.Close()
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (l *networkLog) finish(outcome *job.Outcome) {
+	l.Close()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if outcome != nil && outcome.Status != job.Succeeded && outcome.Status != job.Cancelled && outcome.Status != job.Rejected {
-		outcome.Message = strings.Join(append([]string{outcome.Message}, t.refusals...), "; ")
+		outcome.Message = strings.Join(append([]string{outcome.Message}, l.refusals...), "; ")
 	}
 }

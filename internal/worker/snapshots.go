@@ -96,16 +96,16 @@ func (w *Worker) lastSnapshot(held *workspace) (*executor.Snapshot, executor.Pac
 	if err != nil {
 		return nil, nil, errors.New("the workspace's snapshot has been changed, and cannot be read")
 	}
-	return &executor.Snapshot{Root: root, Packs: held.Packs}, patientPacks{packs, w}, nil
+	return &executor.Snapshot{Root: root, Packs: held.Packs}, retryingPacks{packs, w}, nil
 }
 
-// patientPacks reads through an outage of the store.
-type patientPacks struct {
+// retryingPacks reads through an outage of the store.
+type retryingPacks struct {
 	*store.Packs
 	worker *Worker
 }
 
-func (p patientPacks) GetPack(ctx context.Context, id job.ID) (data []byte, missing error) {
+func (p retryingPacks) GetPack(ctx context.Context, id job.ID) (data []byte, missing error) {
 	err := p.worker.retryTransfer(ctx, func() (err error) {
 		if data, err = p.Packs.GetPack(ctx, id); errors.Is(err, store.ErrNoContent) {
 			missing, err = err, nil

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/checkout"
 	"github.com/sandtrail/sandtrail/internal/environment/devcontainer"
@@ -50,6 +52,8 @@ type Config struct {
 
 	// Key, if set, signs the worker's starts and results.
 	Key *store.WorkerKey
+	// Tracer, if set, is sent the spans of each attempt.
+	Tracer trace.Tracer
 
 	Store *store.Store
 	Queue *queue.Queue
@@ -86,7 +90,7 @@ type Worker struct {
 	lastOutage atomic.Pointer[time.Time]
 
 	mu         sync.Mutex
-	running    map[job.ID]*running
+	running    map[job.ID]*context.CancelCauseFunc
 	workspaces map[job.ID]*workspace
 	// admittedImages has each image on which jobs have been admitted, by digest.
 	admittedImages map[string]executor.Image
@@ -96,7 +100,7 @@ type Worker struct {
 func New(config Config) *Worker {
 	config.Pool.Logger, config.Policy.MaxFileData = config.Logger, cmp.Or(config.Policy.MaxFileData, job.MaxFileData)
 	w := &Worker{
-		Config: config, builds: newImageBuilds(config.Builder, config.Logger), lease: newLease(), running: map[job.ID]*running{},
+		Config: config, builds: newImageBuilds(config.Builder, config.Logger), lease: newLease(), running: map[job.ID]*context.CancelCauseFunc{},
 		workspaces: map[job.ID]*workspace{}, admittedImages: map[string]executor.Image{},
 		imageSync: newImageSync(), checkouts: checkout.NewCache(config.Pool.CacheDir, config.Policy.Repos.CacheSize), features: devcontainer.NewCache(),
 		processesDue: make(chan struct{}, 1), upkeepDue: make(chan struct{}, 1),

@@ -40,14 +40,14 @@ type workspace struct {
 	transfers, watches chan struct{}
 	snapshots          snapshotState
 
-	// ending is held to pause or release the workspace. tending says that upkeep has a task under way for it.
-	ending  sync.Mutex
-	tending atomic.Bool
+	// ending is held to pause or release the workspace. inUpkeep says that upkeep has a task under way for it.
+	ending   sync.Mutex
+	inUpkeep atomic.Bool
 
 	mu      sync.Mutex
 	changed sync.Cond
 	state   holdingState
-	jobs    map[job.ID]*occupant
+	jobs    map[job.ID]*workspaceAttempt
 	calls   map[*context.CancelFunc]bool
 	// narrowed says that a job with a narrower network than the workspace's is running.
 	narrowed bool
@@ -57,8 +57,8 @@ type workspace struct {
 	notices    []string
 }
 
-// occupant is an attempt in a workspace, until its end has been recorded.
-type occupant struct {
+// workspaceAttempt is an attempt in a workspace, until its end has been recorded.
+type workspaceAttempt struct {
 	kill      context.CancelCauseFunc
 	isProcess bool
 	// The workspace's mutex guards the rest. running is cleared once the attempt has done with the box.
@@ -69,7 +69,7 @@ type occupant struct {
 func newWorkspace(id job.ID, b *backend) *workspace {
 	held := &workspace{
 		Holding: store.Holding{ID: id}, backend: b, secret: rand.Text(), state: opening, usedAt: time.Now(),
-		jobs: map[job.ID]*occupant{}, calls: map[*context.CancelFunc]bool{}, transfers: make(chan struct{}, 16), watches: make(chan struct{}, 8),
+		jobs: map[job.ID]*workspaceAttempt{}, calls: map[*context.CancelFunc]bool{}, transfers: make(chan struct{}, 16), watches: make(chan struct{}, 8),
 	}
 	held.changed.L = &held.mu
 	return held
@@ -100,15 +100,15 @@ func (held *workspace) touch(mayWrite bool) {
 func (held *workspace) enter(a *store.Attempt, kill context.CancelCauseFunc) (entered bool) {
 	held.locked(func() {
 		if entered = held.state < stopping; entered {
-			held.jobs[a.ID] = &occupant{kill: kill, isProcess: a.Job.Process, running: true}
+			held.jobs[a.ID] = &workspaceAttempt{kill: kill, isProcess: a.Job.Process, running: true}
 			held.touch(true)
 		}
 	})
 	return entered
 }
 
-// count returns how many occupants match. The mutex must be held.
-func (held *workspace) count(matches func(*occupant) bool) (n int) {
+// count returns how many attempts match. The mutex must be held.
+func (held *workspace) count(matches func(*workspaceAttempt) bool) (n int) {
 	for _, o := range held.jobs {
 		if matches(o) {
 			n++
@@ -117,7 +117,7 @@ func (held *workspace) count(matches func(*occupant) bool) (n int) {
 	return n
 }
 
-func isRunning(o *occupant) bool { return o.running }
+func isRunning(o *workspaceAttempt) bool { return o.running }
 
 // beginCall returns the context of a direct call, which a pause ends.
 func (held *workspace) beginCall(ctx context.Context, mayWrite bool) (_ context.Context, end func(), refusal *wscall.Error) {

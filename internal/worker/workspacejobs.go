@@ -44,15 +44,15 @@ func (w *Worker) executeIn(ctx context.Context, life lifetimes, a *store.Attempt
 	if held == nil {
 		return lost(errNotHeld.Error(), false), func(error) {}
 	}
-	visit := &visit{worker: w, held: held, attempt: a, late: newLateRecorder(life.records, w, a, sink.recorder)}
-	held.network.noteJob(visit.late)
-	last = w.execute(ctx, a, sink, visit)
-	visit.late.detach()
+	use := &workspaceUse{worker: w, held: held, attempt: a, late: newLateRecorder(life.records, w, a, sink.recorder)}
+	held.network.noteJob(use.late)
+	last = w.execute(ctx, a, sink, use)
+	use.late.detach()
 
 	var notices []string
 	takesNotices := last.Outcome != nil && a.Job.Cmd != noOp && !a.Job.Process
 	held.locked(func() {
-		held.jobs[a.ID].running, held.narrowed = false, held.narrowed && !visit.narrowed
+		held.jobs[a.ID].running, held.narrowed = false, held.narrowed && !use.narrowed
 		if notices = held.notices; takesNotices {
 			held.notices = nil
 		}
@@ -67,15 +67,15 @@ func (w *Worker) executeIn(ctx context.Context, life lifetimes, a *store.Attempt
 		held.ending.Unlock()
 	}
 	return last, func(failure error) {
-		if visit.late.resume(); takesNotices && len(notices) > 0 && failure == nil {
+		if use.late.resume(); takesNotices && len(notices) > 0 && failure == nil {
 			_ = w.retry(life.records, func(ctx context.Context) error { return w.Store.ClearNotices(ctx, held.ID) }) // They would be given twice.
 		}
 		held.locked(func() { delete(held.jobs, a.ID) })
 	}
 }
 
-// visit is one attempt's use of a workspace.
-type visit struct {
+// workspaceUse is one attempt's use of a workspace.
+type workspaceUse struct {
 	worker  *Worker
 	held    *workspace
 	attempt *store.Attempt
@@ -84,10 +84,10 @@ type visit struct {
 	narrowed bool
 }
 
-func (v *visit) opens() bool { return v.attempt.Workspace == v.attempt.Token() }
+func (v *workspaceUse) opens() bool { return v.attempt.Workspace == v.attempt.Token() }
 
 // prepare fits a task to the workspace. The caller must call finish.
-func (v *visit) prepare(ctx context.Context, task *executor.Task, sink sink) (finish func(), err error) {
+func (v *workspaceUse) prepare(ctx context.Context, task *executor.Task, sink sink) (finish func(), err error) {
 	w, held := v.worker, v.held
 	finish = func() {}
 	if v.opens() {
@@ -139,7 +139,7 @@ func (w *Worker) readHolding(ctx context.Context, held *workspace) error {
 
 // openBox gives a workspace its box and its files, if this attempt is the one to do so. The outcome is Succeeded if
 // the job can run.
-func (v *visit) openBox(ctx context.Context, task executor.Task, sink sink) (outcome job.Outcome, err error) {
+func (v *workspaceUse) openBox(ctx context.Context, task executor.Task, sink sink) (outcome job.Outcome, err error) {
 	w, held := v.worker, v.held
 	if !v.opens() || held.box.Alive() {
 		return job.Outcome{Status: job.Succeeded}, nil
@@ -190,7 +190,7 @@ func (w *Worker) publish(ctx context.Context, held *workspace) error {
 
 // chooseNetwork returns the network that the job gets. All processes in a box share one network, so a job can have a
 // narrower one only while it is alone there.
-func (v *visit) chooseNetwork(asked job.Network) (job.Network, error) {
+func (v *workspaceUse) chooseNetwork(asked job.Network) (job.Network, error) {
 	held, name := v.held, v.attempt.Job.Workspace
 	chosen, narrower, err := narrow(v.attempt.Network, asked)
 	if err != nil {

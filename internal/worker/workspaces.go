@@ -32,10 +32,10 @@ const (
 func (w *Worker) maintainWorkspaces(ctx context.Context) {
 	var tasks sync.WaitGroup
 	w.repeat(ctx, w.Lease/heartbeatsPerLease, w.upkeepDue, func(call context.Context) error {
-		return w.tendWorkspaces(call, func(held *workspace, task func(context.Context)) {
-			if held.tending.CompareAndSwap(false, true) {
+		return w.reconcileWorkspaces(call, func(held *workspace, task func(context.Context)) {
+			if held.inUpkeep.CompareAndSwap(false, true) {
 				tasks.Go(func() {
-					defer held.tending.Store(false)
+					defer held.inUpkeep.Store(false)
 					task(ctx)
 				})
 			}
@@ -60,8 +60,8 @@ func (w *Worker) heldWorkspaces() map[job.ID]*workspace {
 	return maps.Clone(w.workspaces)
 }
 
-// tendWorkspaces compares what this worker holds with what Postgres says it does, and starts what is due.
-func (w *Worker) tendWorkspaces(ctx context.Context, start func(*workspace, func(context.Context))) error {
+// reconcileWorkspaces compares what this worker holds with what Postgres says it does, and starts what is due.
+func (w *Worker) reconcileWorkspaces(ctx context.Context, start func(*workspace, func(context.Context))) error {
 	unlisted := w.heldWorkspaces()
 	states, err := w.Store.Holdings(ctx, w.identity())
 	if err != nil {
@@ -102,7 +102,9 @@ func (w *Worker) dueTask(held *workspace, state store.HoldingState) func(context
 	pause := func(cause pauseCause, keep func() bool) func(context.Context) {
 		return func(ctx context.Context) { _ = w.pauseWorkspace(ctx, held, cause, keep) } // It logs a failure.
 	}
-	hasJob := func() bool { return held.count(func(o *occupant) bool { return o.running && !o.isProcess }) > 0 }
+	hasJob := func() bool {
+		return held.count(func(o *workspaceAttempt) bool { return o.running && !o.isProcess }) > 0
+	}
 	var mayDrain bool
 	var dirtySince time.Time
 	held.locked(func() { mayDrain, dirtySince = !hasJob(), held.dirtySince })

@@ -1,6 +1,8 @@
 -- Submitting and cancelling, with one statement for many jobs.
 
 ALTER TABLE sandtrail.jobs ADD key_id text;
+-- The submitter's span, in W3C's format. It is no part of the record, and goes when the job ends.
+ALTER TABLE sandtrail.live ADD traceparent varchar(55);
 
 -- submitter says who submitted a job. The first event commits to it apart from the rest, under the hash of its salt, so
 -- that it can still be proved when all else has been erased.
@@ -81,7 +83,7 @@ BEGIN
             'code_sha256', code_sha256, 'spec_sha256', spec_sha256, 'files_sha256', files_sha256))::text, 'UTF8') AS private
         FROM jsonb_to_recordset(p_jobs) AS g(id uuid, rerun_of uuid, key text, runtime text, network_mode text, priority text,
             attempts integer, labels jsonb, spec text, needs text, code_sha256 text, spec_sha256 text, files jsonb, files_sha256 text,
-            workspace text, secrets text, key_id text)
+            workspace text, secrets text, key_id text, traceparent text)
         WHERE id <> ALL (v_found)
     ), jobs AS (
         INSERT INTO sandtrail.jobs (id, batch, rerun_of, submitted_at, attempts, tenant, priority, actor, database_role,
@@ -92,9 +94,9 @@ BEGIN
         INSERT INTO sandtrail.files (job_id, size, role, path, sha256)
         SELECT id, f.* FROM given, jsonb_to_recordset(files) AS f(size bigint, role text, path text, sha256 text)
     ), live AS (
-        INSERT INTO sandtrail.live (job_id, batch, tenant, rank, needs, class, attempts_left, workspace, secrets, parked)
+        INSERT INTO sandtrail.live (job_id, batch, tenant, rank, needs, class, attempts_left, workspace, secrets, parked, traceparent)
         SELECT id, p_batch, p_tenant, array_position('{high,normal,low}', priority) - 1, required, sha256(convert_to(required, 'UTF8')),
-            attempts, workspace, decode(secrets, 'base64'), p_batch IS NOT NULL
+            attempts, workspace, decode(secrets, 'base64'), p_batch IS NOT NULL, traceparent
         FROM (SELECT *, CASE WHEN v_vm THEN sandtrail.in_vm(needs) ELSE needs END AS required FROM given) AS g
     ), events AS (
         INSERT INTO sandtrail.events (occurred_at, job_id, kind, actor, salt, private, body)

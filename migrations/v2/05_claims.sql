@@ -22,7 +22,7 @@ END $$;
 CREATE TYPE sandtrail.claimed AS (
     claim integer, answer text, needs text, job_id uuid, batch uuid, token uuid, attempt integer, attempts integer, trail jsonb,
     image_digest text, limits jsonb, secrets bytea, workspace uuid, network jsonb, waited interval, spec bytea, hashes text[], blobs bytea[],
-    checker_image text, backend text
+    checker_image text, backend text, traceparent text
 );
 
 -- checker_image returns the image that a rerun's validator must have.
@@ -37,7 +37,8 @@ RETURNS SETOF sandtrail.claimed LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
     SELECT p_claim, 'started', NULL, l.job_id, l.batch, l.token, l.attempt, j.attempts, l.trail, e.image_digest, e.limits, l.secrets,
-        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(l.needs), e.backend
+        s.holding, s.needs->'network', e.started_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(l.needs), e.backend,
+        l.traceparent::text
     FROM sandtrail.live l
     LEFT JOIN LATERAL (SELECT holding, needs FROM sandtrail.workspaces WHERE tenant = l.tenant AND name = l.workspace LIMIT 1) AS s ON true,
         LATERAL (SELECT * FROM sandtrail.jobs WHERE id = l.job_id LIMIT 1) AS j,
@@ -147,7 +148,7 @@ BEGIN
                     UPDATE sandtrail.live t SET worker = p_worker, host = p_host, memory = o.memory, parked = false, reports = 0, extra_slots = 0,
                         attempt = t.attempt + 1, token = p_tokens[v_first + array_position(v_ids, t.job_id) - 1]
                     WHERE t.job_id = ANY (v_ids)
-                    RETURNING t.job_id, t.batch, t.token, t.attempt, t.trail, t.secrets, t.needs
+                    RETURNING t.job_id, t.batch, t.token, t.attempt, t.trail, t.secrets, t.needs, t.traceparent
                 ), executions AS (
                     INSERT INTO sandtrail.executions (job_id, started_at, attempt, host, backend, enforcement, image_digest, limits, kernel_sha256, emulated)
                     SELECT job_id, v_at, attempt, p_host, o.backend, o.enforcement, o.image_digest, o.limits, o.kernel_sha256, o.emulated FROM taken
@@ -161,7 +162,8 @@ BEGIN
                     INSERT INTO sandtrail.unsealed SELECT id FROM events
                 )
                 SELECT i, 'started', NULL, t.job_id, t.batch, t.token, t.attempt, j.attempts, t.trail, o.image_digest, o.limits, t.secrets,
-                    NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(t.needs), o.backend
+                    NULL::uuid, NULL::jsonb, v_at - j.submitted_at, j.spec, c.o_hashes, c.o_blobs, sandtrail.checker_image(t.needs), o.backend,
+                    t.traceparent::text
                 FROM taken t, LATERAL (SELECT tenant, attempts, submitted_at, spec FROM sandtrail.jobs WHERE id = t.job_id LIMIT 1) AS j,
                     sandtrail.claimed_contents(j.tenant, t.job_id) AS c;
                 v_started := cardinality(v_ids);

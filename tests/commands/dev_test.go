@@ -1,6 +1,7 @@
 package commands_test
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,11 +9,13 @@ import (
 	"testing"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
+	"github.com/sandtrail/sandtrail/internal/settings"
 )
 
 func TestDevIsFoundUnaidedAndKeepsItsData(t *testing.T) {
 	t.Parallel()
-	shell := testenv.NewShell(t, "SANDTRAIL_POOL_WARM=none")
+	dir := t.TempDir()
+	shell := testenv.NewShell(t, "SANDTRAIL_POOL_WARM=none", "XDG_STATE_HOME="+dir, "SANDTRAIL_API_HOSTS=Dev.example.com")
 	idle := shell.Start("worker", "dev", "--slots", "0")
 	idle.AwaitStderr("Ready")
 	id := strings.TrimSpace(shell.OK("enqueue", "run", "--detach", "--cmd", "echo kept"))
@@ -24,6 +27,19 @@ func TestDevIsFoundUnaidedAndKeepsItsData(t *testing.T) {
 	shell.Start("worker", "dev").AwaitStderr("Ready")
 	if got := results(t, shell.OK("enqueue", "result", "--wait", id))[0]; got.Stdout != "kept\n" {
 		t.Errorf("got %+v", got)
+	}
+	variables, err := settings.ReadEnvFile(filepath.Join(dir, "sandtrail", "dev", "env"))
+	testenv.Must(t, err)
+	for host, want := range map[string]int{
+		"": 200, "LocalHost:80": 200, "[::1]:80": 200, "app.localhost": 200, "dev.example.com.": 200, "example.com": 421, "localhost.example.com": 421,
+	} {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, variables["SANDTRAIL_API_URL"]+"/console/", nil)
+		request.Host = host
+		response, err := http.DefaultClient.Do(request)
+		testenv.Must(t, err)
+		if _ = response.Body.Close(); response.StatusCode != want {
+			t.Errorf("the host %q got %s", host, response.Status)
+		}
 	}
 	if got := shell.OK("worker", "doctor"); !strings.Contains(got, "stopped at its memory limit") {
 		t.Errorf("doctor said:\n%s", got)

@@ -1,10 +1,7 @@
 package fleet_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"strconv"
 	"strings"
@@ -21,7 +18,7 @@ import (
 
 func TestRedisTopologies(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]func(*testing.T){"TLS": redisOverTLS, "Sentinel": sentinelFailover, "Cluster": redisCluster})
+	together(t, map[string]func(*testing.T){"TLS": redisOverTLS, "Sentinel": sentinelFailover, "Cluster": redisCluster, "certificates of nodes": nodeCertificates})
 }
 
 type redisNode struct {
@@ -54,12 +51,7 @@ func wantDelivery(r *fault.Rig, server asynq.RedisConnOpt) {
 }
 
 func redisOverTLS(t *testing.T) {
-	donor := httptest.NewTLSServer(nil) // Its certificate is for 127.0.0.1.
-	donor.Close()
-	secret, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
-	testenv.Must(t, err)
-	key := writeFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret})))
-	certificate := writeFile(t, "certificate.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw})))
+	certificate, key := testenv.Certificate(t, "127.0.0.1")
 	port := fault.Port(t)
 	node := startRedis(t, fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-key-file %q\ntls-auth-clients no", port, certificate, key))
 
@@ -125,5 +117,42 @@ func redisCluster(t *testing.T) {
 	sleep(r, job.Job{}).up().cancel()
 	if strings.Contains(w.Stderr(), "CROSSSLOT") {
 		t.Error(w.Stderr())
+	}
+}
+
+// nodeCertificates reaches a Sentinel and a Cluster as localhost, and they name their nodes by address.
+func nodeCertificates(t *testing.T) {
+	var trusted []byte
+	secured := func(host, config string, args ...string) (_ redisNode, port int) {
+		certificate, key := testenv.Certificate(t, host)
+		text, err := os.ReadFile(certificate)
+		testenv.Must(t, err)
+		port, trusted = fault.Port(t), append(trusted, text...)
+		return startRedis(t, fmt.Sprintf("tls-port %d\ntls-cert-file %q\ntls-key-file %q\ntls-ca-cert-file %q\ntls-auth-clients no\n%s",
+			port, certificate, key, writeFile(t, "trusted.pem", string(trusted)), config), args...), port
+	}
+	works := map[string]bool{}
+	for _, host := range []string{"127.0.0.1", "localhost", "other.test"} {
+		_, master := secured(host, "")
+		_, sentinel := secured("localhost", fmt.Sprintf("tls-replication yes\nsentinel monitor main 127.0.0.1 %d 1", master), "--sentinel")
+		works[fmt.Sprintf("rediss+sentinel://localhost:%d?master_name=main", sentinel)] = host != "other.test"
+	}
+	// The node that is asked first has no slots.
+	bus := fault.Port(t)
+	owner, _ := secured("127.0.0.1", fmt.Sprint("cluster-enabled yes\ntls-cluster yes\ncluster-port ", bus))
+	testenv.Must(t, owner.ClusterAddSlotsRange(t.Context(), 0, 16383).Err())
+	first, port := secured("localhost", fmt.Sprint("cluster-enabled yes\ntls-cluster yes\ncluster-port ", fault.Port(t)))
+	testenv.Must(t, owner.ConfigSet(t.Context(), "tls-ca-cert-file", writeFile(t, "trusted.pem", string(trusted))).Err())
+	testenv.Must(t, first.Do(t.Context(), "cluster", "meet", "127.0.0.1", owner.port, bus).Err())
+	for _, n := range []redisNode{owner, first} {
+		testenv.Await(t, "the cluster", func() bool { return strings.Contains(n.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
+	}
+	works[fmt.Sprint("rediss+cluster://localhost:", port)] = true
+
+	shell := testenv.NewShell(t, "SANDTRAIL_DATABASE_URL="+testenv.Database(t), "SSL_CERT_DIR="+t.TempDir(), "SSL_CERT_FILE="+writeFile(t, "trusted.pem", string(trusted)))
+	for url, want := range works {
+		if out := shell.With("SANDTRAIL_REDIS_URL="+url).Run("enqueue", "run", "--detach", "--cmd", "true"); (out.Code == 0) != want || !want && !strings.Contains(out.Stderr, "certificate") {
+			t.Errorf("%s: got %+v", url, out)
+		}
 	}
 }

@@ -29,7 +29,7 @@ func startRegistry(t *testing.T) string {
 
 func status(t *testing.T, url string) int {
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-	request.Header.Set("Accept", "application/vnd.docker.distribution.manifest.v2+json")
+	request.Header.Set("Accept", "application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs the executor's conformance suite in a Debian 13 guest: systemd, cgroup v2, AppArmor and its own Docker.
+# Runs tests in a Debian 13 guest, which has systemd, cgroup v2, AppArmor and its own Docker. suite.sh lists them.
 # The guest has no network. Its disk is kept in .tools/vm, so only the first run builds it and loads the images.
-# RUN picks the tests, CPUS the guest's processors, and SANDTRAIL_IMAGES_MIRROR the Debian mirror.
+# PARTS picks parts of suite.sh, CPUS the guest's processors, and SANDTRAIL_IMAGES_MIRROR the Debian mirror.
 # KVM=1 replaces emulation, on a machine where that works.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
@@ -16,11 +16,13 @@ done
 mkdir -p $vm/payload
 trap 'rm -rf $vm/tree $vm/payload $vm/*.tar' EXIT
 
-if [ ! -e $vm/root.img ]; then
+packages=linux-image-cloud-amd64,systemd-sysv,dbus,udev,apparmor,docker.io,docker-cli,postgresql,redis-server,e2fsprogs,procps
+packages+=,rootlesskit,slirp4netns,uidmap,dbus-user-session,libpam-systemd,iproute2
+if [ ! -e $vm/root.img ] || [ "$(cat $vm/packages 2>/dev/null)" != $packages ]; then
   say "building the guest's disk"
   mkdir $vm/tree
   mmdebstrap --variant=apt --architectures=amd64 --skip=output/dev --dpkgopt=force-unsafe-io \
-    --include=linux-image-cloud-amd64,systemd-sysv,dbus,udev,apparmor,docker.io,docker-cli \
+    --include=$packages \
     trixie - ${SANDTRAIL_IMAGES_MIRROR:+"$SANDTRAIL_IMAGES_MIRROR"} | tar -x -C $vm/tree --exclude='./dev/*'
   mkdir -p $vm/tree/dev $vm/tree/etc/docker
   echo '{"bridge": "none", "iptables": false, "ip6tables": false}' >$vm/tree/etc/docker/daemon.json
@@ -32,8 +34,8 @@ SuccessAction=poweroff
 FailureAction=poweroff
 [Service]
 Type=oneshot
-WorkingDirectory=/root
-ExecStart=/bin/sh -c 'tar -xf /dev/vdb && sh suite.sh'
+WorkingDirectory=/srv
+ExecStart=/bin/sh -c 'tar -xf /dev/vdb && bash suite.sh'
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 UNIT
@@ -41,6 +43,7 @@ UNIT
   cp $vm/tree/boot/initrd.img-* $vm/initrd
   mke2fs -q -F -t ext4 -d $vm/tree $vm/root.draft 8G
   mv $vm/root.draft $vm/root.img
+  echo $packages >$vm/packages
 fi
 
 machine=(-accel tcg -cpu qemu64) slow=20
@@ -49,20 +52,19 @@ if [ -n "${KVM:-}" ]; then
 fi
 
 export CGO_ENABLED=0 GOARCH=amd64
-go build -o $vm/payload/guest ./cmd/guest
-go test -c -o $vm/payload/executor.test ./executor
-cat >$vm/payload/suite.sh <<SUITE
-docker info --format 'Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}} ({{.CgroupDriver}}), Linux {{.KernelVersion}}, {{.SecurityOptions}}'
-docker image inspect $(docker image inspect --format '{{.Id}}' "${images[@]}" | xargs) >/dev/null 2>&1 || docker load --quiet </dev/vdc
-[ "\$(docker info --format '{{.CgroupVersion}}')" = 2 ] &&
-  SANDTRAIL_TEST_GUEST=/root/guest SANDTRAIL_TEST_SLOW=$slow ./executor.test -test.v -test.timeout 1h -test.run '${RUN:-Conformance/docker}'
-echo "the suite ended with \$?"
-SUITE
+go build -o $vm/payload/ ./cmd/...
+go test -c -vet=off -tags hosts -o $vm/payload/ ./executor ./tests/hosts ./tests/network ./tests/workspaces
+cp tests/vm/suite.sh $vm/payload
+cat >$vm/payload/variables <<VARIABLES
+export SANDTRAIL_TEST_SLOW=$slow
+images=($(docker image inspect --format '{{.Id}}' "${images[@]}" | xargs))
+parts=(${PARTS:-conformance fleet rootless})
+VARIABLES
 tar -cf $vm/payload.tar -C $vm/payload .
 docker save --output $vm/images.tar "${images[@]}"
 
 say "starting the guest; under emulation it is about 20 times slower than this machine"
-timeout --foreground 90m qemu-system-x86_64 "${machine[@]}" -smp "${CPUS:-2}" -m 3G \
+timeout --foreground 90m qemu-system-x86_64 "${machine[@]}" -smp "${CPUS:-2}" -m 4G \
   -nodefaults -nic none -display none -no-reboot -serial stdio -kernel $vm/kernel -initrd $vm/initrd \
   -append 'root=/dev/vda rw console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off systemd.unit=suite.service' \
   -drive file=$vm/root.img,format=raw,if=virtio,cache=unsafe \

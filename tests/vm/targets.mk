@@ -1,4 +1,4 @@
 .PHONY: test-vm
 
-test-vm: setup ## Run the executor's conformance suite in a virtual machine with cgroup v2 and a newer Docker
+test-vm: setup ## Test boxes, the network, grading and workspaces in a virtual machine with cgroup v2, also on a rootless engine
 	tests/vm/run.sh

@@ -22,7 +22,7 @@ func findCalls(ctx context.Context, db *store.Store, f query.Filter, going []job
 	rows, _ := db.DB().Query(ctx, `
 		SELECT j.tenant, coalesce(j.workspace, ''), count(*) FROM audit.events e JOIN (SELECT * FROM audit.jobs WHERE `+f.Without(query.ByActor).Where()+`) AS j USING (job_id)
 		WHERE e.kind = 'workspace' AND e.actor = ANY (@actors) AND job_id NOT IN (SELECT unnest(@going::uuid[])) GROUP BY 1, 2 ORDER BY 1, 2`,
-		pgx.QueryExecModeDescribeExec, args)
+		pgx.QueryExecModeCacheDescribe, args)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (Remnant, error) {
 		r, count := Remnant{Kind: Calls}, 0
 		err := row.Scan(&r.Tenant, &r.Workspace, &count)

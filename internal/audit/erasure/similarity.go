@@ -18,7 +18,7 @@ func findSimilarityJobs(ctx context.Context, db *store.Store, going []job.ID) ([
 		graded AS MATERIALIZED (
 			SELECT DISTINCT tenant, labels->>'problem' AS problem FROM audit.jobs JOIN going USING (job_id) WHERE labels ?& '{problem,submission}')
 		SELECT j.job_id, j.tenant, problem FROM graded JOIN audit.jobs j ON j.tenant = graded.tenant AND j.labels @> jsonb_build_object('similarity', problem)
-		WHERE j.job_id NOT IN (SELECT job_id FROM going) ORDER BY 1`, pgx.QueryExecModeDescribeExec, going)
+		WHERE j.job_id NOT IN (SELECT job_id FROM going) ORDER BY 1`, pgx.QueryExecModeCacheDescribe, going)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (Remnant, error) {
 		r, problem := Remnant{Kind: SimilarityJob}, ""
 		err := row.Scan(&r.Job, &r.Tenant, &problem)

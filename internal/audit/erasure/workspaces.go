@@ -55,7 +55,7 @@ func findWorkspaces(ctx context.Context, db *store.Store, given, going []job.ID)
 				FROM sandtrail.workspace_files WHERE workspace = family.id) AS files,
 			LATERAL (SELECT max(name) AS name, count(*) FILTER (WHERE job_id NOT IN (SELECT job_id FROM going)) AS others
 				FROM sandtrail.workspace_members WHERE workspace = family.id) AS jobs
-		ORDER BY 2, 3, 1`, pgx.QueryExecModeDescribeExec, given, going)
+		ORDER BY 2, 3, 1`, pgx.QueryExecModeCacheDescribe, given, going)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[workspaceState])
 }
 

@@ -84,7 +84,7 @@ func Reads(ctx context.Context, db *store.Store, f ReadFilter, limit int, each f
 func forEach[T any](ctx context.Context, db *store.Store, sql string, args pgx.NamedArgs, each func(T) error) error {
 	return inSnapshot(ctx, db, func(tx pgx.Tx) error {
 		var row, empty T
-		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeDescribeExec, args)
+		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeCacheDescribe, args)
 		_, err := pgx.ForEachRow(rows, []any{&row}, func() error {
 			defer func() { row = empty }()
 			return each(row)

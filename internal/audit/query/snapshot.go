@@ -21,7 +21,7 @@ func inSnapshot(ctx context.Context, db *store.Store, do func(pgx.Tx) error) err
 // collect runs a query without a cached plan, because the best plan depends heavily on the filter's values.
 func collect[T any](ctx context.Context, db *store.Store, sql string, args pgx.NamedArgs) (all []T, err error) {
 	err = inSnapshot(ctx, db, func(tx pgx.Tx) error {
-		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeDescribeExec, args)
+		rows, _ := tx.Query(ctx, sql, pgx.QueryExecModeCacheDescribe, args)
 		all, err = pgx.CollectRows(rows, pgx.RowTo[T])
 		return err
 	})

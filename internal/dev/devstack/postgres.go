@@ -26,6 +26,8 @@ type Postgres struct {
 	Dir      string
 	Port     int
 	Password string
+	// Version, if set, is the major version of a new cluster, in place of the newest that is installed.
+	Version string
 	// Options are further name=value settings of the server.
 	Options []string
 }
@@ -59,13 +61,17 @@ func (p Postgres) Start(ctx context.Context) (*Process, error) {
 		return nil, err
 	}
 	defer command.ExtraFiles[0].Close()
-	return launch(ctx, "Postgres", p.Dir+".log", command, syscall.SIGINT, func(ctx context.Context) error {
-		conn, err := pgx.Connect(ctx, p.URL("postgres"))
+	return launch(ctx, "Postgres", p.Dir+".log", command, syscall.SIGINT, connects(p.URL("postgres")))
+}
+
+func connects(url string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		conn, err := pgx.Connect(ctx, url)
 		if err != nil {
 			return err
 		}
 		return conn.Close(ctx)
-	})
+	}
 }
 
 // create runs initdb in a temporary folder and then renames it, so that an interruption leaves no half-made cluster.
@@ -73,7 +79,7 @@ func (p Postgres) create(ctx context.Context) error {
 	if entries, _ := os.ReadDir(p.Dir); len(entries) > 0 {
 		return fmt.Errorf("%s holds files but no Postgres cluster; move it away or choose another folder", p.Dir)
 	}
-	bin, err := PostgresBin("")
+	bin, err := PostgresBin(p.Version)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -27,8 +28,11 @@ func Root() string {
 
 // programs builds the commands, with coverage if the test has it. The worker also gets the race detector if the test has
 // that; it would make each of the many calls of the other commands five times as slow. Packages share the folder, so
-// only the first pays for linking.
+// only the first pays for linking. Where there is no compiler, SANDTRAIL_TEST_BIN names a folder that has them.
 var programs = sync.OnceValues(func() (string, error) {
+	if dir := os.Getenv("SANDTRAIL_TEST_BIN"); dir != "" {
+		return dir, nil
+	}
 	info, _ := debug.ReadBuildInfo()
 	race := fmt.Sprint("-race=", slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 	cover := fmt.Sprint("-cover=", testing.CoverMode() != "")
@@ -131,6 +135,16 @@ func (s Shell) Worker(args ...string) *Process {
 	p := s.Start("worker", args...)
 	p.AwaitStderr("worker ready")
 	return p
+}
+
+var servedAt = regexp.MustCompile(`api ready.* url=(\S+)`)
+
+// API starts a replica of the API on a free port, and returns its URL.
+func (s Shell) API(flags ...string) (string, *Process) {
+	s.T.Helper()
+	p := s.Start("worker", append([]string{"api", "--listen", "127.0.0.1:0"}, flags...)...)
+	p.AwaitStderr("api ready")
+	return servedAt.FindStringSubmatch(p.Stderr())[1], p
 }
 
 // Process is a command under way.

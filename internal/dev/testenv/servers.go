@@ -36,6 +36,7 @@ func Main(m *testing.M) {
 }
 
 // cluster is shared by a package's tests. Its template1 is left alone, and "migrated" has the schema.
+// SANDTRAIL_TEST_POSTGRES picks its major version, and SANDTRAIL_TEST_PGBOUNCER puts a pooler in front of each database.
 var cluster = sync.OnceValues(func() (devstack.Postgres, error) {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "sandtrail-test-")
@@ -43,6 +44,7 @@ var cluster = sync.OnceValues(func() (devstack.Postgres, error) {
 		return devstack.Postgres{}, err
 	}
 	p := devstack.Postgres{Dir: filepath.Join(dir, "postgres"), Password: rand.Text(), Options: []string{"max_connections=300"}}
+	p.Version = os.Getenv("SANDTRAIL_TEST_POSTGRES")
 	if p.Port, err = devstack.FreePort(0); err != nil {
 		return p, err
 	}
@@ -96,7 +98,24 @@ func newDatabase(t testing.TB, template string) string {
 	Must(t, err)
 	name := "test_" + strings.ToLower(rand.Text())
 	Must(t, administer(t.Context(), p, fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s", name, template)))
+	if os.Getenv("SANDTRAIL_TEST_PGBOUNCER") != "" {
+		return ThroughPgBouncer(t, p.URL(name), 10)
+	}
 	return p.URL(name)
+}
+
+// ThroughPgBouncer starts a pooler with so many connections for each user, and returns a database's URL through it.
+func ThroughPgBouncer(t testing.TB, database string, connections int) string {
+	t.Helper()
+	p, err := cluster()
+	Must(t, err)
+	pooler := devstack.PgBouncer{Dir: filepath.Join(t.TempDir(), "pgbouncer"), Server: p, PoolSize: connections}
+	pooler.Port, err = devstack.FreePort(0)
+	Must(t, err)
+	server, err := pooler.Start(t.Context())
+	Must(t, err)
+	t.Cleanup(server.Stop)
+	return strings.Replace(database, devstack.Loopback(p.Port), devstack.Loopback(pooler.Port), 1)
 }
 
 // Store opens a database until the test ends.

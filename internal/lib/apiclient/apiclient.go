@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sandtrail/sandtrail/internal/lib/traceparent"
 )
 
 const (
@@ -138,6 +140,9 @@ func (c Client) send(ctx context.Context, method, path string, body Body) (*http
 		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Key)
+	if parent := traceparent.Of(ctx); parent != "" {
+		request.Header.Set(traceparent.Header, parent)
+	}
 	if c.Prefer != "" {
 		request.Header.Set("Prefer", c.Prefer)
 	}

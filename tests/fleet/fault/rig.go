@@ -43,12 +43,12 @@ func Adopt(t testing.TB, databaseURL, redisURL string, variables ...string) *Rig
 	f.Shell = testenv.NewShell(t, "SANDTRAIL_DATABASE_URL="+databaseURL, "SANDTRAIL_REDIS_URL="+redisURL,
 		"SANDTRAIL_POOL_WARM=none", "SANDTRAIL_LEASE="+Lease.String()).With(variables...)
 	f.Client = f.Tenant("default")
-	r := &Rig{Fleet: f, Engine: "/var/run/docker.sock"}
-	for _, variable := range f.Env {
-		if socket, ok := strings.CutPrefix(variable, "DOCKER_HOST=unix://"); ok {
-			r.Engine = socket
-		}
-	}
+	r := &Rig{Fleet: f}
+	find := exec.CommandContext(t.Context(), "docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
+	find.Env = f.Env
+	host, err := find.Output()
+	testenv.Must(t, err)
+	r.Engine = strings.TrimPrefix(strings.TrimSpace(string(host)), "unix://")
 	r.id = testenv.Query[string](t, f.Store, "SELECT id::text FROM sandtrail.fleet")
 	t.Cleanup(func() {
 		testenv.Await(t, "the removal of the fleet's boxes", func() bool {

@@ -1,0 +1,28 @@
+package hosts_test
+
+import (
+	"testing"
+
+	"github.com/sandtrail/sandtrail/internal/dev/testenv"
+)
+
+func TestPgBouncer(t *testing.T) {
+	t.Parallel()
+	// More processes migrate at once than the pooler has connections.
+	database := testenv.ThroughPgBouncer(t, testenv.EmptyDatabase(t), 3)
+	var migrations []*testenv.Process
+	for range 5 {
+		migrations = append(migrations, testenv.NewShell(t, "SANDTRAIL_DATABASE_URL="+database).Start("worker", "migrate"))
+	}
+	for _, migration := range migrations {
+		if out := migration.Wait(); out.Code != 0 {
+			t.Fatalf("got %+v", out)
+		}
+	}
+	r := newRig(t, database)
+	if testenv.Query[int](t, r.Store, "SELECT count(*) FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE locktype = 'advisory' AND datname = current_database()") != 0 {
+		t.Error("a lock outlasted its migration")
+	}
+	r.Join("a", "2", "SANDTRAIL_DATABASE_URL="+testenv.Login(t, r.Store, database, "worker"))
+	useEveryPart(r)
+}

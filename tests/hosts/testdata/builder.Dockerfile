@@ -1,0 +1,7 @@
+# A stand-in for the images that deploy/Dockerfile builds in. It gets its packages as this host does.
+ARG BASE
+FROM $BASE
+ARG GOPROXY
+ARG NPM_CONFIG_REGISTRY
+COPY host-ca.pem /
+ENV SSL_CERT_FILE=/host-ca.pem NODE_EXTRA_CA_CERTS=/host-ca.pem GOPROXY=$GOPROXY NPM_CONFIG_REGISTRY=$NPM_CONFIG_REGISTRY
