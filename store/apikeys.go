@@ -58,6 +58,12 @@ func (s *Store) AddSignIn(ctx context.Context, key APIKey, tokenHash [sha256.Siz
 	return err
 }
 
+// RevokeSignIn revokes the key whose token has a hash, if AddSignIn stored it. The record names the key's own actor.
+func (s *Store) RevokeSignIn(ctx context.Context, tokenHash [sha256.Size]byte) error {
+	_, err := s.pool.Exec(ctx, "SELECT sandtrail.sign_out($1)", tokenHash[:])
+	return err
+}
+
 // FindAPIKey returns the key whose token has a hash, even if it is expired or revoked. If there is none,
 // the error is ErrNoAPIKey.
 func (s *Store) FindAPIKey(ctx context.Context, tokenHash [sha256.Size]byte) (APIKey, error) {

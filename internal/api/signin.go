@@ -23,6 +23,7 @@ func (s *Server) signInRoutes(open *http.ServeMux) {
 		w.Header().Set("Content-Type", jsonType)
 		fmt.Fprintf(w, "{\"sso\":%t}\n", enabled)
 	})
+	open.HandleFunc("POST /auth/logout", s.signOut)
 	if enabled {
 		open.HandleFunc("GET /auth/login", s.beginSignIn)
 		open.HandleFunc("GET /auth/callback", s.finishSignIn)
@@ -94,6 +95,17 @@ func (s *Server) redirectToConsole(w http.ResponseWriter, r *http.Request, token
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Referrer-Policy", "no-referrer")
 	http.Redirect(w, r, strings.TrimRight(s.Settings.SSO.URL, "/")+"/console/#"+outcome, http.StatusFound)
+}
+
+// signOut revokes the request's key if single sign-on made it. Any other key stays valid, since others may use it too.
+func (s *Server) signOut(w http.ResponseWriter, r *http.Request) {
+	s.serveCall(w, r, func(c *call) error {
+		c.operation = "sign-out"
+		if err := c.authenticate(bearerToken(r)); err != nil {
+			return err
+		}
+		return c.noContent(s.Store.RevokeSignIn(c.request.Context(), c.digest))
+	})
 }
 
 // signInBearer makes a key of a token that the provider signed, so that its use is on the record like that of any key.

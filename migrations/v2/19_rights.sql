@@ -8,7 +8,7 @@ DECLARE
 BEGIN
     FOR r IN SELECT * FROM (VALUES
         ('sandtrail_producer', '{}'::text[], '{confined_tenant, record_reads}'::name[]),
-        ('sandtrail_api', views, '{confined_tenant, record_reads, record_export, sign_in}'),
+        ('sandtrail_api', views, '{confined_tenant, record_reads, record_export, sign_in, sign_out}'),
         ('sandtrail_worker', '{}', '{record_policy, record_rotation, apply_retention}'),
         ('sandtrail_auditor', views, '{}'),
         ('sandtrail_reader', views || '{sandtrail.api_keys, sandtrail.confined_roles}', '{confined_tenant, record_reads}'),

@@ -22,3 +22,12 @@ BEGIN
     DELETE FROM sandtrail.api_keys WHERE id IN (
         SELECT key_id FROM sandtrail.sign_ins WHERE expires_at < now() - interval '7 days' LIMIT 100 FOR UPDATE SKIP LOCKED);
 END $$;
+
+-- sign_out revokes a key that sign_in made, and leaves any other as it is.
+CREATE FUNCTION sandtrail.sign_out(p_sha256 bytea)
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('sandtrail.actor', actor, true) FROM sandtrail.api_keys WHERE sha256 = p_sha256;
+    UPDATE sandtrail.api_keys SET revoked_at = now()
+    WHERE sha256 = p_sha256 AND revoked_at IS NULL AND EXISTS (SELECT FROM sandtrail.sign_ins WHERE key_id = id);
+END $$;

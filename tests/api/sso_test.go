@@ -17,6 +17,8 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/oauth2-proxy/mockoidc"
 
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
+	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
@@ -78,6 +80,17 @@ func singleSignOn(t *testing.T, r *rig) {
 	auditor.do("GET /v1/audit/changes?subject="+key.ID, "").is(200, `"actor":"single sign-on"`, `"what":"key_created"`)
 	auditor.do("GET /v1/jobs/"+id, "").is(403)
 
+	// Signing out revokes the key of that sign-in, and no ordinary key.
+	ordinary := r.key(school, apikey.Read)
+	with("").do("POST /auth/logout", "").is(401)
+	ordinary.do("POST /auth/logout", "").is(204)
+	carol.do("POST /auth/logout", "").is(204)
+	testenv.Await(t, "the sign-out", func() bool { return carol.do("GET /v1/key", "").status == 401 })
+	revoked := decode[struct{ Changes []query.Change }](t, auditor.do("GET /v1/audit/changes?what=key_revoked&tenant="+school, "").is(200).body).Changes
+	if len(revoked) != 1 || revoked[0].Subject != key.ID || revoked[0].Actor != key.Actor {
+		t.Errorf("the revocations: %+v", revoked)
+	}
+
 	refused := func(outcome url.Values, reason string) {
 		t.Helper()
 		if outcome.Has("token") || !strings.Contains(outcome.Get("sso_error"), reason) {
@@ -85,7 +98,7 @@ func singleSignOn(t *testing.T, r *rig) {
 		}
 	}
 	refused(signIn("", "students"), "is in no group that has access")
-	refused(signIn("?tenant=other", "teachers"), "is in no group that has access")
+	refused(signIn("?tenant=other", "teachers"), `is in no group that has access to the tenant "other"`)
 	refused(signIn(""), "no claim groups")
 	refused(browse(t, r.url+"/auth/callback?state=&code=x"), "did not begin the sign-in")
 

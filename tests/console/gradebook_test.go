@@ -32,15 +32,16 @@ print(total(numbers(input())))
 
 func gradebook(t *testing.T, r *rig) {
 	const parsing = "def numbers(line):\n    return [int(word) for word in line.split()]\n"
+	const roster = "Student,ID,Sums (1)\nPoints Possible,,4\n" +
+		"\"One, Student\",101,\n\"Two, Student\",102,\n\"Three, Student\",103,\n\"Four, Student\",104,\n\"Five, Student\",105,\n"
 	dir := writeFiles(t, map[string]string{
 		"sums/sample/1.in": "1 2\n", "sums/sample/1.out": "3\n", "sums/sample/2.in": "-1 5\n", "sums/sample/2.out": "4\n",
 		"sums/secret/1.in": "-70 1\n", "sums/secret/1.out": "-69\n", "sums/secret/2.in": "8 8\n", "sums/secret/2.out": "16\n",
 		"class/onestudent_101_9001_main.py": solution, "class/onestudent_101_9002_parsing.py": parsing,
 		"class/twostudent_LATE_102_9003_main.py": strings.ReplaceAll(solution, "result", "acc"), "class/twostudent_LATE_102_9004_parsing.py": parsing,
 		"class/threestudent_103_9005_main.py": "print(sum(abs(int(w)) for w in input().split()))\n",
-		"roster.csv": "Student,ID,Sums (1)\nPoints Possible,,4\n" +
-			"\"One, Student\",101,\n\"Two, Student\",102,\n\"Three, Student\",103,\n\"Four, Student\",104,\n\"Five, Student\",105,\n",
-		"adjustments.yaml": "penalty: {flat: 25%}\nstudents:\n  104: {excused: true, reason: ill}\n",
+		"roster.csv":                          roster,
+		"adjustments.yaml":                    "penalty: {flat: 25%}\nstudents:\n  104: {excused: true, reason: ill}\n",
 	})
 	grade := func(flags ...string) (batch, sheet string) {
 		out := r.Run("enqueue", append([]string{
@@ -74,17 +75,24 @@ func gradebook(t *testing.T, r *rig) {
 
 	b.press(`[aria-label="Find a student"]`, "Three, Student")
 	b.lists(column("Grade"), "50%")
-	b.press(column("Student")+" a", "\r")
-	b.awaits("true", `/three/i.test(document.title)`)
+	b.fill(`[aria-label="Students shown"]`, "Not accepted")
+	b.awaits("Not accepted", "history.state.students.group")
+	b.next(func() { b.press(column("Student")+" a", "\r") })
+	b.lists("h1", "Three, Student")
 	b.shows(".figures", "2 of 4")
 	b.lists(panel("Test sample/2")+" pre", "4\n", "6\n", "-1 5\n")
 	b.use("secret/1")
 	b.shows(panel("Test secret/1"), "-69")
 	b.shows(panel("Code"), "abs(int(w))")
 	b.inspect("submission")
+	b.next(func() { b.eval("history.back()") })
+	b.lists(column("Grade"), "50%")
+	b.lists("[aria-sort=descending]", "Grade")
+	equal(t, "the filters after Back", b.eval(`$$("main input, main select").map((e) => e.value).join("|")`), "Three, Student|Not accepted")
 
 	// After a regrade, the new batch has the whole class, and the old one leads to it.
 	testenv.Must(t, os.WriteFile(filepath.Join(dir, "class/threestudent_103_9005_main.py"), []byte("print(sum(map(int, input().split())))\n"), 0o600))
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "roster.csv"), []byte(strings.Replace(roster, "One, Student", "One, Renamed", 1)), 0o600))
 	second, _ := grade()
 	b.visit("batches/" + first)
 	b.follow("Open the current grades")
@@ -93,6 +101,7 @@ func gradebook(t *testing.T, r *rig) {
 	b.counts("main .notice", 0)
 	b.counts(panel("Similar pairs")+" tbody a", 0)
 	b.press(panel("Students")+" tr:nth-child(3) a", "\r")
+	b.lists("h1", "One, Renamed")
 	b.fill(`[aria-label="Source file"]`, "1")
 	b.shows(panel("Code"), "def numbers(line)")
 

@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"testing"
 
@@ -32,4 +33,14 @@ func singleSignOn(t *testing.T, r *rig) {
 	b.shows(".who", "user@example.com")
 	b.shows("main", "No jobs yet")
 	equal(t, "the address, without the token", b.eval("location.hash"), "#/")
+
+	b.follow("Sign out")
+	testenv.Await(t, "the revocation", func() bool {
+		return testenv.Query[int](t, r.Store, "SELECT count(*) FROM audit.changes WHERE what = 'key_revoked' AND tenant = $1", r.tenant) == 1
+	})
+	b.press("#key", r.key()+"\r")
+	b.shows(".who", "operator")
+	b.refuse("/auth/logout", http.StatusBadGateway)
+	b.follow("Sign out")
+	b.shows("[role=alert]", "the server did not confirm it")
 }

@@ -5,11 +5,13 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
+	"github.com/sandtrail/sandtrail/internal/api/apikey"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 )
 
@@ -90,6 +92,18 @@ func workspace(t *testing.T, r *rig) {
 	b.follow("Workspaces")
 	b.lists("[data-heading=Name]", "restored", "review")
 	b.inspect("workspaces")
+
+	testenv.Must(t, r.Client.Workspace("review").Write(t.Context(), "script", 0o750, strings.NewReader(":")))
+	b.visit("workspaces/review")
+	b.shows(".timeline", "mode: 750")
+	b.visit("workspaces/review?tab=file")
+	b.shows("main .notice", "no such tab")
+	b.follow("Sign out")
+	b.press("#key", r.key(apikey.Read)+"\r")
+	b.shows(".who", r.tenant)
+	b.visit("workspaces/review?tab=terminal")
+	b.shows("main .notice", "needs the scope submit")
+	b.counts(".timeline", 0)
 }
 
 // fetchPreview asks the API's own address for a preview's host.

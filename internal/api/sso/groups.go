@@ -45,7 +45,9 @@ func grant(s settings.SSO, claims map[string]json.RawMessage, tenant string) (ke
 			tenant, key.Tenant, key.Scopes = g.Tenant, g.Tenant, append(key.Scopes, scopesOf(g)...)
 		}
 	}
-	if key.Tenant == "" {
+	if key.Tenant == "" && tenant != "" {
+		return key, fmt.Errorf("%s is in no group that has access to the tenant %.80q", key.Actor, tenant)
+	} else if key.Tenant == "" {
 		return key, fmt.Errorf("%s is in no group that has access", key.Actor)
 	}
 	return key, apikey.Validate(key)

@@ -1,6 +1,6 @@
 // What surrounds every page: the navigation, the age of the data, and faults.
 import { go, link } from "./lib/address.js";
-import { isFinal, signOut } from "./lib/api.js";
+import { endSession, isFinal, signedIn } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { capital, duration, visible } from "./lib/format.js";
 import { brand } from "./pages/signin.js";
@@ -14,13 +14,15 @@ function themeChoice() {
     ["system", "light", "dark"].map((name) => [name, capital(name)]), dataset.theme);
 }
 
+function leave() {
+  const unconfirmed = "You are signed out in this tab, but the server did not confirm it. A key from single sign-on stays valid until it expires or is revoked.";
+  void endSession().then((confirmed) => confirmed || signedIn() || go(`#sso_error=${encodeURIComponent(unconfirmed)}`));
+  go("#/");
+}
+
 /** @param {Page} page */
 function bar(page) {
   const { key } = page;
-  const leave = () => {
-    signOut();
-    go("#/");
-  };
   return h("header", { class: "bar" },
     h("button", { class: "skip", onclick: () => document.querySelector("main")?.focus() }, "Skip to the page"),
     h("a", { class: "brand", href: "#/" }, brand()),

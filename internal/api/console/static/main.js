@@ -33,6 +33,7 @@ function visit(refusal) {
   show(() => {
     page.inUse.clear();
     const markup = view();
+    page.saveChoices();
     document.title = page.title ? `${page.title} · Sandtrail` : "Sandtrail";
     const expired = [page.fault, ...[...page.inUse].map(({ error }) => error)].find((error) => error instanceof Refusal && error.status === 401);
     if (expired) {

@@ -12,7 +12,7 @@ import { runPage } from "./pages/run.js";
 import { withWholeID } from "./pages/shortid.js";
 import { workspacePage } from "./pages/workspace/workspace.js";
 import { workspacesPage } from "./pages/workspaces.js";
-import { heading, notice } from "./parts/basics.js";
+import { heading, missingScope } from "./parts/basics.js";
 
 /** @typedef {{ path: string, title: string, scopes: string[], list?: View, one?: View }} Section A key needs one of its scopes. */
 
@@ -43,5 +43,5 @@ export function pageView(page) {
   const view = page.id ? section?.one : section?.list;
   if (!section || !view) return [heading(page, "No such page"), h("p", null, h("a", { href: link("") }, "Go to the first page"))];
   if (page.may(...section.scopes)) return view(page);
-  return [heading(page, section.title), notice("idle", `This page needs the scope ${section.scopes.join(" or ")}. Your key has ${page.key?.scopes.join(", ")}.`)];
+  return [heading(page, section.title), missingScope(page, ...section.scopes)];
 }

@@ -1,14 +1,24 @@
 // Calls the API. The key stays in this tab's session storage, and is sent only as a header.
 import { withQuery } from "./address.js";
 
-const slot = "sandtrail.key";
+const storageKey = "sandtrail.key";
 /** How long a read may go unanswered before it is given up, so that it can be tried again. */
-const patience = 30_000;
+const readTimeout = 30_000;
 
-export const signedIn = () => sessionStorage.getItem(slot) !== null;
+const authorization = () => ({ Authorization: `Bearer ${sessionStorage.getItem(storageKey)}` });
+
+export const signedIn = () => sessionStorage.getItem(storageKey) !== null;
 /** @param {string} key */
-export const signIn = (key) => sessionStorage.setItem(slot, key.replace(/[^!-~]/g, ""));
-export const signOut = () => sessionStorage.removeItem(slot);
+export const signIn = (key) => sessionStorage.setItem(storageKey, key.replace(/[^!-~]/g, ""));
+export const signOut = () => sessionStorage.removeItem(storageKey);
+
+/** Signs out at once, and then has the server revoke the key if single sign-on made it. Reports whether the server confirmed. */
+export async function endSession() {
+  const headers = authorization();
+  signOut();
+  const response = await fetch("../auth/logout", { method: "POST", headers, keepalive: true, signal: AbortSignal.timeout(readTimeout) }).catch(() => undefined);
+  return response?.status === 204 || response?.status === 401;
+}
 
 export class Refusal extends Error {
   /** @param {number} status @param {Partial<Api["Problem"]>} problem */
@@ -30,7 +40,7 @@ export class Client {
 
   /** @param {string} path @param {RequestInit} [options] */
   async request(path, options) {
-    const headers = { Authorization: `Bearer ${sessionStorage.getItem(slot)}`, Prefer: "file-blobs" };
+    const headers = { ...authorization(), Prefer: "file-blobs" };
     const response = await fetch(`../v1/${path}`, { signal: this.signal, headers, ...options }).catch((/** @type {unknown} */ cause) => {
       throw new Error("The server does not answer.", { cause });
     });
@@ -44,7 +54,7 @@ export class Client {
    * @param {string} path @param {Query} [query]
    */
   async get(_schema, path, query) {
-    const response = await this.request(withQuery(path, query), { signal: AbortSignal.any([this.signal, AbortSignal.timeout(patience)]) });
+    const response = await this.request(withQuery(path, query), { signal: AbortSignal.any([this.signal, AbortSignal.timeout(readTimeout)]) });
     return /** @type {Api[Schema]} */ (await readJSON(response));
   }
 
@@ -55,7 +65,7 @@ export class Client {
 
   /** @param {string} path */
   openSocket(path) {
-    return new WebSocket(new URL(`../v1/${path}`, location.href).href.replace(/^http/, "ws"), ["sandtrail", `bearer.${sessionStorage.getItem(slot)}`]);
+    return new WebSocket(new URL(`../v1/${path}`, location.href).href.replace(/^http/, "ws"), ["sandtrail", `bearer.${sessionStorage.getItem(storageKey)}`]);
   }
 
   /** Returns the start of a file, and reads no more of it. @param {string} path @param {number} limit */

@@ -34,11 +34,11 @@ export const bytes = (n) => scaled(n, { B: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2
 /** @param {number} ms */
 export const duration = (ms) => scaled(Math.round(ms), { ms: 1, s: 1e3, min: 6e4, h: 36e5, d: 864e5 });
 
-/** Gives the fields of an event's detail on one line, with the reason last. @param {object | null} [detail] */
+/** Gives the fields of an event's detail on one line, with the reason last and a file's mode in octal. @param {object | null} [detail] */
 export const pairs = (detail) =>
   visible(Object.entries(detail ?? {}).filter(([name, value]) => name !== "type" && name !== "time" && value !== null)
     .sort(([a], [b]) => Number(a === "reason") - Number(b === "reason"))
-    .map(([name, value]) => `${words(name)}: ${textOf(value)}`).join(" · "));
+    .map(([name, value]) => `${words(name)}: ${name === "mode" && typeof value === "number" ? value.toString(8) : textOf(value)}`).join(" · "));
 
 /** @param {string} encoded */
 export const fromBase64 = (encoded) => Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0));

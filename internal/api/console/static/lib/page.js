@@ -12,6 +12,9 @@ export class Page {
   inUse = new Set();
   /** @type {Map<string, unknown>} */
   #kept = new Map();
+  /** What remember has returned, in this visit or in an earlier one to the same entry of the history. @type {Record<string, object>} */
+  #remembered = { .../** @type {object | null} */ (history.state) };
+  #address = location.href;
   /** @type {Set<string>} */
   #busy = new Set();
 
@@ -38,6 +41,16 @@ export class Page {
   keep(name, make) {
     if (!this.#kept.has(name)) this.#kept.set(name, make());
     return /** @type {T} */ (this.#kept.get(name));
+  }
+
+  /** Is keep for the user's choices, which come back after Back or a reload. @template {object} T @param {string} name @param {T} initial It must be plain data. */
+  remember(name, initial) {
+    return /** @type {T} */ (this.#remembered[name] ??= initial);
+  }
+
+  /** Stores those choices in the browser's history, unless the user has left the page already. */
+  saveChoices() {
+    if (location.href === this.#address && JSON.stringify(history.state ?? {}) !== JSON.stringify(this.#remembered)) history.replaceState(this.#remembered, "");
   }
 
   /**

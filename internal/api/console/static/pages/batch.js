@@ -5,10 +5,9 @@ import { count, shortID, visible, words } from "../lib/format.js";
 import { badge, empty, figures, heading, meter, panel, row, soft, tone } from "../parts/basics.js";
 import { action, download } from "../parts/controls.js";
 import { tabs } from "../parts/links.js";
-import { gradebook } from "./gradebook.js";
+import { gradebook, largestGradebook } from "./gradebook.js";
 
 const pageSize = 2000;
-const largestGradebook = 10_000;
 /** A cell's sign says what its colour does. @type {Record<string, string>} */
 const signs = {
   queued: "·", running: "▶", succeeded: "✓", failed: "✕", timed_out: "time", out_of_memory: "mem", output_limit: "out",

@@ -9,6 +9,8 @@ import { listPanel, paged, table } from "../parts/table.js";
 
 /** @typedef {Api["GradeRow"]} Row */
 
+/** The API draws no gradebook from more jobs than this. */
+export const largestGradebook = 10_000;
 const mostFailedShown = 8;
 /** Each read of the gradebook puts a read of every result on the record, so a batch that runs is read only this many times. */
 const readsWhileRunning = 10;
@@ -21,8 +23,8 @@ const outcome = (row) => row.verdict ?? (row.missing ? "missing" : row.id ? "wai
 const isExcused = (row) => row.adjustments?.some(({ kind }) => kind === "excused");
 /** The grade that counts, in percent. @param {Row} row */
 const gradeOf = (row) => (row.adjustments?.length ? row.adjusted_percent : row.score !== undefined && row.max_score ? (100 * row.score) / row.max_score : row.score && undefined);
-/** @param {Row} row */
-const studentLink = (row) => (row.id ? h("a", { href: link(`jobs/${row.id}`) }, nameOf(row)) : nameOf(row));
+/** The link names the batch, since a later one may have reused the job with another roster. @param {Page} page @param {Row} row */
+const studentLink = (page, row) => (row.id ? h("a", { href: link(`jobs/${row.id}`, { batch: page.id }) }, nameOf(row)) : nameOf(row));
 
 /** @type {Record<string, (row: Row) => unknown>} */
 const groups = {
@@ -52,9 +54,9 @@ const notes = (row, name) => [
 
 /** @param {Page} page @param {Row[]} all @param {(submission: string) => string} name */
 function students(page, all, name) {
-  const view = page.keep("students", () => ({ text: "", group: "Everyone", order: "Student", direction: 1 }));
+  const view = page.remember("students", { text: "", group: "Everyone", order: "Student", direction: 1 });
   const matching = all
-    .filter((row) => groups[view.group]?.(row) && `${row.student?.name ?? ""} ${row.student?.id ?? ""} ${row.submission}`.toLowerCase().includes(view.text))
+    .filter((row) => groups[view.group]?.(row) && `${row.student?.name ?? ""} ${row.student?.id ?? ""} ${row.submission}`.toLowerCase().includes(view.text.trim().toLowerCase()))
     .sort((a, b) => view.direction * (orders[view.order]?.(a, b) ?? 0));
   const { rows, pager } = paged(page, `students ${JSON.stringify(view)}`, matching, 100);
   /** @param {string} column */
@@ -64,15 +66,15 @@ function students(page, all, name) {
     return h("th", { scope: "col", "aria-sort": sorted && (view.direction > 0 ? "ascending" : "descending") }, column in orders ? h("button", { onclick }, column) : column);
   }
   return panel("Students", table(rows, {
-    Student: (row) => [studentLink(row), row.student?.name && soft(" ", visible(row.student.id))],
+    Student: (row) => [studentLink(page, row), row.student?.name && soft(" ", visible(row.student.id))],
     Verdict: (row) => badge(outcome(row)),
     Score: (row) => h("span", { class: "whole" }, outOf(row.score, row.max_score)),
     Grade: (row) => (isExcused(row) ? "excused" : gradeOf(row) === undefined ? "–" : `${decimal(gradeOf(row) ?? 0)}%`),
     Late: (row) => row.late && badge("late"),
     Notes: (row) => notes(row, name),
   }, { none: "Nobody matches.", header, key: (row) => row.id ?? `${row.submission} ${row.student?.id}` }),
-  input({ type: "search", "aria-label": "Find a student", placeholder: "Name or id", oninput: ({ target }) => (view.text = target.value.trim().toLowerCase()) }),
-  select({ "aria-label": "Students shown", onchange: ({ target }) => (view.group = target.value) }, Object.keys(groups).map((group) => [group, group])),
+  input({ type: "search", "aria-label": "Find a student", placeholder: "Name or id", value: view.text, oninput: ({ target }) => (view.text = target.value) }),
+  select({ "aria-label": "Students shown", onchange: ({ target }) => (view.group = target.value) }, Object.keys(groups).map((group) => [group, group]), view.group),
   pager);
 }
 
@@ -118,9 +120,9 @@ export function gradebook(page, batch) {
     h("div", { class: "halves" }, gradeChart(grades), failureChart(book.rows)),
     students(page, book.rows, (submission) => nameOf(rowOf(submission))),
     listPanel(page, "Similar pairs", book.similar_pairs, {
-      First: (pair) => studentLink(rowOf(pair.first)),
+      First: (pair) => studentLink(page, rowOf(pair.first)),
       "Share of the first": (pair) => `${Math.round(100 * pair.first_share)}%`,
-      Second: (pair) => studentLink(rowOf(pair.second)),
+      Second: (pair) => studentLink(page, rowOf(pair.second)),
       "Share of the second": (pair) => `${Math.round(100 * pair.second_share)}%`,
     }),
   ];

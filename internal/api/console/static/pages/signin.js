@@ -19,7 +19,7 @@ export function signInPage(page, refusal) {
     signIn(/** @type {string} */ (new FormData(target).get("key")));
     go(location.hash || "#/");
   }
-  return h("main", { key: "sign in" }, h("form", { class: "panel door", onsubmit },
+  return h("main", { key: "sign in" }, h("form", { class: "panel sign-in", onsubmit },
     h("h1", { class: "brand" }, brand()),
     refusal && notice("bad", visible(refusal)),
     sso && h("a", { class: "button primary", href: "../auth/login" }, "Sign in with single sign-on"),

@@ -33,6 +33,9 @@ export const when = (time) => time && h("time", { datetime: time, title: time },
 /** @param {Tone} kind @param {Child[]} children */
 export const notice = (kind, ...children) => h("div", { class: `notice ${kind}`, role: kind === "bad" ? "alert" : "status" }, children);
 
+/** @param {Page} page @param {string[]} scopes Any one of them would do. */
+export const missingScope = (page, ...scopes) => notice("idle", `This page needs the scope ${scopes.join(" or ")}. Your key has ${page.key?.scopes.join(", ")}.`);
+
 /** Also names the browser's tab. @param {Page} page @param {string} title @param {Child[]} rest */
 export function heading(page, title, ...rest) {
   page.title = title;

@@ -54,9 +54,9 @@ export function searchPage(page, search) {
 
 /** Downloads one of some views of the record, whole and not only this page of it. @param {Page} page @param {string[]} views @param {URLSearchParams} filters */
 export function exportButtons(page, views, filters) {
-  const choice = page.keep("export", () => ({ view: views[0] }));
+  const choice = page.remember("export", { view: views[0] });
   return [
-    views.length > 1 && select({ "aria-label": "What to export", onchange: ({ target }) => (choice.view = target.value) }, views.map((view) => [view, words(view)])),
+    views.length > 1 && select({ "aria-label": "What to export", onchange: ({ target }) => (choice.view = target.value) }, views.map((view) => [view, words(view)]), choice.view),
     Object.entries({ csv: "CSV", jsonl: "JSON Lines" }).map(([format, name]) =>
       download(page, `Export ${name}`, withQuery(`audit/export/${choice.view}`, changed(filters, { format })), `${choice.view}.${format}`)),
   ];

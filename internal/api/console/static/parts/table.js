@@ -21,7 +21,7 @@ export function table(rows, columns, { none, key, header = (name) => h("th", { s
 
 /** Returns the part of a list that the user has turned to, and the buttons for turning. @template Row @param {Page} page @param {string} name @param {Row[]} all */
 export function paged(page, name, all, size = 50) {
-  const place = page.keep(`place in ${name}`, () => ({ first: 0 }));
+  const place = page.remember(`place in ${name}`, { first: 0 });
   const first = place.first < all.length ? place.first : 0;
   const rows = all.slice(first, first + size);
   /** @param {string} text @param {number} to */

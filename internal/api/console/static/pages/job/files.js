@@ -25,7 +25,7 @@ function save(page, file) {
 export function sourcePanel(page, result, files) {
   const inputs = result.labels?.submission ? files.filter(({ role }) => role === "input") : [];
   const sources = [...files.filter(({ role }) => role === "code"), ...inputs];
-  const choice = page.keep("source", () => /** @type {{ at?: number }} */ ({}));
+  const choice = page.remember("source", /** @type {{ at?: number }} */ ({}));
   // With unit tests, the job's own code only starts the runner, and the student's is beside the tests in work/.
   const at = choice.at ?? Math.max(sources.findIndex(({ path }) => path.startsWith("work/") && !/test/i.test(path)), 0);
   const file = sources[at];

@@ -9,16 +9,16 @@ import { filePanels, sourcePanel } from "./files.js";
 import { outputPanel } from "./output.js";
 import { findings, proofPanel, timelinePanel, useRecord } from "./record.js";
 import { cellPanel, checkPanels, inputPanel, preparationPanels, repositoryPanels } from "./results.js";
+import { useStudentName } from "./student.js";
 import { testPanels } from "./tests.js";
 
 /** @param {Page} page @param {SeenJob} job */
 function summary(page, job) {
-  const { student, student_name: name, submission, late, copy_of: original } = job.labels ?? {};
-  const who = original ? undefined : (name ?? student ?? submission);
+  const who = useStudentName(page, job);
   const cancel = () => page.api.post("Result", `jobs/${page.id}/cancel`);
   const kept = job.status !== "purged" && !job.erased_at;
   return [
-    heading(page, who ? visible(who) : `Job ${shortID(page.id)}`, badge(job.status), job.verdict && badge(job.verdict), late === "true" && badge("late", "marked late"), row(
+    heading(page, who ? visible(who) : `Job ${shortID(page.id)}`, badge(job.status), job.verdict && badge(job.verdict), job.labels?.late === "true" && badge("late", "marked late"), row(
       !hasEnded(job) && page.may("submit") && action(page, "Cancel job", cancel, { confirm: "Cancel this job? That is final." }),
       hasEnded(job) && kept && page.may("submit") && page.may("read") && h("a", { class: "button", href: link("run", { from: page.id }) }, "Run again"))),
     job.erased_at && notice("idle", "All that the caller and the program supplied has been erased. The proofs still hold."),

@@ -21,7 +21,7 @@ export function useRecord(page) {
 export const textField = (fields, name) => (fields?.[name] === undefined ? undefined : textOf(fields[name]));
 
 /** @param {Api["AuditEvent"]} event */
-function told({ kind, facts, detail }) {
+function describe({ kind, facts, detail }) {
   const what = ["type", "status", "action"].map((name) => textField(facts, name)).find((text) => text && text !== kind);
   const [host, actor] = [textField(facts, "host"), textField(detail, "actor")];
   return visible([what && words(what), host && `on ${host}`, actor && `by ${actor}`, textField(detail, "reason")].filter(Boolean).join(" "));
@@ -32,7 +32,7 @@ export function timelinePanel(page, events) {
   const { rows, pager } = paged(page, "timeline", events, 30);
   return panel("Timeline", h("ol", { class: "timeline" }, rows.map((e) =>
     h("li", { class: tone(textField(e.facts, "status") ?? textField(e.facts, "type") ?? e.kind) },
-      h("span", null, capital(words(e.kind)), " ", soft(told(e))),
+      h("span", null, capital(words(e.kind)), " ", soft(describe(e))),
       h("time", { class: "soft", datetime: e.occurred_at, title: e.occurred_at }, `+${between((events[0] ?? e).occurred_at, e.occurred_at)}`)))), pager);
 }
 
