@@ -23,13 +23,14 @@ func accessCommand() *cobra.Command {
 	addLabelFlag(command, &f.Jobs.Labels)
 	singleValueFlag(command, "actor", "reads by the actor with this `name`", storeIn(&f.Actor))
 	singleValueFlag(command, "key-id", "reads with the API key that has this `id`", storeIn(&f.KeyID))
-	rows := addRowFlags(command, &f.Since, &f.Until)
+	addPeriodFlags(command, &f.Since, &f.Until)
+	rows := addRowFlags(command, "read")
 	addWhatFlag(command, &f.What, access.Kinds)
 	command.RunE = withRecord(func(ctx context.Context, r record, args []string) (err error) {
 		if f.Jobs.IDs, err = parseIDs(args); err != nil {
 			return err
 		}
-		return printRows(rows, cli.NewTable("TIME", "TENANT", "ACTOR", "KEY", "WHAT", "JOB"),
+		return printRows(rows, cli.NewTable("TIME", "TENANT", "ACTOR", "KEY", "WHAT", "JOB"), "nothing matches",
 			func(limit int, each func(query.Read) error) error { return r.reads(ctx, f, limit, each) },
 			func(r query.Read) []string {
 				return []string{showTime(r.OccurredAt), r.Tenant, r.Actor, r.KeyID, string(r.What), r.Job.String()}

@@ -21,10 +21,11 @@ func changesCommand() *cobra.Command {
 	singleValueFlag(command, "tenant", "only changes for the tenant with this `name`", storeIn(&f.Tenant))
 	singleValueFlag(command, "actor", "changes by the actor with this `name`", storeIn(&f.Actor))
 	singleValueFlag(command, "subject", "changes to the key, tenant, role or host with this `name`", storeIn(&f.Subject))
-	rows := addRowFlags(command, &f.Since, &f.Until)
+	addPeriodFlags(command, &f.Since, &f.Until)
+	rows := addRowFlags(command, "change")
 	addWhatFlag(command, &f.What, query.ChangeKinds)
 	command.RunE = withRecord(func(ctx context.Context, r record, _ []string) error {
-		return printRows(rows, cli.NewTable("TIME", "ACTOR", "WHAT", "SUBJECT", "DETAIL"),
+		return printRows(rows, cli.NewTable("TIME", "ACTOR", "WHAT", "SUBJECT", "DETAIL"), "nothing matches",
 			func(limit int, each func(query.Change) error) error { return r.changes(ctx, f, limit, each) },
 			func(c query.Change) []string {
 				// These are long, and --json has them.

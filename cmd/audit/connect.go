@@ -2,15 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit/erasure"
 	"github.com/sandtrail/sandtrail/internal/audit/query"
-	"github.com/sandtrail/sandtrail/internal/audit/rerun"
-	"github.com/sandtrail/sandtrail/internal/audit/retention"
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
 	"github.com/sandtrail/sandtrail/internal/settings"
@@ -37,30 +35,6 @@ func withStore(action func(context.Context, *settings.Settings, *store.Store, []
 	}
 }
 
-// record is the audit record, reached through the database or with an API key. A limit of 0 means no limit.
-type record interface {
-	jobs(ctx context.Context, f query.Filter, limit int, each func(query.Job) error) error
-	reads(ctx context.Context, f query.ReadFilter, limit int, each func(query.Read) error) error
-	changes(ctx context.Context, f query.ChangeFilter, limit int, each func(query.Change) error) error
-	timeline(ctx context.Context, id job.ID) (query.Timeline, error)
-	// receipt calls open only once the receipt has been made.
-	receipt(ctx context.Context, id job.ID, withContent bool, open func() (io.Writer, error)) error
-	replay(ctx context.Context, r query.Replay, play func(query.Recording) error) error
-	rerun(ctx context.Context, id job.ID, secrets map[string]string) (rerun.Comparison, error)
-
-	export(ctx context.Context, e query.Export, out io.Writer) (query.Cursor, error)
-	exportWithManifest(ctx context.Context, e query.Export, out io.Writer) (next query.Cursor, manifest []byte, err error)
-	// nextEvents may wait a little for new events, and may write none.
-	nextEvents(ctx context.Context, e query.Export, out io.Writer) (query.Cursor, error)
-
-	erase(ctx context.Context, order erasure.EraseOrder) (erasure.Report, error)
-	hold(ctx context.Context, order erasure.HoldOrder) (erasure.HoldReport, error)
-	purge(ctx context.Context, order erasure.PurgeOrder, each func(erasure.Removal) error) error
-	retention(ctx context.Context, tenant string) ([]retention.Policy, error)
-	setRetention(ctx context.Context, tenant string, change retention.Change) (retention.Policy, error)
-	unsetRetention(ctx context.Context, tenant string) error
-}
-
 // withRecord uses the database if the settings name one, and otherwise the API.
 func withRecord(action func(context.Context, record, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -70,7 +44,7 @@ func withRecord(action func(context.Context, record, []string) error) func(*cobr
 			return err
 		case s.DatabaseURL != "":
 			return withStore(func(ctx context.Context, s *settings.Settings, db *store.Store, args []string) error {
-				return action(ctx, &database{db: db, settings: s}, args)
+				return nameFlag(command, action(ctx, &database{db: db, settings: s}, args))
 			})(command, args)
 		case s.APIURL == "":
 			return fmt.Errorf("%w, or SANDTRAIL_API_URL and SANDTRAIL_API_KEY", s.RequireDatabase())
@@ -79,8 +53,22 @@ func withRecord(action func(context.Context, record, []string) error) func(*cobr
 		if err != nil {
 			return err
 		}
-		return action(command.Context(), remote{client}, args)
+		return nameFlag(command, action(command.Context(), remote{client}, args))
 	}
+}
+
+// nameFlag rewords the refusal of a request's field, if the command sets that field with a flag.
+func nameFlag(command *cobra.Command, err error) error {
+	refused, ok := errors.AsType[*job.FieldError](err)
+	if problem, overHTTP := errors.AsType[*apiclient.Problem](err); overHTTP {
+		refused, ok = &job.FieldError{Field: problem.Field, Reason: problem.Reason}, true
+	}
+	if !ok {
+		return err
+	} else if flag := command.Flags().Lookup(strings.ReplaceAll(refused.Field, "_", "-")); flag != nil {
+		return fmt.Errorf("--%s: %s", flag.Name, refused.Reason)
+	}
+	return err
 }
 
 // forJob makes a command that takes one job's id.

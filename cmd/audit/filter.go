@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,6 +87,17 @@ func addPeriodFlags(command *cobra.Command, since, until *time.Time) {
 		}
 		return nil
 	}
+}
+
+// addWhatFlag refuses an unknown kind, since an empty list would pass for an answer.
+func addWhatFlag[T ~string](command *cobra.Command, what *T, kinds []T) {
+	singleValueFlag(command, "what", fmt.Sprintf("only rows of this `kind`, such as %s", kinds[0]), func(text string) error {
+		if *what = T(query.ParseName(text)); !slices.Contains(kinds, *what) {
+			return fmt.Errorf("it is not one of %s", kinds)
+		}
+		return nil
+	})
+	cli.Choices(command, "what", names(kinds)...)
 }
 
 func names[T ~string](values []T) []string {

@@ -24,30 +24,17 @@ func listCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	filter := addFilters(command)
-	limit := command.Flags().Uint32("limit", 100, "most jobs to list; 0 for all")
-	asJSON := command.Flags().Bool("json", false, "print JSON, one job a line")
+	rows := addRowFlags(command, "job")
 	command.RunE = withRecord(func(ctx context.Context, r record, _ []string) error {
 		table := cli.NewTable("JOB", "SUBMITTED", "TENANT", "ACTOR", "RUNTIME", "STATUS", "EXIT", "CODE", "LABELS")
-		count, maxJobs := 0, int(*limit)
-		err := r.jobs(ctx, *filter, maxJobs+min(maxJobs, 1), func(j query.Job) error {
-			if count++; maxJobs > 0 && count > maxJobs {
-				return nil
-			} else if *asJSON {
-				return printJSON(j)
-			}
-			table.Row(j.ID.String(), showTime(j.SubmittedAt), j.Tenant, j.Actor, j.Runtime, showStatus(j),
-				cmp.Or(cli.FormatExitCode(j.ExitCode), j.Signal), fmt.Sprintf("%.12s", j.CodeSHA256), showLabels(j.Labels))
-			return nil
-		})
-		if err == nil && count > 0 && !*asJSON {
-			err = table.Flush()
-		}
-		if err == nil && count == 0 {
-			cli.Notify("no job matches%s", hintFor(*filter))
-		} else if maxJobs > 0 && count > maxJobs {
-			cli.Notify("only the newest %d are listed; --limit 0 lists all", maxJobs)
-		}
-		return err
+		return printRows(rows, table, "no job matches"+hintFor(*filter),
+			func(limit int, each func(query.Job) error) error { return r.jobs(ctx, *filter, limit, each) },
+			func(j query.Job) []string {
+				return []string{
+					j.ID.String(), showTime(j.SubmittedAt), j.Tenant, j.Actor, j.Runtime, showStatus(j),
+					cmp.Or(cli.FormatExitCode(j.ExitCode), j.Signal), fmt.Sprintf("%.12s", j.CodeSHA256), showLabels(j.Labels),
+				}
+			})
 	})
 	return command
 }

@@ -18,7 +18,6 @@ or else a running ` + "`worker dev`" + `. Acts are recorded under the key's acto
 the user's name. Data goes to standard output, and messages to standard error.`,
 	}
 	root.AddCommand(listCommand(), showCommand(), exportCommand(), replayCommand(), rerunCommand(),
-		verifyCommand(), receiptCommand(), eraseCommand(), holdCommand(), purgeCommand())
-	root.AddCommand(retentionCommand(), accessCommand(), changesCommand())
+		verifyCommand(), receiptCommand(), eraseCommand(), holdCommand(), purgeCommand(), retentionCommand(), accessCommand(), changesCommand())
 	cli.Main(root)
 }

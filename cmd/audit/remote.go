@@ -13,7 +13,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,11 +23,13 @@ import (
 	"github.com/sandtrail/sandtrail/internal/audit/rerun"
 	"github.com/sandtrail/sandtrail/internal/audit/retention"
 	"github.com/sandtrail/sandtrail/internal/lib/apiclient"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 const (
-	rowsPerRequest = 1000
+	rowsPerRequest      = 1000
+	maxResponseInMemory = 1 << 20
 	// followWait is in seconds, and short enough for a proxy.
 	followWait = "20"
 )
@@ -133,30 +134,26 @@ func (r remote) replay(ctx context.Context, asked query.Replay, play func(query.
 		return err
 	}
 	// At its own pace, a replay would read too slowly for the server.
-	file, _, err := spool(response)
+	content, err := receive(response)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer content.Close()
 	return play(query.Recording{
-		Status: job.Status(response.Header.Get("Sandtrail-Status")), Started: response.Header.Get("Sandtrail-Started") == "true", Events: readLines[job.Event](file),
+		Status: job.Status(response.Header.Get("Sandtrail-Status")), Started: response.Header.Get("Sandtrail-Started") == "true",
+		Events: readLines[job.Event](io.NewSectionReader(content, 0, content.Size())),
 	})
 }
 
-// spool copies a response into a file that has no name, and closes it.
-func spool(response *apiclient.Response) (file *os.File, size int64, err error) {
+// receive reads a whole response, and closes it. The caller must close the spool.
+func receive(response *apiclient.Response) (*spool.Spool, error) {
 	defer response.Close()
-	if file, err = os.CreateTemp("", "sandtrail-audit-"); err != nil {
-		return nil, 0, err
+	content := spool.New("", maxResponseInMemory)
+	if _, err := spool.Copy(content, response); err != nil {
+		content.Close()
+		return nil, cutShort(err)
 	}
-	_ = os.Remove(file.Name())
-	if size, err = io.Copy(file, response); err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return nil, 0, errors.Join(cutShort(err), file.Close())
-	}
-	return file, size, nil
+	return content, nil
 }
 
 func (r remote) rerun(ctx context.Context, id job.ID, secrets map[string]string) (rerun.Comparison, error) {
@@ -190,12 +187,12 @@ func (r remote) exportWithManifest(ctx context.Context, e query.Export, out io.W
 	if err != nil {
 		return next, nil, err
 	}
-	file, size, err := spool(response)
+	content, err := receive(response)
 	if err != nil {
 		return next, nil, err
 	}
-	defer file.Close()
-	archive, err := zip.NewReader(file, size)
+	defer content.Close()
+	archive, err := zip.NewReader(content, content.Size())
 	if err != nil || len(archive.File) != 2 {
 		return next, nil, fmt.Errorf("%s did not send an archive of the rows and their manifest", r.api.URL)
 	}

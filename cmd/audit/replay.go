@@ -40,13 +40,18 @@ A file or a pipe gets the exact bytes. On a terminal, control characters are spe
 			} else if !recording.Status.Ended() {
 				cli.Notify("job %s has not ended; this is its output so far", id)
 			}
-			return play(ctx, recording.Events, *speed, *raw)
+			played, err := play(ctx, recording.Events, *speed, *raw)
+			if err == nil && *input && recording.Started && !played {
+				cli.Notify("job %s was sent nothing while it ran; its receipt holds any standard input that it was submitted with", id)
+			}
+			return err
 		})
 	})
 }
 
 // play writes events at once, or if speed is above zero, that many times as fast as they were recorded.
-func play(ctx context.Context, events iter.Seq2[job.Event, error], speed float64, raw bool) error {
+// It reports whether there were any.
+func play(ctx context.Context, events iter.Seq2[job.Event, error], speed float64, raw bool) (played bool, err error) {
 	streams := [2]io.Writer{os.Stdout, os.Stderr}
 	for i, file := range []*os.File{os.Stdout, os.Stderr} {
 		if cli.IsTerminal(file) && !raw {
@@ -58,15 +63,15 @@ func play(ctx context.Context, events iter.Seq2[job.Event, error], speed float64
 	var first, began time.Time
 	for e, err := range events {
 		if err != nil {
-			return err
+			return played, err
 		}
-		if first.IsZero() {
-			first, began = e.Time, time.Now()
+		if !played {
+			played, first, began = true, e.Time, time.Now()
 		} else if speed > 0 {
 			select {
 			case <-time.After(time.Duration(float64(e.Time.Sub(first))/speed) - time.Since(began)):
 			case <-ctx.Done():
-				return ctx.Err()
+				return played, ctx.Err()
 			}
 		}
 		out := streams[1]
@@ -74,8 +79,8 @@ func play(ctx context.Context, events iter.Seq2[job.Event, error], speed float64
 			out = streams[0]
 		}
 		if _, err := out.Write(e.Data); err != nil {
-			return err
+			return played, err
 		}
 	}
-	return nil
+	return played, nil
 }

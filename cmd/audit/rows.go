@@ -1,42 +1,26 @@
 package main
 
 import (
-	"fmt"
-	"slices"
-	"time"
-
 	"github.com/spf13/cobra"
 
-	"github.com/sandtrail/sandtrail/internal/audit/query"
 	"github.com/sandtrail/sandtrail/internal/cli"
 )
 
-// rowFlags say how the rows of audit.access or audit.changes are listed.
+// rowFlags say how jobs, reads or changes are listed.
 type rowFlags struct {
 	limit uint32
 	json  bool
 }
 
-func addRowFlags(command *cobra.Command, since, until *time.Time) *rowFlags {
+func addRowFlags(command *cobra.Command, noun string) *rowFlags {
 	f := new(rowFlags)
-	addPeriodFlags(command, since, until)
-	command.Flags().Uint32Var(&f.limit, "limit", 100, "most rows to list; 0 for all")
-	command.Flags().BoolVar(&f.json, "json", false, "print JSON, one row a line")
+	command.Flags().Uint32Var(&f.limit, "limit", 100, "most "+noun+"s to list; 0 for all")
+	command.Flags().BoolVar(&f.json, "json", false, "print JSON, one "+noun+" a line")
 	return f
 }
 
-// addWhatFlag refuses an unknown kind, since an empty list would pass for an answer.
-func addWhatFlag[T ~string](command *cobra.Command, what *T, kinds []T) {
-	singleValueFlag(command, "what", fmt.Sprintf("only rows of this `kind`, such as %s", kinds[0]), func(text string) error {
-		if *what = T(query.ParseName(text)); !slices.Contains(kinds, *what) {
-			return fmt.Errorf("it is not one of %s", kinds)
-		}
-		return nil
-	})
-	cli.Choices(command, "what", names(kinds)...)
-}
-
-func printRows[T any](f *rowFlags, table cli.Table, list func(limit int, each func(T) error) error, cells func(T) []string) error {
+// printRows asks list for one row more than it prints, to learn whether there are more. none is the message if there is no row.
+func printRows[T any](f *rowFlags, table cli.Table, none string, list func(limit int, each func(T) error) error, cells func(T) []string) error {
 	count, most := 0, int(f.limit)
 	err := list(most+min(most, 1), func(row T) error {
 		if count++; most > 0 && count > most {
@@ -51,7 +35,7 @@ func printRows[T any](f *rowFlags, table cli.Table, list func(limit int, each fu
 		err = table.Flush()
 	}
 	if err == nil && count == 0 {
-		cli.Notify("nothing matches")
+		cli.Notify("%s", none)
 	} else if most > 0 && count > most {
 		cli.Notify("only the newest %d are listed; --limit 0 lists all", most)
 	}

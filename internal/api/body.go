@@ -7,16 +7,16 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/lib/jsonlimit"
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
 const (
-	// A body larger than maxInMemoryBody is written to a temporary file until it is complete and there is memory to
+	// A body larger than maxInMemoryBody is kept in an encrypted file until it is complete and there is memory to
 	// parse it. A slow sender therefore holds neither memory nor a database connection.
 	maxInMemoryBody = job.MiB
 	// maxLargeBodies limits how many large bodies are processed at once, because each may hold a database connection
@@ -76,15 +76,11 @@ func (c *call) readBody(ctx context.Context, limit job.Size, use func(*io.Sectio
 	} else if job.Size(len(start)) < maxInMemoryBody && job.Size(len(start)) <= limit {
 		return use(io.NewSectionReader(bytes.NewReader(start), 0, int64(len(start))))
 	}
-	file, err := os.CreateTemp("", "sandtrail-body-")
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_ = os.Remove(file.Name())
-	var size int64
+	body := spool.New("", 0)
+	defer body.Close()
 	if err := c.longRunning(ctx, func(context.Context) error {
-		if size, err = io.Copy(file, io.MultiReader(bytes.NewReader(start), sender)); err == nil && job.Size(size) > limit {
+		size, err := spool.Copy(body, io.MultiReader(bytes.NewReader(start), sender))
+		if err == nil && job.Size(size) > limit {
 			return tooLarge("this request's body", limit)
 		}
 		return err
@@ -92,12 +88,12 @@ func (c *call) readBody(ctx context.Context, limit job.Size, use func(*io.Sectio
 		return err
 	}
 	budget := int64(c.server.Settings.MaxBody)
-	weight := min(max(size, budget/maxLargeBodies), budget)
+	weight := min(max(body.Size(), budget/maxLargeBodies), budget)
 	if err := c.server.bodyMemory.Acquire(ctx, weight); err != nil {
 		return err
 	}
 	defer c.server.bodyMemory.Release(weight)
-	return use(io.NewSectionReader(file, 0, size))
+	return use(io.NewSectionReader(body, 0, body.Size()))
 }
 
 // readBodyBytes is like readBody, but loads the body into memory, without a byte order mark. It does so only once all

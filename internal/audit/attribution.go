@@ -19,10 +19,10 @@ type Attribution struct{ Actor, Reason string }
 // NewAttribution validates the reason, and resolves the actor as ResolveActor does.
 func NewAttribution(actor, reason string) (Attribution, error) {
 	if strings.TrimSpace(reason) == "" {
-		return Attribution{}, &job.FieldError{Reason: "say why with --reason; it is kept for good, so name nothing that may have to be erased"}
+		return Attribution{}, &job.FieldError{Field: "reason", Reason: "say why; it is kept for good, so name nothing that may have to be erased"}
 	}
 	if len(reason) > maxReason || !utf8.ValidString(reason) {
-		return Attribution{}, &job.FieldError{Reason: "--reason must be UTF-8 text of at most 4096 bytes"}
+		return Attribution{}, &job.FieldError{Field: "reason", Reason: "must be UTF-8 text of at most 4096 bytes"}
 	}
 	actor, err := ResolveActor(actor)
 	return Attribution{actor, reason}, err

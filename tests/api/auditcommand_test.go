@@ -71,6 +71,7 @@ func auditWithAKey(t *testing.T, r *rig) {
 		equal(t, strings.Join(args, " ")+": the exit code", got.Code, 0)
 	}
 	equal(t, "the replay", keyed.Run("audit", "replay", ran.ID.String()), testenv.Output{Stdout: "out " + c.tenant + "\n", Stderr: "err\n"})
+	fails(t, keyed.Run("audit", "replay", had.ID.String(), "--input"), 0, "was sent nothing while it ran")
 	read := decode[query.Read](t, keyed.OK("audit", "access", ran.ID.String(), "--what", "output", "--actor", "ada", "--limit", "1", "--json"))
 	equal(t, "the reader's key", read.KeyID, strings.Split(c.token, "_")[1])
 	equal(t, "by a short id", keyed.OK("audit", "show", ran.ID.String()[28:]), keyed.OK("audit", "show", ran.ID.String()))
@@ -108,11 +109,13 @@ func erasureWithAKey(t *testing.T, r *rig) {
 	eraser := r.key(c.tenant, apikey.Erase, apikey.Audit)
 	keyed := r.With(eraser.variables()...)
 	for body, complaint := range map[string]string{
-		`{"reason": "r"}`: "name the jobs", `{"actor": "ada"}`: "say why", `{"reason": "r", "actor": "ada", "workspace": ""}`: "must not be empty",
+		`{"reason": "r"}`: "name the jobs", `{"actor": "ada"}`: `"field":"reason"`, `{"reason": "r", "actor": "ada", "workspace": ""}`: "must not be empty",
 		`{"reason": "r", "actor": "ada", "label": {"subject": "x"}}`: "unknown field", `{"reason": "r", "actor": "ada", "tenant": ""}`: "must not be empty",
 	} {
 		eraser.do("POST /v1/audit/erasures", body).is(422, complaint)
 	}
+	fails(t, keyed.Run("audit", "erase", gone), 1, "--reason: say why")
+	fails(t, keyed.Run("audit", "retention", "set", c.tenant, "--purge-after", "90"), 1, `--purge-after: "90" is not an age`)
 	eraser.do("POST /v1/audit/erasures?dry_run=true", `{"reason": "r", "actor": "ada"}`).is(422, "unknown query parameter")
 
 	equal(t, "held", keyed.OK("audit", "hold", "--label", "subject=y", "--reason", "case"), kept+"\n")

@@ -73,7 +73,7 @@ func TestErasureKeepsToItsTenant(t *testing.T) {
 	r.submitAs("other", "bob", store.Submission{Job: job.Job{Cmd: "rerun"}, RerunOf: own})
 
 	expect(t, r.Run("audit", "erase", "--tenant=default", foreign.String(), "--reason=r"), 1, "no such job")
-	expect(t, r.Run("audit", "erase", "--workspace=w", "--reason=r"), 1, "needs --tenant")
+	expect(t, r.Run("audit", "erase", "--workspace=w", "--reason=r"), 1, "--tenant: give it with a workspace")
 	report, err := erasure.Erase(t.Context(), r.db, erasure.Request{Filter: query.Filter{Tenant: "default", Labels: labels}, By: audit.Attribution{Actor: "a", Reason: "r"}})
 	if testenv.Must(t, err); !report.Complete() || len(report.Jobs) != 1 || report.Jobs[0].Job != own {
 		t.Fatalf("got %+v", report)

@@ -65,6 +65,7 @@ func TestKeyHolderIsCaughtByAWitness(t *testing.T) {
 	size := r.count("sandtrail.leaves")
 	expect(t, r.Run("audit", "verify", "--witness", tempFile(t, "\uFEFF"+w.key+"\r\n"), "--witnessed-within", "1h"), 0, fmt.Sprintf("cosigned %d events at 20", size))
 	expect(t, r.Run("audit", "verify", "--witness", "witness.test/one+00000000+AAAA"), 2, "not a witness's key")
+	expect(t, r.Run("audit", "verify", "--witness", ledger.PublicFile(r.key)), 2, "the ledger's own key")
 
 	state, err := ledger.ReadState(t.Context(), r.db)
 	testenv.Must(t, err)

@@ -127,9 +127,9 @@ func findJobs(ctx context.Context, db *store.Store, r Request, workspaces []job.
 // checkFilter refuses a filter that would match every job, or that names one which its tenant never had.
 func checkFilter(ctx context.Context, db *store.Store, f query.Filter) error {
 	if f.IDs == nil && len(f.Labels) == 0 && len(f.Any) == 0 {
-		return &job.FieldError{Reason: "name the jobs by their ids, or by --label, --actor, --batch or --workspace"}
+		return &job.FieldError{Reason: "name the jobs by their ids, or by a label, an actor, a batch or a workspace"}
 	} else if f.Any[query.ByWorkspace] != nil && f.Tenant == "" {
-		return &job.FieldError{Reason: "--workspace needs --tenant, since each tenant has names of its own"}
+		return &job.FieldError{Field: "tenant", Reason: "give it with a workspace, since each tenant has names of its own"}
 	}
 	var unknown job.ID
 	err := db.DB().QueryRow(ctx, `SELECT id FROM unnest($1::uuid[]) AS id WHERE NOT EXISTS (

@@ -21,6 +21,8 @@ func ParseWitnessKey(text string) (WitnessKey, error) {
 	text = strings.TrimSpace(text)
 	if strings.HasPrefix(text, privatePrefix) {
 		return WitnessKey{}, errors.New("it is a private key; give the witness's public one")
+	} else if strings.HasPrefix(text, keyName+"+") {
+		return WitnessKey{}, errors.New("it is the ledger's own key; give the one that the witness publishes")
 	}
 	// One key can be written with either of two types, and the stored cosignatures go by its text.
 	if converted, err := cosignature.VKeyToCosignatureV1(text); err == nil {

@@ -33,6 +33,8 @@ type Spool struct {
 	file *os.File
 	key  cipher.Block
 	err  error
+	// named says that Close has yet to remove the file.
+	named bool
 }
 
 // New returns an empty Spool, which makes its file in dir once it holds more than memoryLimit bytes. An empty
@@ -95,7 +97,9 @@ func (s *Spool) create() (err error) {
 	var key [16]byte
 	_, _ = rand.Read(key[:]) // It never fails.
 	s.key, err = aes.NewCipher(key[:])
-	return errors.Join(err, os.Remove(s.file.Name()))
+	// Windows cannot remove a file that is open.
+	s.named = os.Remove(s.file.Name()) != nil
+	return err
 }
 
 // keyStream returns the cipher for the file from an offset on.
@@ -116,6 +120,22 @@ func (s *Spool) OnDisk() bool { return s.file != nil }
 // Open returns a reader of all that has been written.
 func (s *Spool) Open(ctx context.Context) (io.ReadCloser, error) { return s.Since(0).Open(ctx) }
 
+// ReadAt implements io.ReaderAt.
+func (s *Spool) ReadAt(p []byte, offset int64) (int, error) {
+	if offset < 0 {
+		return 0, os.ErrInvalid
+	}
+	content, err := s.Since(min(offset, s.size)).Open(context.Background())
+	if err != nil {
+		return 0, err
+	}
+	n, err := io.ReadFull(content, p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = io.EOF
+	}
+	return n, err
+}
+
 // Since returns what has been written from an offset up to now.
 func (s *Spool) Since(offset int64) Section { return Section{s, offset, s.size} }
 
@@ -126,6 +146,9 @@ func (s *Spool) Section(offset, size int64) Section { return Section{s, offset, 
 func (s *Spool) Close() {
 	if s.file != nil {
 		_ = s.file.Close()
+	}
+	if s.named {
+		_, s.named = os.Remove(s.file.Name()), false
 	}
 	s.tail, s.err = nil, os.ErrClosed
 }
