@@ -14,8 +14,8 @@ import (
 const (
 	// openingCommand is that of the jobs that only open or resume a workspace.
 	openingCommand = ":"
-	// MaxPreviewLifetime bounds how long a preview URL lasts.
-	MaxPreviewLifetime = 7 * 24 * time.Hour
+	// maxPreviewLifetime bounds how long a preview URL lasts.
+	maxPreviewLifetime = 7 * 24 * time.Hour
 )
 
 // workspaceTransport is the part of a transport that concerns workspaces.
@@ -126,8 +126,8 @@ func (w Workspace) Dial(ctx context.Context, port uint16) (Conn, error) {
 func (w Workspace) Preview(ctx context.Context, port uint16, lifetime time.Duration) (job.Preview, error) {
 	if port == 0 {
 		return job.Preview{}, &job.FieldError{Field: "port", Reason: "must be from 1 to 65535"}
-	} else if lifetime < time.Second || lifetime > MaxPreviewLifetime {
-		return job.Preview{}, &job.FieldError{Field: "lifetime", Reason: fmt.Sprintf("must be from 1s to %v", MaxPreviewLifetime)}
+	} else if lifetime < time.Second || lifetime > maxPreviewLifetime {
+		return job.Preview{}, &job.FieldError{Field: "lifetime", Reason: fmt.Sprintf("must be from 1s to %v", maxPreviewLifetime)}
 	}
 	return w.client.transport.addPreview(ctx, w.name, port, lifetime)
 }

@@ -75,7 +75,7 @@ type HoldingState struct {
 	Crowding bool
 }
 
-// Holdings lists a worker's.
+// Holdings lists the holdings of a worker.
 func (s *Store) Holdings(ctx context.Context, w Worker) ([]HoldingState, error) {
 	rows, _ := s.pool.Query(ctx, "SELECT * FROM sandtrail.holdings_of($1, $2)", w.ID, w.Host)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[HoldingState])

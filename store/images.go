@@ -29,7 +29,7 @@ func (s *Store) images(ctx context.Context, sql string, args ...any) ([]Publishe
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[PublishedImage])
 }
 
-// PublishedImages returns those that have one of the digests.
+// PublishedImages returns the published images that have one of the digests.
 func (s *Store) PublishedImages(ctx context.Context, digests ...string) ([]PublishedImage, error) {
 	return s.images(ctx, "WHERE image_digest = ANY ($1)", digests)
 }

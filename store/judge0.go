@@ -41,12 +41,3 @@ func (s *Store) Judge0Request(ctx context.Context, id job.ID) (json.RawMessage, 
 	}
 	return request, err
 }
-
-// MaxQueued returns the cap on a tenant's queued jobs, and whether it has one.
-func (s *Store) MaxQueued(ctx context.Context, tenant string) (limit int32, capped bool, err error) {
-	err = s.pool.QueryRow(ctx, `
-		SELECT coalesce(cap, 0), cap IS NOT NULL
-		FROM (SELECT (SELECT max_queued FROM sandtrail.tenants WHERE name IN ($1, '*') ORDER BY name = '*' LIMIT 1) AS cap) AS tenant`,
-		tenant).Scan(&limit, &capped)
-	return limit, capped, err
-}

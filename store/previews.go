@@ -52,7 +52,7 @@ func (s *Store) AddPreview(ctx context.Context, by Origin, name string, port uin
 	return job.Preview{URL: strings.Replace(*pattern, "*", token, 1) + "/", ExpiresAt: p.ExpiresAt.UTC()}, nil
 }
 
-// RevokePreviews ends all of a workspace's.
+// RevokePreviews ends all of a workspace's preview URLs.
 func (s *Store) RevokePreviews(ctx context.Context, by Origin, name string) error {
 	var found bool
 	if err := s.pool.QueryRow(ctx, "SELECT sandtrail.revoke_previews($1, $2, $3)", by.Tenant, name, by.Actor).Scan(&found); err != nil || found {

@@ -53,20 +53,20 @@ type SandboxSettings struct {
 	Network json.RawMessage `json:"network,omitempty"`
 }
 
-// AddSandbox reserves an id, for as long as patience, before its workspace is opened. If the tenant has a sandbox with
+// AddSandbox reserves an id, for at most timeout, while its workspace is opened. If the tenant has a sandbox with
 // the idempotency key already, it returns that one's id.
-func (s *Store) AddSandbox(ctx context.Context, tenant, id, key string, settings SandboxSettings, patience time.Duration) (added string, err error) {
-	err = s.pool.QueryRow(ctx, "SELECT sandtrail.add_sandbox($1, $2, $3, $4, $5)", tenant, id, key, settings, patience).Scan(&added)
+func (s *Store) AddSandbox(ctx context.Context, tenant, id, key string, settings SandboxSettings, timeout time.Duration) (added string, err error) {
+	err = s.pool.QueryRow(ctx, "SELECT sandtrail.add_sandbox($1, $2, $3, $4, $5)", tenant, id, key, settings, timeout).Scan(&added)
 	return added, err
 }
 
-// RemoveSandbox is for one that has no workspace. Closing a workspace removes its sandbox.
+// RemoveSandbox removes a sandbox that has no workspace. Closing a workspace removes its sandbox.
 func (s *Store) RemoveSandbox(ctx context.Context, tenant, id string) error {
 	_, err := s.pool.Exec(ctx, "SELECT sandtrail.remove_sandbox($1, $2)", tenant, id)
 	return err
 }
 
-// Sandbox finds one of any tenant.
+// Sandbox finds a sandbox by its id, whatever its tenant.
 func (s *Store) Sandbox(ctx context.Context, id string) (Sandbox, error) {
 	rows, _ := s.pool.Query(ctx, "SELECT * FROM sandtrail.sandbox_states WHERE id = $1", id)
 	return collectSandbox[Sandbox](rows)
@@ -93,7 +93,7 @@ type SandboxFilter struct {
 	Limit       int
 }
 
-// Sandboxes lists a tenant's by the time of their start.
+// Sandboxes lists a tenant's sandboxes by the time of their start.
 func (s *Store) Sandboxes(ctx context.Context, tenant string, f SandboxFilter) ([]Sandbox, error) {
 	page := "(started_at, id) < ($6, $7)) ORDER BY started_at DESC, id DESC"
 	if f.OldestFirst {
@@ -126,7 +126,7 @@ func (s *Store) ChangeSandbox(ctx context.Context, by Origin, id string, c Sandb
 	return changed, err
 }
 
-// TakeExpiredSandboxes returns the ids of some that have passed their end. No other caller gets them within the lease.
+// TakeExpiredSandboxes returns the ids of sandboxes that have passed their end. No other caller gets them within the lease.
 func (s *Store) TakeExpiredSandboxes(ctx context.Context, lease time.Duration, limit int) ([]string, error) {
 	rows, _ := s.pool.Query(ctx, "SELECT * FROM sandtrail.take_expired_sandboxes($1, $2)", lease, limit)
 	return pgx.CollectRows(rows, pgx.RowTo[string])
@@ -147,7 +147,7 @@ const (
 	TrafficToken SandboxTokenKind = "traffic"
 )
 
-// SandboxTokens returns those that stand for an API key in a sandbox. The first call makes them.
+// SandboxTokens returns the two tokens that stand for an API key in a sandbox. The first call makes them.
 func (s *Store) SandboxTokens(ctx context.Context, tenant, id string, key [sha256.Size]byte) (access, traffic string, err error) {
 	err = s.pool.QueryRow(ctx, "SELECT * FROM sandtrail.sandbox_tokens_of($1, $2, $3, $4, $5)", tenant, id, key[:], rand.Text(), rand.Text()).
 		Scan(&access, &traffic)
@@ -191,7 +191,8 @@ func (s *Store) AddSandboxSnapshot(ctx context.Context, tenant string, n Sandbox
 	return err
 }
 
-// SandboxSnapshots lists a tenant's, oldest first, after an id. If nameOrID or sandbox is set, only those that match.
+// SandboxSnapshots lists a tenant's snapshots of sandboxes, oldest first, after an id.
+// If nameOrID or sandbox is set, only those that match.
 func (s *Store) SandboxSnapshots(ctx context.Context, tenant, nameOrID, sandbox string, after job.ID, limit int) ([]SandboxSnapshot, error) {
 	rows, _ := s.pool.Query(ctx, `
 		SELECT id, coalesce(name, ''), sandbox, env FROM sandtrail.sandbox_snapshots

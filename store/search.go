@@ -10,6 +10,12 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
+// selectJobIDs reads the tables and not audit.jobs, since a view knows no row security and so is closed to confined roles.
+const selectJobIDs = `SELECT job_id FROM (
+	SELECT j.id AS job_id, j.tenant, j.batch, j.key, j.labels, j.runtime, j.submitted_at,
+		CASE WHEN r.job_id IS NOT NULL THEN r.status WHEN l.worker IS NOT NULL THEN 'running' WHEN l.job_id IS NOT NULL THEN 'queued' END AS status
+	FROM sandtrail.jobs j LEFT JOIN sandtrail.results r ON r.job_id = j.id LEFT JOIN sandtrail.live l ON l.job_id = j.id) AS jobs WHERE true`
+
 // JobSearch is a job.Filter with what else people search by. A job must match one value of each list that is given.
 type JobSearch struct {
 	job.Filter
@@ -20,6 +26,16 @@ type JobSearch struct {
 	IDEndings []string
 	// Newest puts the newest first, so that After leaves the jobs that are older.
 	Newest bool
+}
+
+// Find returns the ids of the jobs that match, oldest first. If tenant is set, only its jobs match.
+func (s *Store) Find(ctx context.Context, tenant string, filter job.Filter) ([]job.ID, error) {
+	return s.Search(ctx, tenant, JobSearch{Filter: filter})
+}
+
+// FindNewest is Find with the newest first, so that filter.After leaves the jobs that are older.
+func (s *Store) FindNewest(ctx context.Context, tenant string, filter job.Filter) ([]job.ID, error) {
+	return s.Search(ctx, tenant, JobSearch{Filter: filter, Newest: true})
 }
 
 // Search returns the ids of the jobs that match. If tenant is set, only its jobs match.

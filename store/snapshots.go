@@ -25,7 +25,7 @@ const selectSnapshots = `
 	FROM sandtrail.kept_snapshots s
 	WHERE tenant = $1 COLLATE "C"`
 
-// Snapshots lists those that a tenant keeps, oldest first.
+// Snapshots lists the snapshots that a tenant keeps, oldest first.
 func (s *Store) Snapshots(ctx context.Context, tenant string) ([]job.Snapshot, error) {
 	rows, _ := s.pool.Query(ctx, selectSnapshots+" ORDER BY id", tenant, "")
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[job.Snapshot])

@@ -52,17 +52,28 @@ func (s *Store) Tenants(ctx context.Context) ([]Tenant, error) {
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[Tenant])
 }
 
-// SetCaps holds from the next start or submission on. It ends no job.
+// MaxQueued returns the cap on a tenant's queued jobs, and whether it has one.
+func (s *Store) MaxQueued(ctx context.Context, tenant string) (limit int32, capped bool, err error) {
+	err = s.pool.QueryRow(ctx, `
+		SELECT coalesce(cap, 0), cap IS NOT NULL
+		FROM (SELECT (SELECT max_queued FROM sandtrail.tenants WHERE name IN ($1, '*') ORDER BY name = '*' LIMIT 1) AS cap) AS tenant`,
+		tenant).Scan(&limit, &capped)
+	return limit, capped, err
+}
+
+// SetCaps replaces a tenant's caps. They apply from the next start or submission on, and end no job.
 func (s *Store) SetCaps(ctx context.Context, tenant string, caps Caps) error {
 	return s.change(ctx, "SELECT sandtrail.set_tenant($1, $2, $3)", tenant, caps.MaxRunning, caps.MaxQueued)
 }
 
-// SetWeight holds from each worker's next look at the queue. The weight of AnyTenant holds for those without their own.
+// SetWeight sets a tenant's share of the slots, from each worker's next listing of the queue on. The weight of AnyTenant
+// applies to the tenants without their own.
 func (s *Store) SetWeight(ctx context.Context, tenant string, weight int32) error {
 	return s.change(ctx, "SELECT sandtrail.set_weight($1, $2)", tenant, weight)
 }
 
-// RequireVM holds for every job that starts after it. Jobs that were queued while it was required keep their microVM.
+// RequireVM sets whether the jobs of a tenant that start from now on must run in microVMs.
+// Jobs that were queued while it was required keep their microVM.
 func (s *Store) RequireVM(ctx context.Context, tenant string, required bool) error {
 	return s.change(ctx, "SELECT sandtrail.set_isolation($1, $2)", tenant, required)
 }

@@ -89,7 +89,7 @@ func (s *Store) RotateWebhookSecret(ctx context.Context, tenant string) error {
 	return s.change(ctx, "UPDATE sandtrail.webhook_secrets SET previous = secret, secret = $2, made_at = now() WHERE tenant = $1", tenant, s.newWebhookSecret(tenant))
 }
 
-// newWebhookSecret returns one as it is stored.
+// newWebhookSecret returns a random secret in the form in which it is stored.
 func (s *Store) newWebhookSecret(tenant string) []byte {
 	secret := make([]byte, webhookSecretSize)
 	_, _ = rand.Read(secret) // It never fails.

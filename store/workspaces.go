@@ -26,7 +26,7 @@ func (s *Store) Workspaces(ctx context.Context, tenant string) ([]job.Workspace,
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[job.Workspace])
 }
 
-// WorkspaceJobs lists up to 10,000 of those that are queued or running in a workspace, oldest first.
+// WorkspaceJobs lists up to 10,000 of the jobs that are queued or running in a workspace, oldest first.
 func (s *Store) WorkspaceJobs(ctx context.Context, tenant, name string) ([]job.WorkspaceJob, error) {
 	var exists bool
 	err := s.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM sandtrail.workspaces WHERE tenant = $1 AND name = $2)`, tenant, name).Scan(&exists)

@@ -22,7 +22,7 @@ type reader struct {
 	outputs []job.ID
 }
 
-// client returns one that acts as the reader, within a tenant.
+// client returns a client that acts as the reader, within a tenant.
 func (r *reader) client(tenant string) *client.Client {
 	return client.ForCaller(r.server.Store, r.server.Queue, client.Caller{Tenant: tenant, Actor: r.Actor, KeyID: r.KeyID, BeforeRead: r.recordRead})
 }

@@ -111,8 +111,8 @@ func (c *call) serveSocket(ctx context.Context, work func(context.Context, *webs
 			case <-ctx.Done():
 				return
 			case <-ticks:
-				patience, cancel := context.WithTimeout(ctx, pingInterval)
-				_ = socket.Ping(patience) // A client that is not reading sends no pong, and is not gone for that.
+				pingCtx, cancel := context.WithTimeout(ctx, pingInterval)
+				_ = socket.Ping(pingCtx) // A client that is not reading sends no pong, and is not gone for that.
 				cancel()
 			}
 		}

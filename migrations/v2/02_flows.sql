@@ -23,13 +23,6 @@ CREATE TABLE sandtrail.unrunnable (
     since timestamptz NOT NULL DEFAULT now()
 );
 
--- claimed_contents is the contents that travel with a claim, as one row.
-CREATE FUNCTION sandtrail.claimed_contents(p_tenant text, p_job uuid, OUT o_hashes text[], OUT o_blobs bytea[])
-RETURNS SETOF record LANGUAGE sql STABLE ROWS 1 AS $$
-    SELECT array_agg(f.sha256), array_agg((SELECT data FROM sandtrail.blobs WHERE tenant = p_tenant AND sha256 = f.sha256))
-    FROM sandtrail.files f WHERE f.job_id = p_job AND f.role <> 'test'
-$$;
-
 -- tenant_room is how many more jobs a tenant may run, or null if it has no cap.
 CREATE FUNCTION sandtrail.tenant_room(p_tenant text)
 RETURNS TABLE (o_room bigint) LANGUAGE sql STABLE ROWS 1 AS $$

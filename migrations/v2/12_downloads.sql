@@ -34,7 +34,7 @@ $$;
 
 -- claimed_contents is the contents that travel with a claim, as one row. They are few and small, so that no job holds
 -- up the claims of others. The worker reads the rest afterwards.
-CREATE OR REPLACE FUNCTION sandtrail.claimed_contents(p_tenant text, p_job uuid, OUT o_hashes text[], OUT o_blobs bytea[])
+CREATE FUNCTION sandtrail.claimed_contents(p_tenant text, p_job uuid, OUT o_hashes text[], OUT o_blobs bytea[])
 RETURNS SETOF record LANGUAGE sql STABLE ROWS 1 AS $$
     SELECT array_agg(f.sha256), array_agg((SELECT data FROM sandtrail.contents WHERE tenant = p_tenant AND sha256 = f.sha256))
     FROM (SELECT sha256, size FROM sandtrail.files WHERE job_id = p_job LIMIT 16) AS f WHERE f.size <= 16384

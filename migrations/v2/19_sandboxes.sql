@@ -45,9 +45,9 @@ SELECT b.id, b.tenant, CASE WHEN b.state = 'running' AND b.end_at <= now() THEN 
 FROM sandtrail.sandboxes b LEFT JOIN sandtrail.workspaces w ON w.tenant = b.tenant AND w.name = b.id;
 
 -- add_sandbox returns p_id, or the id of the sandbox that has the idempotency key already.
-CREATE FUNCTION sandtrail.add_sandbox(p_tenant text, p_id text, p_key text, p_settings jsonb, p_patience interval)
+CREATE FUNCTION sandtrail.add_sandbox(p_tenant text, p_id text, p_key text, p_settings jsonb, p_timeout interval)
 RETURNS text LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    INSERT INTO sandtrail.sandboxes (id, tenant, idempotency_key, end_at, settings) VALUES (p_id, p_tenant, nullif(p_key, ''), now() + p_patience, p_settings)
+    INSERT INTO sandtrail.sandboxes (id, tenant, idempotency_key, end_at, settings) VALUES (p_id, p_tenant, nullif(p_key, ''), now() + p_timeout, p_settings)
     ON CONFLICT (tenant, idempotency_key) DO UPDATE SET id = sandboxes.id RETURNING id
 $$;
 

@@ -118,21 +118,3 @@ BEGIN
         jsonb_build_object('actor', p_actor, 'database_role', session_user));
     RETURN currval(pg_get_serial_sequence('sandtrail.events', 'id'));
 END $$;
-
-CREATE FUNCTION sandtrail.grant_signature_roles()
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    r record;
-    f regprocedure;
-BEGIN
-    FOR r IN SELECT * FROM (VALUES
-        ('sandtrail_worker', '{add_worker_key, set_witness, add_cosignature}'::name[]),
-        ('sandtrail_api', '{record_manifest}'), ('sandtrail_auditor', '{record_manifest}'), ('sandtrail_reader', '{record_manifest}'),
-        ('sandtrail_eraser', '{}')
-    ) AS wanted(name, functions) WHERE to_regrole(name) IS NOT NULL LOOP
-        EXECUTE format('GRANT SELECT ON sandtrail.worker_keys, sandtrail.witnesses, sandtrail.cosignatures TO %I', r.name);
-        FOR f IN SELECT oid FROM pg_proc WHERE pronamespace = 'sandtrail'::regnamespace AND proname = ANY (r.functions) LOOP
-            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %I', f, r.name);
-        END LOOP;
-    END LOOP;
-END $$;

@@ -125,8 +125,9 @@ func TestOwnerWhoMayNotCreateRoles(t *testing.T) {
 	testenv.Must(t, owner.Migrate(t.Context()))
 	equal(t, "an auditor's right", testenv.Query[bool](t, owner, "SELECT has_table_privilege('sandtrail_auditor', 'audit.jobs', 'SELECT')"), true)
 
-	// The cluster has the roles by now, so the same function is tried for roles that it lacks.
-	renamed := testenv.Query[string](t, owner, "SELECT replace(pg_get_functiondef('sandtrail.grant_roles'::regproc), '''sandtrail_', '''absent_')")
+	// The cluster has the roles by now, so the same functions are tried for roles that it lacks.
+	renamed := testenv.Query[string](t, owner, `SELECT string_agg(replace(pg_get_functiondef(f), '''sandtrail_', '''absent_'), ';')
+		FROM unnest('{sandtrail.grant_v1_roles, sandtrail.grant_roles}'::regproc[]) AS f`)
 	_, err = owner.DB().Exec(t.Context(), renamed+"; SELECT sandtrail.grant_roles()")
 	testenv.Must(t, err)
 	equal(t, "a role was made", testenv.Query[bool](t, owner, "SELECT to_regrole('absent_auditor') IS NOT NULL"), false)

@@ -22,6 +22,8 @@ const (
 	abandonsLine = "abandons "
 	extension    = ".checkpoint"
 	latestFile   = "latest" + extension
+	// fromDatabase is the source of a checkpoint that the database holds.
+	fromDatabase = "the database"
 	// maxLogSize keeps the tree's arithmetic clear of overflow.
 	maxLogSize = 1 << 60
 )
@@ -155,6 +157,3 @@ func writeCheckpoint(folder string, c Checkpoint) error {
 	}
 	return maybe.WriteFile(filepath.Join(folder, latestFile), []byte(c.note), 0o644)
 }
-
-// fromDatabase is the source of a checkpoint that the database holds.
-const fromDatabase = "the database"

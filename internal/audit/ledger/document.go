@@ -3,7 +3,11 @@ package ledger
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // readDocument reads a file of one JSON object into a struct, whose field format must then hold the wanted one. It
@@ -24,4 +28,15 @@ func readDocument[T any](file, what, wanted string, into *T, format *string) err
 		return fmt.Errorf("%s is not one %s", file, what)
 	}
 	return nil
+}
+
+// readTextFile reads a file and undoes byte order marks, UTF-16 and CRLF, which mail programs and editors may add on
+// its way to an auditor.
+func readTextFile(file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
 }

@@ -13,8 +13,6 @@ import (
 
 	"github.com/google/renameio/v2/maybe"
 	"golang.org/x/mod/sumdb/note"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -87,15 +85,4 @@ func writeKey(file string, retired []string) (string, error) {
 		return "", err
 	}
 	return public, maybe.WriteFile(file, []byte(private+"\n"+all), 0o600)
-}
-
-// readTextFile reads a file and undoes byte order marks, UTF-16 and CRLF, which mail programs and editors may add on
-// its way to an auditor.
-func readTextFile(file string) (string, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return "", err
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
 }

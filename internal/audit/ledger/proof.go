@@ -49,15 +49,15 @@ type prover struct {
 	tx         pgx.Tx
 	checkpoint Checkpoint
 	tree       *storedTree
-	// patient has cosignatures wait for the witnesses that are at work.
-	patient bool
+	// waitForWitnesses makes cosignatures fail with errNotCosigned while a working witness has yet to cosign.
+	waitForWitnesses bool
 }
 
 // withProver calls prove again, each time with a new snapshot, while it lacks a seal or a cosignature that is due.
 func withProver(ctx context.Context, db *store.Store, prove func(*prover) error) error {
 	for began := time.Now(); ; time.Sleep(sealInterval / 5) {
 		err := pgx.BeginTxFunc(ctx, db.DB(), readSnapshot, func(tx pgx.Tx) (err error) {
-			p := &prover{tx: tx, patient: time.Since(began) < cosignWaitTimeout}
+			p := &prover{tx: tx, waitForWitnesses: time.Since(began) < cosignWaitTimeout}
 			if p.tree, err = openTree(ctx, tx); err != nil {
 				return err
 			}
@@ -118,7 +118,7 @@ func (p *prover) cosignatures(ctx context.Context, index int64) (all []cosignedC
 		return nil, err
 	}
 	for _, w := range witnesses {
-		if w.Note == nil && w.Working && p.patient {
+		if w.Note == nil && w.Working && p.waitForWitnesses {
 			return nil, errNotCosigned
 		} else if w.Note == nil || *w.Size > p.checkpoint.Size {
 			continue

@@ -54,7 +54,7 @@ func (c *runChecker) add(h *jobHistory, live *event) error {
 	}
 	for _, r := range h.runs(live) {
 		switch {
-		case r.bare:
+		case r.startOnly:
 			c.Unconfirmed++
 		case r.last.Signature.set:
 			if err := c.addSigned(h, r); err != nil {

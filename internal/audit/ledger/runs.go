@@ -15,9 +15,9 @@ type run struct {
 	started *event
 	// last closes the attempt, and holds its signature. For a running attempt it stands for the latest report.
 	last *event
-	// bare says that the record shows no output, outcome or other report of the attempt. Its worker may have died
+	// startOnly says that the record shows no output, outcome or other report of the attempt. Its worker may have died
 	// before it could sign.
-	bare bool
+	startOnly bool
 }
 
 func (r run) String() string {

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -29,17 +28,4 @@ func (h *jobHistory) retain(e *event) error {
 		return errors.New("the submitter that its erasure kept is not the one that submitted it")
 	}
 	return json.Unmarshal(submitter, h.retained)
-}
-
-// workspaceOf returns the name of the workspace in a stored job.
-func workspaceOf(spec []byte) value {
-	var stored struct {
-		Job struct {
-			Workspace string `json:"workspace"`
-		} `json:"job"`
-	}
-	if bytes.Contains(spec, []byte(`"workspace":"`)) {
-		_ = json.Unmarshal(spec, &stored) // What cannot be read names none.
-	}
-	return nullIf(stored.Job.Workspace == "", text(stored.Job.Workspace))
 }

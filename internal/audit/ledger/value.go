@@ -39,3 +39,10 @@ func (v value) String() string {
 	}
 	return fmt.Sprintf("%.200q", v.text)
 }
+
+func nullIf(null bool, v value) value {
+	if null {
+		return value{}
+	}
+	return v
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/sandtrail/sandtrail/job"
@@ -64,7 +65,7 @@ type Options struct {
 	Resume *Progress
 }
 
-// verification is what all verifiers of one call of Verify share. They only read it.
+// verification holds what all the verifiers of one call of Verify share. They only read it.
 type verification struct {
 	// db also reads large content, outside the snapshot.
 	db      *store.Store
@@ -154,4 +155,30 @@ func (v *verifier) forEachRow(ctx context.Context, sql string, args, into []any,
 	rows, _ := v.tx.Query(ctx, sql, append([]any{pgx.QueryExecModeCacheDescribe}, args...)...)
 	_, err := pgx.ForEachRow(rows, into, row)
 	return err
+}
+
+// problemsOf reports each row of a query, which is a job's id or null, and the text of a problem.
+func (v *verifier) problemsOf(ctx context.Context, sql string, args ...any) error {
+	var (
+		owner pgtype.UUID
+		found string
+	)
+	return v.forEachRow(ctx, sql, args, []any{&owner, &found}, func() error {
+		v.problem(owner.Bytes, "%s", found)
+		return nil
+	})
+}
+
+// withWholeScans has check's queries planned for reading whole tables. A savepoint undoes the settings afterwards.
+func (v *verifier) withWholeScans(ctx context.Context, check func() error) error {
+	whole, err := v.tx.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer whole.Rollback(ctx)
+	if _, err := whole.Exec(ctx, `SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on; SET LOCAL enable_mergejoin = on;
+		SET LOCAL enable_material = on; SET LOCAL work_mem = '32MB'`); err != nil {
+		return err
+	}
+	return check()
 }

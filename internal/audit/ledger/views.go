@@ -61,6 +61,16 @@ func (h *jobHistory) endOf(started *event) *event {
 	return h.end()
 }
 
+// imageOf returns the image of the attempt that an event started. A repository's takes the place of the one in its start.
+func imageOf(h *jobHistory, started *event) value {
+	for _, e := range h.events {
+		if e.Kind == CheckedOut && e.Attempt == started.Attempt && e.ImageDigest.set {
+			return e.ImageDigest
+		}
+	}
+	return started.ImageDigest
+}
+
 func ofKind(kind Kind) func(*jobHistory) []*event {
 	return func(h *jobHistory) (events []*event) {
 		for _, e := range h.events {

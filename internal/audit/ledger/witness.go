@@ -43,7 +43,7 @@ func NewWitness(prefix, key string) (Witness, error) {
 	if err != nil || (address.Scheme != "https" && address.Scheme != "http") || address.Host == "" {
 		return Witness{}, errors.New("url: it must begin with https:// or http://")
 	}
-	parsed, err := ParseWitnessKey(key)
+	parsed, err := parseWitnessKey(key)
 	if err != nil {
 		return Witness{}, fmt.Errorf("key: %w", err)
 	}

@@ -16,8 +16,8 @@ type WitnessKey struct {
 	verifier note.Verifier
 }
 
-// ParseWitnessKey reads a key of the form NAME+HASH+KEY.
-func ParseWitnessKey(text string) (WitnessKey, error) {
+// parseWitnessKey reads a key of the form NAME+HASH+KEY.
+func parseWitnessKey(text string) (WitnessKey, error) {
 	text = strings.TrimSpace(text)
 	if strings.HasPrefix(text, privatePrefix) {
 		return WitnessKey{}, errors.New("it is a private key; give the witness's public one")
@@ -37,7 +37,7 @@ func ParseWitnessKey(text string) (WitnessKey, error) {
 
 // LoadWitnessKeys accepts either a witness's key, or the name of a file with one on each line.
 func LoadWitnessKeys(keyOrFile string) (keys []WitnessKey, err error) {
-	key, keyErr := ParseWitnessKey(keyOrFile)
+	key, keyErr := parseWitnessKey(keyOrFile)
 	if keyErr == nil {
 		return []WitnessKey{key}, nil
 	}
@@ -46,7 +46,7 @@ func LoadWitnessKeys(keyOrFile string) (keys []WitnessKey, err error) {
 		return nil, fmt.Errorf("%w, and no file of that name can be read", keyErr)
 	}
 	for i, entry := range strings.Fields(text) {
-		if key, err = ParseWitnessKey(entry); err != nil {
+		if key, err = parseWitnessKey(entry); err != nil {
 			return nil, fmt.Errorf("%s: entry %d: %w", keyOrFile, i+1, err)
 		}
 		keys = append(keys, key)

@@ -40,8 +40,8 @@ func List(ctx context.Context, db *store.Store, tenant string) ([]Policy, error)
 	})
 }
 
-// Set replaces a tenant's policy. It holds for the jobs that have ended already, too.
-func Set(ctx context.Context, db *store.Store, p Policy, actor string) error {
+// set replaces a tenant's policy. It holds for the jobs that have ended already, too.
+func set(ctx context.Context, db *store.Store, p Policy, actor string) error {
 	if err := job.ValidateName("tenant", p.Tenant); err != nil && p.Tenant != store.AnyTenant {
 		return err
 	} else if err := cmp.Or(checkPeriod("erase_content_after", p.EraseContentAfter), checkPeriod("purge_after", p.PurgeAfter)); err != nil {
@@ -70,7 +70,7 @@ func (c Change) Apply(ctx context.Context, db *store.Store, tenant, actor string
 	if err := cmp.Or(err, readPeriod("erase_content_after", c.EraseContentAfter, &p.EraseContentAfter), readPeriod("purge_after", c.PurgeAfter, &p.PurgeAfter)); err != nil {
 		return p, err
 	}
-	return p, Set(ctx, db, p, actor)
+	return p, set(ctx, db, p, actor)
 }
 
 func readPeriod(field string, text *string, into **timespan.Period) error {

@@ -26,15 +26,16 @@ var packagesView = multiRowView("audit.packages", Installed, []string{"attempt",
 		return rows
 	})
 
+var reposView = multiRowView("audit.repos", CheckedOut, []string{"attempt", "path"}, []string{"path", "url", "ref", "commit"},
+	func(p private) (rows [][]value) {
+		for _, r := range p.Repos {
+			rows = append(rows, []value{text(r.Path), text(r.URL), nullIf(r.Ref == "", text(r.Ref)), text(r.Commit)})
+		}
+		return rows
+	})
+
 func withOwner(v view) view {
 	v.columns["job_tenant"], v.columns["job_actor"] = jobTenant, jobActor
-	return v
-}
-
-func nullIf(null bool, v value) value {
-	if null {
-		return value{}
-	}
 	return v
 }
 
