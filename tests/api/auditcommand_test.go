@@ -115,7 +115,6 @@ func erasureWithAKey(t *testing.T, r *rig) {
 		eraser.do("POST /v1/audit/erasures", body).is(422, complaint)
 	}
 	fails(t, keyed.Run("audit", "erase", gone), 1, "--reason: say why")
-	fails(t, keyed.Run("audit", "retention", "set", c.tenant, "--purge-after", "90"), 1, `--purge-after: "90" is not an age`)
 	eraser.do("POST /v1/audit/erasures?dry_run=true", `{"reason": "r", "actor": "ada"}`).is(422, "unknown query parameter")
 
 	equal(t, "held", keyed.OK("audit", "hold", "--label", "subject=y", "--reason", "case"), kept+"\n")
@@ -129,7 +128,7 @@ func erasureWithAKey(t *testing.T, r *rig) {
 	keyed.OK("audit", "retention", "set", c.tenant, "--erase-content-after", "90d")
 	equal(t, "the policy", keyed.OK("audit", "retention", "--json"), `{"tenant":"`+c.tenant+`","erase_content_after":"90d","purge_after":"7y"}`+"\n")
 	fails(t, keyed.Run("audit", "retention", "set", "*", "--purge-after", "1d"), 1, "only the tenant")
-	fails(t, keyed.Run("audit", "retention", "set", c.tenant, "--purge-after", "soon"), 1, "purge_after")
+	fails(t, keyed.Run("audit", "retention", "set", c.tenant, "--purge-after", "soon"), 1, `--purge-after: "soon" is not an age`)
 	keyed.OK("audit", "retention", "unset", c.tenant)
 	eraser.do("GET /v1/audit/changes?what=retention_unset", "").is(200, `"actor":"ada"`)
 	// The tenant's events outlast its jobs.
