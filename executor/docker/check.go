@@ -3,20 +3,24 @@ package docker
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/system"
 	"github.com/prometheus/procfs"
+
+	"github.com/sandtrail/sandtrail/internal/lib/loopdisk"
 )
 
 // configuration is how an engine is set up, as far as that changes what a Backend must ask of it.
 type configuration struct {
 	// containerdStore says that the engine's ids of images are not their digests.
 	containerdStore bool
-	// remapped says that containers have a user namespace, by userns-remap.
+	// remapped says that containers have a user namespace, by userns-remap, and root whom their root then stands for.
 	remapped bool
+	root     loopdisk.Root
 }
 
 // info also notes the engine's configuration.
@@ -25,10 +29,14 @@ func (b *Backend) info(ctx context.Context) (system.Info, error) {
 	if err != nil {
 		return info, fmt.Errorf("no Docker engine answers at %s; start it or run `make setup`: %w", b.address, err)
 	}
-	b.configuration.Store(&configuration{
+	c := configuration{
 		containerdStore: slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"}),
 		remapped:        slices.Contains(info.SecurityOptions, "name=userns"),
-	})
+	}
+	if c.remapped { // The engine names its folder after them. If it did not, no box would take its disk.
+		_, _ = fmt.Sscanf(path.Base(info.DockerRootDir), "%d.%d", &c.root.User, &c.root.Group)
+	}
+	b.configuration.Store(&c)
 	return info, nil
 }
 

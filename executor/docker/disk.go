@@ -27,11 +27,15 @@ func (b *Backend) attachDisk(ctx context.Context, spec executor.BoxSpec) (disk m
 		return disk, nil, err
 	}
 	defer image.Close()
-	mark, err := loopdisk.FormatMarked(ctx, image, int64(spec.Disk), executor.MaxFilesOn(spec.Disk))
+	engine, err := b.configured(ctx)
 	if err != nil {
 		return disk, nil, err
 	}
-	helper, err := b.startContainer(ctx, spec, &container.HostConfig{
+	mark, err := loopdisk.FormatMarked(ctx, image, int64(spec.Disk), executor.MaxFilesOn(spec.Disk), engine.root)
+	if err != nil {
+		return disk, nil, err
+	}
+	host := &container.HostConfig{
 		AutoRemove: true, NetworkMode: "none", ReadonlyRootfs: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
 		CapDrop: []string{"ALL"}, CapAdd: []string{"MKNOD"}, SecurityOpt: []string{"no-new-privileges"},
 		Resources: container.Resources{DeviceCgroupRules: []string{"b 7:* rwm", "c 10:237 rwm"}},
@@ -39,7 +43,11 @@ func (b *Backend) attachDisk(ctx context.Context, spec executor.BoxSpec) (disk m
 			b.volume(b.guestVolume(), wire.GuestDir, true),
 			{Type: mount.TypeVolume, Target: loopdisk.ServeDir, VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: b.labels()}},
 		},
-	}, loopdisk.ServeArgument)
+	}
+	if engine.remapped { // No device can be made in a user namespace. Outside it, the volume is another user's.
+		host.UsernsMode, host.CapAdd = "host", append(host.CapAdd, "DAC_OVERRIDE")
+	}
+	helper, err := b.startContainer(ctx, spec, host, loopdisk.ServeArgument)
 	if err != nil {
 		return disk, nil, err
 	}

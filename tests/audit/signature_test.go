@@ -152,10 +152,10 @@ func TestWorkersSignAndAskWitnesses(t *testing.T) {
 	t.Parallel()
 	_, _, variables := newKey(t)
 	f := testenv.NewFleet(t, variables...)
-	steady, flaky := startWitness(t, "witness.test/steady"), startWitness(t, "witness.test/flaky")
-	steady.follow(f.Shell)
-	flaky.follow(f.Shell)
-	flaky.down.Store(true)
+	steady, flaky := testenv.StartWitness(t, "witness.test/steady"), testenv.StartWitness(t, "witness.test/flaky")
+	steady.Follow(f.Shell)
+	flaky.Follow(f.Shell)
+	flaky.Down.Store(true)
 	f.OK("worker", "keys", "ledger", "require-signatures")
 	workerKey := filepath.Join(t.TempDir(), "worker.key")
 	f.OK("worker", "keys", "ledger", "endorse", "--host", "runner", workerKey)
@@ -168,14 +168,14 @@ func TestWorkersSignAndAskWitnesses(t *testing.T) {
 	runners := workers.With("SANDTRAIL_LEDGER_KEY=", "SANDTRAIL_LEDGER_WORKER_KEY="+workerKey)
 	expect(t, runners.With("SANDTRAIL_LEDGER_WORKER_KEY=").Run("worker", "run", "--slots", "1"), 1, "requires workers to sign")
 	expect(t, runners.Run("worker", "run", "--host", "other"), 1, `endorsed for the host "runner"`)
-	expect(t, workers.With("SANDTRAIL_LEDGER_WITNESSES="+steady.url).Run("worker", "run"), 1, "ledger.witnesses[0]", "a URL and a key")
-	expect(t, workers.With("SANDTRAIL_LEDGER_WITNESSES="+steady.url+" key").Run("worker", "run"), 1, "ledger.witnesses[0].key")
-	config := fmt.Sprintf("ledger:\n  witnesses:\n    - {url: %q, key: %q}\n    - {url: %q, key: %q}\n", steady.url, steady.key, flaky.url, flaky.key)
+	expect(t, workers.With("SANDTRAIL_LEDGER_WITNESSES="+steady.URL).Run("worker", "run"), 1, "ledger.witnesses[0]", "a URL and a key")
+	expect(t, workers.With("SANDTRAIL_LEDGER_WITNESSES="+steady.URL+" key").Run("worker", "run"), 1, "ledger.witnesses[0].key")
+	config := fmt.Sprintf("ledger:\n  witnesses:\n    - {url: %q, key: %q}\n    - {url: %q, key: %q}\n", steady.URL, steady.Key, flaky.URL, flaky.Key)
 	sealer := workers.With("SANDTRAIL_CONFIG="+tempFile(t, config)).Worker("run", "--slots", "0", "--metrics-listen", "127.0.0.1:0")
 	runner := runners.Worker("run", "--host", "runner", "--slots", "2")
 	awaitMetric := func(line string) {
 		t.Helper()
-		testenv.Await(t, line, func() bool { return strings.Contains(scrape(t, listeningPort(sealer.Pid())), line) })
+		testenv.Await(t, line, func() bool { return strings.Contains(scrape(t, testenv.ListeningPort(sealer.Pid())), line) })
 	}
 
 	quiet := f.Submit(job.Job{Cmd: "sleep 1000", Attempts: 1})
@@ -193,16 +193,16 @@ func TestWorkersSignAndAskWitnesses(t *testing.T) {
 	runner.Signal(syscall.SIGTERM)
 	runner.Wait()
 	reader := as("reader")
-	expect(t, reader.Run("audit", "verify", "--witness", flaky.key), 1, "witness.test/flaky has not cosigned")
+	expect(t, reader.Run("audit", "verify", "--witness", flaky.Key), 1, "witness.test/flaky has not cosigned")
 
-	flaky.down.Store(false)
+	flaky.Down.Store(false)
 	awaitMetric(`sandtrail_witness_up{witness="witness.test/flaky"} 1`)
 	manifest := filepath.Join(t.TempDir(), "manifest")
 	rows := as("auditor").OK("audit", "export", "--manifest", manifest)
 	testenv.Await(t, "both witnesses", func() bool {
 		return testenv.Query[bool](t, f.Store, `SELECT count(DISTINCT witness) = 2 FROM sandtrail.cosignatures WHERE size = (SELECT count(*) FROM sandtrail.events)`)
 	})
-	both := []string{"verify", "--witness", steady.key, "--witness", flaky.key}
+	both := []string{"verify", "--witness", steady.Key, "--witness", flaky.Key}
 	expect(t, reader.Run("audit", append(both, "--signed")...), 0, "3 signed by their workers, 0 unsigned", "Witness witness.test/flaky: cosigned")
 	receipt := tempFile(t, as("auditor").OK("audit", "receipt", "--no-content", quick.ID.String()))
 	expect(t, reader.Run("audit", append(both, "--signed", "--receipt", receipt)...), 0, "by witness.test/steady", "no event up to its end is left out")

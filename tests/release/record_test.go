@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
@@ -27,19 +26,22 @@ const keyedJob = `{"cmd": "cat in; echo é >&2; printf '\\377' > out; exit 3", "
 //
 //	go test ./tests/release -run Record -into testdata/NAME
 func TestRecord(t *testing.T) {
-	dir := t.TempDir()
-	write := func(name, content string) {
-		testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
-	}
+	t.Parallel()
+	dir := folder{t, t.TempDir()}
+	write, witness := dir.write, testenv.StartWitness(t, "witness.test/fixture")
+	bucket, _ := testenv.BlobStore(t)
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "curl -s other.test") }))
 	defer site.Close()
 	host := strings.Replace(site.Listener.Addr().String(), "127.0.0.1", "site.test", 1)
-	f := testenv.NewFleet(t, append(keysIn(dir), "SANDTRAIL_HOST=fixture", "SANDTRAIL_ACTOR=tester", "SANDTRAIL_NETGUARD_HOSTS=site.test=127.0.0.1",
+	f := testenv.NewFleet(t, append(dir.keys(), "SANDTRAIL_BLOBS_URL="+bucket.URL(), "SANDTRAIL_ACTOR=tester", "SANDTRAIL_NETGUARD_HOSTS=site.test=127.0.0.1",
 		"SANDTRAIL_NETGUARD_ALLOW_ADDRESSES=127.0.0.1", "SANDTRAIL_CODE_URL_ALLOW="+host, "SANDTRAIL_CODE_URL_ALLOW_HTTP=true")...)
 	f.OK("worker", "keys", "ledger", "create")
 	f.OK("worker", "keys", "secrets", "create")
 	write("api.key", f.OK("worker", "keys", "create", "--tenant", "default", "--actor", "tester", "--expires", "never"))
-	worker := f.Worker("run", "--slots", "1")
+	f.OK("worker", "keys", "ledger", "endorse", "--host", "fixture", dir.path("worker.key"))
+	f.OK("worker", "keys", "ledger", "require-signatures")
+	witness.Follow(f.Shell)
+	worker := f.With("SANDTRAIL_LEDGER_WITNESSES="+witness.URL+" "+witness.Key, "SANDTRAIL_LEDGER_WORKER_KEY="+dir.path("worker.key")).Worker("run", "--slots", "1")
 	ids := strings.Fields(f.Pipe(keyedJob+fmt.Sprintf(`{"cmd": "echo erased"}
 		{"runtime": "bash", "code_url": "http://%s/", "network": {"mode": "filtered", "allow": ["site.test"]}}
 		{"runtime": "bash", "code": "cat", "tests": [{"stdin": "1", "expected": "1"}, {"stdin": "2", "expected": "3"}]}
@@ -49,6 +51,7 @@ func TestRecord(t *testing.T) {
 	}
 	f.OK("audit", "erase", ids[1], "--reason", "asked")
 	f.OK("audit", "hold", ids[2], "--reason", "kept")
+	ids = append(ids, recordV2(f, dir, witness)...)
 	worker.Signal(syscall.SIGTERM)
 	worker.Wait()
 	var results string
@@ -68,6 +71,8 @@ func TestRecord(t *testing.T) {
 			one.Fields[field] = []byte(value)
 		}
 	}
+	queueV2(f)
+	saveObjects(dir, bucket)
 	encoded, err := json.Marshal(tasks)
 	testenv.Must(t, err)
 	write("tasks.json", string(encoded)+"\n")
@@ -76,7 +81,7 @@ func TestRecord(t *testing.T) {
 	write("database.sql", regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*|SET transaction_timeout.*|)\n`).ReplaceAllString(dump, ""))
 
 	if *into != "" {
-		testenv.Must(t, os.CopyFS(*into, os.DirFS(dir)))
+		testenv.Must(t, os.CopyFS(*into, os.DirFS(dir.dir)))
 	}
 	open(t, dir)
 }

@@ -28,11 +28,42 @@ type task struct {
 func (t task) key() string  { return "asynq:{" + t.Queue + "}:t:" + t.ID }
 func (t task) list() string { return "asynq:{" + t.Queue + "}:pending" }
 
-// keysIn returns the variables that name a folder's keys and checkpoints.
-func keysIn(dir string) []string {
+// folder holds what one release stored.
+type folder struct {
+	t   *testing.T
+	dir string
+}
+
+func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+func (f folder) has(name string) bool {
+	_, err := os.Stat(f.path(name))
+	return err == nil
+}
+
+func (f folder) read(name string) string {
+	content, err := os.ReadFile(f.path(name))
+	testenv.Must(f.t, err)
+	return string(content)
+}
+
+func (f folder) write(name, content string) {
+	testenv.Must(f.t, os.WriteFile(f.path(name), []byte(content), 0o600))
+}
+
+// scratch writes a file that is not kept, and returns its path.
+func (f folder) scratch(name, content string) string {
+	other := folder{f.t, f.t.TempDir()}
+	other.write(name, content)
+	return other.path(name)
+}
+
+// keys returns the variables that name the folder's keys and checkpoints.
+func (f folder) keys() []string {
 	return []string{
-		"SANDTRAIL_LEDGER_KEY=" + filepath.Join(dir, "ledger.key"), "SANDTRAIL_LEDGER_PUBLIC_KEY=" + filepath.Join(dir, "ledger.key.pub"),
-		"SANDTRAIL_LEDGER_CHECKPOINTS=" + dir, "SANDTRAIL_SECRETS_KEY=" + filepath.Join(dir, "secrets.key"),
+		"SANDTRAIL_LEDGER_KEY=" + f.path("ledger.key"), "SANDTRAIL_LEDGER_PUBLIC_KEY=" + f.path("ledger.key.pub"),
+		"SANDTRAIL_LEDGER_CHECKPOINTS=" + f.dir, "SANDTRAIL_SECRETS_KEY=" + f.path("secrets.key"),
+		"SANDTRAIL_API_WEBHOOK_KEYS=" + strings.Repeat("fixture-", 4), "SANDTRAIL_HOST=fixture",
 	}
 }
 
@@ -59,25 +90,25 @@ func TestEveryReleaseOpens(t *testing.T) {
 	}
 	for _, release := range releases {
 		t.Run(release.Name(), func(t *testing.T) {
+			t.Parallel()
 			dir := t.TempDir()
 			testenv.Must(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", release.Name()))))
-			open(t, dir)
+			open(t, folder{t, dir})
 		})
 	}
 }
 
-func open(t *testing.T, dir string) {
-	read := func(name string) string {
-		content, err := os.ReadFile(filepath.Join(dir, name))
-		testenv.Must(t, err)
-		return string(content)
-	}
+func open(t *testing.T, dir folder) {
+	read, isV2 := dir.read, dir.has("worker.key")
 	databaseURL, redisURL := testenv.EmptyDatabase(t), testenv.Redis(t)
-	shell := testenv.NewShell(t, keysIn(dir)...).With("SANDTRAIL_DATABASE_URL="+databaseURL, "SANDTRAIL_REDIS_URL="+redisURL, "SANDTRAIL_POOL_WARM=none")
-	run(t, "psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--file", filepath.Join(dir, "database.sql"), databaseURL)
+	shell := testenv.NewShell(t, dir.keys()...).With("SANDTRAIL_DATABASE_URL="+databaseURL, "SANDTRAIL_REDIS_URL="+redisURL, "SANDTRAIL_POOL_WARM=none")
+	if isV2 {
+		shell = shell.With("SANDTRAIL_BLOBS_URL="+restoreObjects(dir), "SANDTRAIL_LEDGER_WORKER_KEY="+dir.path("worker.key"))
+	}
+	run(t, "psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", "--file", dir.path("database.sql"), databaseURL)
 	shell.OK("worker", "migrate")
 	shell.OK("audit", "verify")
-	shell.OK("audit", "verify", "--receipt", filepath.Join(dir, "receipt.json"))
+	shell.OK("audit", "verify", "--receipt", dir.path("receipt.json"))
 
 	// A result may gain fields, and keeps those that it had.
 	for line := range strings.Lines(read("results.jsonl")) {
@@ -120,10 +151,12 @@ func open(t *testing.T, dir string) {
 		t.Errorf("submitting the keyed job again gave %+v", again)
 	}
 
-	api := shell.Start("worker", "api", "--listen", "127.0.0.1:0")
-	api.AwaitStderr("http://")
-	_, address, _ := strings.Cut(api.Stderr(), "http://")
-	c, err := client.Open(t.Context(), client.Config{APIURL: "http://" + strings.Trim(strings.Fields(address)[0], `"`), APIKey: strings.TrimSpace(read("api.key"))})
+	if isV2 {
+		openV2(shell, dir)
+	}
+
+	url, _ := shell.API()
+	c, err := client.Open(t.Context(), client.Config{APIURL: url, APIKey: strings.TrimSpace(read("api.key"))})
 	testenv.Must(t, err)
 	defer c.Close()
 	if result, err := c.Run(t.Context(), job.Job{Cmd: "true"}); err != nil || result.Status != job.Succeeded {

@@ -19,7 +19,7 @@ func Certificate(t testing.TB, host string) (certificate, key string) {
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
 	Must(t, err)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: host}, NotAfter: time.Now().Add(24 * time.Hour), DNSNames: []string{host}, IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: rand.Text()}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), DNSNames: []string{host}, IsCA: true, BasicConstraintsValid: true}
 	if address := net.ParseIP(host); address != nil {
 		template.DNSNames, template.IPAddresses = nil, []net.IP{address}
 	}

@@ -40,12 +40,18 @@ func Format(ctx context.Context, file *os.File, size, files int64) error {
 	return format(ctx, file, size, files, "0:0")
 }
 
+// Root is the host's user and group for which root stands in a box. It is zero unless the box has a user namespace.
+type Root struct{ User, Group int }
+
 // FormatMarked is Format for a disk that is mounted by its device's name, which may be another disk's by then. It
-// returns what Mark gives for this disk alone.
-func FormatMarked(ctx context.Context, file *os.File, size, files int64) (mark string, err error) {
-	const high = 1 << 30
-	mark = fmt.Sprintf("%d:%d", high+rand.N(high), high+rand.N(high))
-	return mark, format(ctx, file, size, files, mark)
+// returns what Mark gives, in the box, for this disk alone.
+func FormatMarked(ctx context.Context, file *os.File, size, files int64, root Root) (mark string, err error) {
+	least, count := 1<<30, 1<<30
+	if root != (Root{}) {
+		least, count = 1, 65533 // The namespace maps no more.
+	}
+	user, group := least+rand.N(count), least+rand.N(count)
+	return fmt.Sprintf("%d:%d", user, group), format(ctx, file, size, files, fmt.Sprintf("%d:%d", root.User+user, root.Group+group))
 }
 
 // Mark returns the mark of the disk that is mounted at dir. That is the owner and group of its root, so it lasts until

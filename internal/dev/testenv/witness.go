@@ -1,4 +1,4 @@
-package audit_test
+package testenv
 
 import (
 	"fmt"
@@ -16,50 +16,50 @@ import (
 	"testing"
 
 	"github.com/prometheus/procfs"
-
-	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 )
 
-// litewitness is a witness that others wrote. It is reached through a proxy, with which a test can cut it off.
-type litewitness struct {
+// Witness is litewitness, which others wrote. It is reached through a proxy, with which a test can cut it off.
+type Witness struct {
 	t             *testing.T
 	programs, dir string
-	url, key      string
-	down          atomic.Bool
+	URL, Key      string
+	// Down cuts it off.
+	Down atomic.Bool
 }
 
-func startWitness(t *testing.T, name string) *litewitness {
+// StartWitness runs one until the test ends.
+func StartWitness(t *testing.T, name string) *Witness {
 	t.Helper()
 	// The folder's name is short, since it holds a socket.
 	dir, err := os.MkdirTemp("", "witness")
-	testenv.Must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	w := &litewitness{t: t, dir: dir, programs: testenv.GoPrograms(t, "litewitness", filepath.Join(testenv.Root(), "tests/audit/testdata/witness.txt"))}
+	w := &Witness{t: t, dir: dir, programs: GoPrograms(t, "litewitness", filepath.Join(Root(), "internal/dev/testenv/witness.txt"))}
 
 	w.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
 	w.start("agent.log", "ssh-agent", "-D", "-a", filepath.Join(dir, "agent"))
-	testenv.Await(t, "ssh-agent", func() bool { return strings.Contains(readFile(t, dir, "agent.log"), "SSH_AUTH_SOCK") })
+	Await(t, "ssh-agent", func() bool { return strings.Contains(w.read("agent.log"), "SSH_AUTH_SOCK") })
 	w.run("ssh-add", "key")
 	fingerprint := strings.Fields(w.run("ssh-keygen", "-l", "-f", "key.pub"))[1]
 	pid := w.start("log", filepath.Join(w.programs, "litewitness"), "-name", name, "-ssh-agent", "agent", "-key", fingerprint, "-listen", "127.0.0.1:0")
 
 	var port uint64
-	testenv.Await(t, "litewitness to listen", func() bool { port = listeningPort(pid); return port != 0 })
-	w.key = regexp.MustCompile(`vkey="?([^"\s]+)`).FindStringSubmatch(readFile(t, dir, "log"))[1]
+	Await(t, "litewitness to listen", func() bool { port = ListeningPort(pid); return port != 0 })
+	w.Key = regexp.MustCompile(`vkey="?([^"\s]+)`).FindStringSubmatch(w.read("log"))[1]
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: fmt.Sprint("127.0.0.1:", port)})
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		if w.down.Load() {
+		if w.Down.Load() {
 			panic(http.ErrAbortHandler)
 		}
 		proxy.ServeHTTP(out, r)
 	}))
 	t.Cleanup(server.Close)
-	w.url = server.URL
+	w.URL = server.URL
 	return w
 }
 
-// follow tells the witness of a fleet's log, as the docs say.
-func (w *litewitness) follow(fleet testenv.Shell) {
+// Follow tells the witness of a fleet's log, as the docs say.
+func (w *Witness) Follow(fleet Shell) {
 	w.t.Helper()
 	printed := strings.Fields(fleet.OK("worker", "keys", "ledger", "origin"))
 	key, origin := printed[1], printed[3]
@@ -67,13 +67,19 @@ func (w *litewitness) follow(fleet testenv.Shell) {
 	w.run(filepath.Join(w.programs, "witnessctl"), "add-key", "-origin", origin, "-key", key)
 }
 
-func (w *litewitness) command(program string, args []string) *exec.Cmd {
+func (w *Witness) read(log string) string {
+	text, err := os.ReadFile(filepath.Join(w.dir, log))
+	Must(w.t, err)
+	return string(text)
+}
+
+func (w *Witness) command(program string, args []string) *exec.Cmd {
 	command := exec.CommandContext(w.t.Context(), program, args...)
 	command.Dir, command.Env = w.dir, append(os.Environ(), "SSH_AUTH_SOCK="+filepath.Join(w.dir, "agent"))
 	return command
 }
 
-func (w *litewitness) run(program string, args ...string) string {
+func (w *Witness) run(program string, args ...string) string {
 	w.t.Helper()
 	output, err := w.command(program, args).CombinedOutput()
 	if err != nil {
@@ -83,20 +89,20 @@ func (w *litewitness) run(program string, args ...string) string {
 }
 
 // start leaves a program running until the test ends.
-func (w *litewitness) start(log, program string, args ...string) (pid int) {
+func (w *Witness) start(log, program string, args ...string) (pid int) {
 	w.t.Helper()
 	output, err := os.Create(filepath.Join(w.dir, log))
-	testenv.Must(w.t, err)
+	Must(w.t, err)
 	defer output.Close()
 	command := w.command(program, args)
 	command.Stdout, command.Stderr = output, output
-	testenv.Must(w.t, command.Start())
+	Must(w.t, command.Start())
 	w.t.Cleanup(func() { _ = command.Wait() })
 	return command.Process.Pid
 }
 
-// listeningPort returns the port that a process has chosen, or 0 if it has none yet.
-func listeningPort(pid int) uint64 {
+// ListeningPort returns the port that a process has chosen, or 0 if it has none yet.
+func ListeningPort(pid int) uint64 {
 	const listening = 10
 	fs, _ := procfs.NewDefaultFS()
 	process, _ := fs.Proc(pid)
