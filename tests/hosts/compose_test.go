@@ -30,13 +30,12 @@ func buildImages(t *testing.T) {
 		run(t, "docker", append([]string{"build", "--quiet", "--network", "host", "--tag", tag}, args...)...)
 	}
 	build("example/servers", dir)
-	for _, base := range []string{"go", "node"} {
-		build("example/"+base, "--file", filepath.Join(dir, "builder.Dockerfile"), "--build-arg", "BASE=sandtrail/"+base,
-			"--build-arg", "GOPROXY="+strings.TrimSpace(run(t, "go", "env", "GOPROXY")),
-			"--build-arg", "NPM_CONFIG_REGISTRY="+strings.TrimSpace(run(t, "npm", "config", "get", "registry")), dir)
-	}
-	build("example/worker", "--file", filepath.Join(testenv.Root(), "deploy", "Dockerfile"), "--build-arg", "GO_IMAGE=example/go",
-		"--build-arg", "NODE_IMAGE=example/node", "--build-arg", "BASE=sandtrail/bash", testenv.Root())
+	goEnv := strings.Fields(run(t, "go", "env", "GOROOT", "GOPROXY"))
+	run(t, "cp", "-RL", goEnv[0], filepath.Join(dir, "go"))
+	build("example/builder", "--file", filepath.Join(dir, "builder.Dockerfile"), "--build-arg", "GOPROXY="+goEnv[1],
+		"--build-arg", "NPM_CONFIG_REGISTRY="+strings.TrimSpace(run(t, "npm", "config", "get", "registry")), dir)
+	build("example/worker", "--file", filepath.Join(testenv.Root(), "deploy", "Dockerfile"), "--build-arg", "GO_IMAGE=example/builder",
+		"--build-arg", "NODE_IMAGE=example/builder", "--build-arg", "BASE=sandtrail/bash", testenv.Root())
 }
 
 // TestCompose follows docs/operations.md, but for Prometheus and Grafana.

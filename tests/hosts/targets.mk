@@ -17,7 +17,6 @@ test-servers: test-setup .tools/postgres-14 .tools/postgres-18 .tools/valkey ## 
 	SANDTRAIL_TEST_PGBOUNCER=1 $(HOSTS_TEST) $(SERVER_TESTS)
 
 test-compose: test-setup $(ENGINE)/dockerd .tools/compose ## Start docker-compose.yml with its API and an object store, on stand-ins for the registry's images
-	bin/worker images build --quiet go
 	PATH=$(CURDIR)/.tools/compose/bin:$$PATH $(HOSTS_TEST) -tags hosts ./tests/hosts -run Compose -args -engine $(ENGINE)
 
 test-dist: setup dist ## Install from an archive and from a git URL as the user nobody, and use each; needs root

@@ -1,6 +1,7 @@
-# A stand-in for the images that deploy/Dockerfile builds in. It gets its packages as this host does.
-ARG BASE
-FROM $BASE
+# A stand-in for the images that deploy/Dockerfile builds in. It has this host's Go, and gets its packages as this host does.
+FROM sandtrail/node
+COPY go /usr/local/go
+RUN ln -s /usr/local/go/bin/go /usr/local/bin/
 ARG GOPROXY
 ARG NPM_CONFIG_REGISTRY
 COPY host-ca.pem /
