@@ -19,6 +19,7 @@ const MaxFiles = 10000
 const (
 	maxPath    = 1024
 	maxOutputs = 100
+	maxSources = MaxFiles + 1 // The code itself may be among them.
 	// reserved starts the names in /sandbox that Sandtrail keeps for itself.
 	reserved = ".sandtrail"
 )
@@ -78,6 +79,9 @@ func (j Job) validateFiles() error {
 			return invalid(j.fileField(given), "%.200q cannot be both a file and the folder of %.200q", file, name)
 		}
 	}
+	if len(j.Sources) > maxSources {
+		return invalid("sources", "there are %d; the limit is %d", len(j.Sources), maxSources)
+	}
 	for i, name := range j.Sources {
 		if clean, _ := CleanPath(name); contents[clean] == "" || j.Cmd != "" {
 			return invalid(fmt.Sprintf("sources[%d]", i), "%.200q is not one of the files of a job that has code", name)
@@ -132,7 +136,8 @@ func (j Job) holdsCode(name string) bool {
 	if blob, isBlob := j.FileBlobs[name]; isBlob {
 		return blob.SHA256 == StringBlob(j.Code).SHA256
 	}
-	return j.Files[name] == j.Code
+	content, isText := j.Files[name]
+	return isText && content == j.Code
 }
 
 // fileAt returns the file that stands where dir or a folder above it should be, if one does.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"regexp"
 	"strings"
@@ -146,6 +147,13 @@ func decodeValue(decoder *json.Decoder, path string, field reflect.Value) (given
 		return decodeList(decoder, path, into)
 	case **Validator:
 		return decodeValidator(decoder, path, into)
+	case **Cell:
+		var cell Cell
+		members, err := decodeObject(decoder, path, reflect.ValueOf(&cell).Elem())
+		if members != nil {
+			*into = &cell
+		}
+		return members != nil, err
 	}
 	if field.Kind() == reflect.Struct {
 		members, err := decodeObject(decoder, path, field)
@@ -188,7 +196,12 @@ func decodeList[T TestCase | Repo | Check](decoder *json.Decoder, path string, i
 	})
 }
 
-func malformed(err error) error { return invalid("", "not valid JSON: %v", err) }
+func malformed(err error) error {
+	if errors.Is(err, io.EOF) {
+		return invalid("", "not valid JSON: it ends before the job's closing brace")
+	}
+	return invalid("", "not valid JSON: %v", err)
+}
 
 func describe(t reflect.Type) string {
 	switch {
@@ -218,7 +231,7 @@ var fieldsOf = func() map[reflect.Type]map[string][]int {
 	for _, t := range []reflect.Type{
 		reflect.TypeFor[jobJSON](), reflect.TypeFor[Limits](), reflect.TypeFor[Network](), reflect.TypeFor[Terminal](),
 		reflect.TypeFor[testJSON](), reflect.TypeFor[Group](), reflect.TypeFor[Checker](), reflect.TypeFor[validatorJSON](),
-		reflect.TypeFor[TestCase](), reflect.TypeFor[Repo](), reflect.TypeFor[Environment](), reflect.TypeFor[Check](),
+		reflect.TypeFor[TestCase](), reflect.TypeFor[Repo](), reflect.TypeFor[Environment](), reflect.TypeFor[Check](), reflect.TypeFor[Cell](),
 	} {
 		all[t] = map[string][]int{}
 		for _, field := range reflect.VisibleFields(t) {

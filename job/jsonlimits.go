@@ -13,11 +13,11 @@ const maxArgumentCount = int(maxArguments) / argumentOverhead
 var jsonLimits = jsonlimit.Limits{Refuse: invalid, Total: 2 * maxGradingEntries, ByName: map[string]int{
 	"args": maxArgumentCount, "checker_args": maxArgumentCount, "compile_args": maxArgumentCount,
 	"env": maxArgumentCount, "secrets": maxSecrets, "labels": maxLabels,
-	"files": MaxFiles, "files_base64": MaxFiles, "file_blobs": MaxFiles, "file_modes": MaxFiles, "links": MaxFiles, "sources": MaxFiles + 1,
+	"files": MaxFiles, "files_base64": MaxFiles, "file_blobs": MaxFiles, "file_modes": MaxFiles, "links": MaxFiles, "sources": maxSources,
 	"mounts": maxMounts, "outputs": maxOutputs, "packages": maxPackages,
 	"credentials": maxCredentials, "allow": maxRules, "deny": maxRules,
 	"repos": maxRepos, "checks": maxChecks,
-	"tests": MaxTests, "groups": maxGroups, "requires": maxGroups,
+	"tests": MaxTests, "test_cases": MaxTests, "groups": maxGroups, "requires": maxGroups,
 }}
 
 // LimitJSON passes on the JSON of any number of jobs. It fails with a *FieldError as soon as a list or a map is past its

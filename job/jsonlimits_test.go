@@ -50,6 +50,8 @@ func TestEveryListAndMapIsRefusedBeforeItIsDecoded(t *testing.T) {
 		refusal, ok := errors.AsType[*job.FieldError](err)
 		if used := after.TotalAlloc - before.TotalAlloc; !ok || refusal.Field != path || !strings.Contains(refusal.Reason, "limit") || used > 64<<10 {
 			t.Errorf("%s: got %v, with %d bytes allocated", path, err, used)
+		} else if strings.HasSuffix(refusal.Reason, "limit of 100") && path != "outputs" && path != "packages" {
+			t.Errorf("%s has no limit of its own in jsonLimits", path)
 		}
 	}
 }
@@ -71,7 +73,8 @@ func TestAJobAtItsLimitsIsRead(t *testing.T) {
 	_, plain.Labels = numbered(64)
 	_, plain.Secrets = numbered(64)
 	graded := job.Job{Cmd: ":", Tests: slices.Repeat([]job.Test{{Args: make([]string, 100)}}, job.MaxTests)}
-	for _, j := range []job.Job{plain, graded, {Cmd: ":", Args: make([]string, job.MiB/9)}} {
+	reporting := job.Job{Cmd: ":", Checker: job.Checker{StdoutReport: true}, TestCases: slices.Repeat([]job.TestCase{{Name: "a"}}, job.MaxTests)}
+	for _, j := range []job.Job{plain, graded, reporting, {Cmd: ":", Args: make([]string, job.MiB/9)}} {
 		text, _ := json.Marshal(j)
 		if err := new(job.Job).UnmarshalJSON(text); err != nil {
 			t.Errorf("%.100s: %v", text, err)

@@ -168,6 +168,8 @@ func (j Job) validateEnvironment() error {
 	switch {
 	case !e.IsZero() && len(j.Repos) == 0:
 		return invalid("environment", "goes with repos")
+	case len(e.Secrets) > maxSecrets:
+		return invalid("environment.secrets", "there are %d; the limit is %d", len(e.Secrets), maxSecrets)
 	case e.Config != "" && (badConfig != nil || path.IsAbs(e.Config)):
 		return invalid("environment.config", "%.70q must be a path inside the repository", e.Config)
 	case e.Config != "" && e.From != "" && e.From != FromDevcontainer:
