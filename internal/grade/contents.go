@@ -80,11 +80,13 @@ func (l Languages) openArchives(t fileTree) (fileTree, error) {
 // buildFolders has, by the extension of a build tool's file, the folders beside it that the tool fills.
 var buildFolders = map[string][]string{".csproj": {"bin", "obj"}, ".toml": {"target"}, ".xml": {"target"}, ".gradle": {"build"}, ".kts": {"build"}}
 
-// withoutBuildOutput leaves out what was built on the student's own machine.
+// withoutBuildOutput leaves out what was built on the student's own machine, such as a virtual environment of any name.
 func withoutBuildOutput(t fileTree) fileTree {
 	var built []string
 	for name := range t {
-		if base := path.Base(name); isProjectFile(base) {
+		if base := path.Base(name); base == "pyvenv.cfg" {
+			built = append(built, path.Dir(name))
+		} else if isProjectFile(base) {
 			for _, folder := range buildFolders[extension(base)] {
 				built = append(built, path.Join(path.Dir(name), folder))
 			}

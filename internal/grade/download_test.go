@@ -84,3 +84,15 @@ func TestTheTeachersFilesAreNoPartOfAHarness(t *testing.T) {
 		t.Errorf("got %q", h.Job.Files)
 	}
 }
+
+func TestAnArchiveThatCanvasRenamedIsOpened(t *testing.T) {
+	all, err := languages.Collect([]string{folder(t, "one_101_9001_hw.tar-1.gz", tarball(t, "a.py", "1"))}, nil)
+	testenv.Must(t, err)
+	files, _, err := all[0].read(languages)
+	testenv.Must(t, err)
+	same(t, files["a.py"], "1")
+}
+
+func TestStudentsKeepTheirFilesThatATarLinksTogether(t *testing.T) {
+	same(t, students(t, saved(t, "a.tar", plainTar(t, "one_101_9001_a.py", "1", "two_102_9002_b.py", hardLink+"one_101_9001_a.py"))), "101: a.py\n102: b.py")
+}

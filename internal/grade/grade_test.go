@@ -21,11 +21,11 @@ import (
 
 var languages = Languages{Runtimes: executor.BuiltinRuntimes()}
 
-// link starts a content that stands for a symbolic link to the rest.
-const link = "-> "
+// link starts a content that stands for a symbolic link to the rest, and hardLink one that stands for a tar's hard link.
+const link, hardLink = "-> ", "=> "
 
 // folder writes files, whose names and contents alternate.
-func folder(t *testing.T, files ...string) string {
+func folder(t testing.TB, files ...string) string {
 	dir := t.TempDir()
 	for ; len(files) > 0; files = files[2:] {
 		name := filepath.Join(dir, files[0])
@@ -39,7 +39,7 @@ func folder(t *testing.T, files ...string) string {
 	return dir
 }
 
-func zipped(t *testing.T, files ...string) string {
+func zipped(t testing.TB, files ...string) string {
 	var out bytes.Buffer
 	archive := zip.NewWriter(&out)
 	for ; len(files) > 0; files = files[2:] {
@@ -162,7 +162,7 @@ func TestWhatIsWrongWithAProblemIsNamed(t *testing.T) {
 func TestArchivesAreBounded(t *testing.T) {
 	for archive, want := range map[string]string{
 		zipped(t, "../a", ""): "leads out", zipped(t, `a\..\..\b`, ""): "leads out", zipped(t, "/a", ""): "leads out",
-		zipped(t, "a", strings.Repeat("0", 600), "b", strings.Repeat("0", 600)): "past the limit of 1KiB", "text": "not a valid zip",
+		zipped(t, "a", strings.Repeat("0", 600), "b", strings.Repeat("0", 600)): "past the limit of 1KiB", "text": "not a zip or a tar archive",
 	} {
 		if _, err := unpack("x.zip", strings.NewReader(archive), int64(len(archive)), job.KiB, false); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,15 +14,28 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-func tarball(t *testing.T, files ...string) string {
+func plainTar(t testing.TB, files ...string) string {
+	var archive bytes.Buffer
+	packer := tar.NewWriter(&archive)
+	for ; len(files) > 0; files = files[2:] {
+		header := &tar.Header{Name: files[0], Size: int64(len(files[1]))}
+		if target, linked := strings.CutPrefix(files[1], link); linked {
+			header = &tar.Header{Name: files[0], Typeflag: tar.TypeSymlink, Linkname: target}
+		} else if target, linked := strings.CutPrefix(files[1], hardLink); linked {
+			header = &tar.Header{Name: files[0], Typeflag: tar.TypeLink, Linkname: target}
+		}
+		testenv.Must(t, packer.WriteHeader(header))
+		fmt.Fprint(packer, files[1][:header.Size])
+	}
+	testenv.Must(t, packer.Close())
+	return archive.String()
+}
+
+func tarball(t testing.TB, files ...string) string {
 	var archive bytes.Buffer
 	compressed := gzip.NewWriter(&archive)
-	packer := tar.NewWriter(compressed)
-	for ; len(files) > 0; files = files[2:] {
-		testenv.Must(t, packer.WriteHeader(&tar.Header{Name: files[0], Size: int64(len(files[1]))}))
-		fmt.Fprint(packer, files[1])
-	}
-	testenv.Must(t, errors.Join(packer.Close(), compressed.Close()))
+	fmt.Fprint(compressed, plainTar(t, files...))
+	testenv.Must(t, compressed.Close())
 	return archive.String()
 }
 
@@ -51,6 +63,13 @@ func TestWhatStudentsHandIn(t *testing.T) {
 	}{
 		{"a.py []", []string{"report.pdf", "", "x.zip", zipped(t, "hw/y.tar.gz", tarball(t, "./hw/a.py", "1", "./hw/._a.py", "x"))}},
 		{"a.py [old.zip was not opened", []string{"a.py", "1", "old.zip", zipped(t, "a.py", "2")}},
+		{"a.py []", []string{"unpacked-by-the-browser.tar.gz", plainTar(t, "a.py", "1")}},
+		{"a.py []", []string{"renamed.zip", tarball(t, "a.py", "1")}},
+		{"a.py []", []string{"renamed.tgz", zipped(t, "a.py", "1")}},
+		{"x.zip is not a zip or a tar archive, or is incomplete", []string{"x.zip", zipped(t, "a.py", "1")[:40]}},
+		{"hw.py []", []string{"hw.py", "1", "myenv/pyvenv.cfg", "", "myenv/bin/python", link + "/usr/bin/python3", "myenv/lib/pip/__main__.py", "1"}},
+		{"hw.py []", []string{"hw.py", "1", "pyvenv.cfg", ""}},
+		{"a.py []", []string{"lists-its-top.zip", zipped(t, "/", "", "a.py", "1")}},
 		{"more than 4 archives", []string{"x.zip", nested}},
 		{"leads out of its folder", []string{"x.tgz", tarball(t, "../a.py", "1")}},
 		{"only zip and tar archives can be opened", []string{"x.rar", ""}},

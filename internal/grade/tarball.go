@@ -2,12 +2,10 @@ package grade
 
 import (
 	"archive/tar"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -16,18 +14,9 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-func isTarball(name string) bool {
-	return slices.Contains([]string{".tar", ".tgz"}, extension(name)) || strings.HasSuffix(strings.ToLower(name), ".tar.gz")
-}
-
-// unpackTarball is unpack for a tar archive. Its entries can only be read in order, so they are copied: to memory up to
-// the size of a submission, and past that to a temporary file that lasts until the program ends.
-func unpackTarball(name string, archive io.Reader, limit job.Size, links bool) (_ fileTree, err error) {
-	if extension(name) != ".tar" {
-		if archive, err = gzip.NewReader(archive); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-	}
+// unpackTar copies the entries, since they can only be read in order: to memory up to the size of a submission, and past
+// that to a temporary file that lasts until the program ends.
+func unpackTar(name string, archive io.Reader, limit job.Size, links bool) (fileTree, error) {
 	t, left, copies := fileTree{}, int64(limit), spool.New("", int(job.MaxInput))
 	var linked []string
 	for reader, count := tar.NewReader(archive), 1; ; count++ {
@@ -37,20 +26,26 @@ func unpackTarball(name string, archive io.Reader, limit job.Size, links bool) (
 		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		inner, content := path.Clean(strings.ToValidUTF8(entry.Name, "_")), io.Reader(reader)
-		shown := name + "/" + inner
+		inner, err := entryPath(name, strings.ToValidUTF8(entry.Name, "_"), entry.Typeflag == tar.TypeDir)
+		shown, content, size := name+"/"+inner, io.Reader(reader), entry.Size
+		original, isCopy := t[path.Clean(entry.Linkname)]
+		if isCopy = isCopy && entry.Typeflag == tar.TypeLink; isCopy {
+			size = original.size
+		} else if entry.Typeflag == tar.TypeSymlink {
+			size = int64(len(entry.Linkname))
+		}
 		// Ignored entries count too, since they must be read to be passed.
-		switch left -= entry.Size; {
-		case !fs.ValidPath(inner):
-			return nil, fmt.Errorf("%s is refused: its entry %.200q leads out of its folder", name, entry.Name)
+		switch left -= max(size, 0); {
+		case err != nil:
+			return nil, err
 		case left < 0 || count > maxEntries:
-			return nil, fmt.Errorf("%s is refused: it unpacks past the limit of %v in %d files", name, limit, maxEntries)
+			return nil, tooLarge(name, limit)
 		case entry.Typeflag == tar.TypeDir || entry.Typeflag == tar.TypeXGlobalHeader || slices.ContainsFunc(strings.Split(inner, "/"), isIgnored):
 			continue
 		case entry.Typeflag == tar.TypeSymlink:
 			content, linked = strings.NewReader(entry.Linkname), append(linked, inner)
-		case entry.Typeflag == tar.TypeLink && t.has(path.Clean(entry.Linkname)):
-			t[inner] = t[path.Clean(entry.Linkname)]
+		case isCopy:
+			t[inner] = file{shown, original.size, original.open}
 			continue
 		case entry.Typeflag != tar.TypeReg:
 			t[inner] = unreadable(shown, errors.New("it is not a regular file"))

@@ -10,7 +10,7 @@ import (
 var (
 	// canvasFile has the student's name, the late mark, the user id, and then the file id and the file's name, unless
 	// the entry is a text or a link. A short file id is more likely part of a date.
-	canvasFile = regexp.MustCompile(`^([\p{Ll}\p{Lo}\pM\d_-]*?)_(LATE_|late_)?([1-9]\d*)_(?:([1-9]\d{3,})_(.+)|(?:text|link)\.html)$`)
+	canvasFile = regexp.MustCompile(`^([\p{Ll}\p{Lo}\p{Lm}\pM\d_-]*?)_(LATE_|late_)?([1-9]\d*)_(?:([1-9]\d{3,})_(.+)|(?:text|link)\.html)$`)
 	// canvasSuffix is what Canvas adds to a name that the student has used before.
 	canvasSuffix = regexp.MustCompile(`^(.+)-[1-9]\d?(\.[^.]+)?$`)
 	// copyNumber is what a browser adds to a name that is taken.

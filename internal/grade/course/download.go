@@ -2,6 +2,7 @@ package course
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -88,15 +89,24 @@ func (f folder) files(entry string) map[string]string {
 func (f folder) mostlyStrays(strays []string) bool { return 2*len(strays) > len(f.entries) }
 
 func (f folder) finish(class []Work, strays []string) []Work {
-	slices.SortStableFunc(class, func(a, b Work) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(class, func(a, b Work) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Student.Email, b.Student.Email))
+	})
 	for _, entry := range strays {
 		w := Work{Name: entry, Files: f.files(entry)}
 		w.flag("it fits no student of the %s download", class[0].system)
 		class = append(class, w)
 	}
+	taken := map[string]bool{}
 	for i := range class {
 		w := &class[i]
-		w.Name = f.join(w.Name)
+		// The record knows a row by its name, which two ids that are alike or a stray entry could make ambiguous.
+		name := path.Clean(f.join(strings.ReplaceAll(w.Name, "/", "_")))
+		w.Name = name
+		for n := 2; taken[w.Name]; n++ {
+			w.Name = fmt.Sprintf("%s (%d)", name, n)
+		}
+		taken[w.Name] = true
 		w.Student.ID = strings.ToValidUTF8(w.Student.ID, "\uFFFD")
 		w.Student.Name = norm.NFC.String(strings.ToValidUTF8(w.Student.Name, "\uFFFD"))
 	}

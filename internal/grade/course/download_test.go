@@ -78,6 +78,10 @@ notes.txt [notes.txt]; it fits no student of the Canvas download`)
 	same(t, classOf(t, "one_101_9001_main.py", "one_101_9002_main (1).py")[0].Files["main.py"], "one_101_9002_main (1).py")
 }
 
+func TestCanvasNamesInAnyScript(t *testing.T) {
+	same(t, describe(classOf(t, "佐々木ジョー_101_9001_a.py", "иванов_102_9002_a.py")), "иванов (102) [a.py]\n佐々木ジョー (101) [a.py]")
+}
+
 func TestMoodle(t *testing.T) {
 	same(t, describe(classOf(t, "E\u0301tudiant_501_assignsubmission_file/a.py", "Student_Two_502_assignsubmission_file_my_b.py",
 		"Student Three_503_assignsubmission_onlinetext_/onlinetext.html")), `Étudiant (501) [a.py]
