@@ -23,6 +23,8 @@ const (
 	maxReportedErrors = 10
 )
 
+var errNotLines = errors.New("each job must be a JSON object on a line of its own; `jq -c .` makes that of indented objects, and `jq -c '.[]'` of a list")
+
 // batchFile is JSON Lines of jobs that have all been checked. They stay on disk, so memory does not
 // grow with their size.
 type batchFile struct {
@@ -99,6 +101,11 @@ func (b *batchFile) parse(input io.Reader) iter.Seq2[batchLine, error] {
 			text := bytes.TrimSpace(scanner.Bytes())
 			if len(text) == 0 {
 				continue
+			}
+			if string(text) == "{" || text[0] == '[' {
+				// Each further line of such a file would only be one more error.
+				yield(batchLine{}, b.errorAt(number, errNotLines))
+				return
 			}
 			j, err := b.read(text)
 			if err != nil {

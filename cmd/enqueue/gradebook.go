@@ -41,11 +41,24 @@ func (g *gradeRun) newRowPrinter() rowPrinter {
 	}}
 }
 
-// print grades an assignment, prints its rows, and then prints a count of the verdicts. submitted is as for gradeBatch.
+// print grades an assignment, prints its rows, and then prints a count of the verdicts. It calls submitted, if that is set,
+// before it waits for the first row.
 func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter, submitted func(batch job.ID) error) error {
 	a.Class, b = g.course.class, g.course.withUpload(b)
 	counts, mislabelled := map[string]int{}, 0
-	batch, err := g.gradeBatch(ctx, a, g.regrade, submitted, func(r grade.Row) {
+	announce := func(run *grade.Run) error {
+		if run.Reused > 0 {
+			cli.Notify("%d of %d are unchanged and keep the results of an earlier run; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
+		}
+		if run.FromTiming > 0 {
+			cli.Notify("%d of %d stayed within the limit when they were timed, and are not run again", run.FromTiming, len(run.Batch.Jobs))
+		}
+		if submitted == nil {
+			return nil
+		}
+		return submitted(run.Batch.ID)
+	}
+	batch, err := g.gradeBatch(ctx, a, g.regrade, announce, func(r grade.Row) {
 		if counts[r.Outcome()]++; r.Mislabelled() {
 			mislabelled++
 		}
@@ -76,12 +89,12 @@ func (g *gradeRun) print(ctx context.Context, a grade.Assignment, b rowPrinter, 
 // grade is gradeBatch for a run that prepares the class's, such as one that finds a time limit. Regrading one student
 // does not repeat it, since another outcome would make everyone else's results stale.
 func (g *gradeRun) grade(ctx context.Context, a grade.Assignment, each func(grade.Row)) error {
-	_, err := g.gradeBatch(ctx, a, g.regrade && g.course.only == "", nil, each)
+	_, err := g.gradeBatch(ctx, a, g.regrade && g.course.only == "", func(*grade.Run) error { return nil }, each)
 	return err
 }
 
-// gradeBatch submits an assignment, calls submitted if that is set, and then calls each for every row in order.
-func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade bool, submitted func(job.ID) error, each func(grade.Row)) (batch job.ID, _ error) {
+// gradeBatch submits an assignment, calls submitted, and then calls each for every row in order.
+func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade bool, submitted func(*grade.Run) error, each func(grade.Row)) (batch job.ID, _ error) {
 	a.Shared.Labels, a.Shared.Priority = g.job.Labels, job.Priority(strings.ToLower(string(g.job.Priority)))
 	a.Shared.Image, a.Shared.Packages = g.job.Image, g.job.Packages
 	run, err := a.Prepare()
@@ -97,16 +110,8 @@ func (g *gradeRun) gradeBatch(ctx context.Context, a grade.Assignment, regrade b
 	if err != nil {
 		return batch, fleetFailure(ctx, err)
 	}
-	if run.Reused > 0 {
-		cli.Notify("%d of %d are as in an earlier run, whose jobs are used; --regrade runs them again", run.Reused, len(run.Batch.Jobs))
-	}
-	if run.FromTiming > 0 {
-		cli.Notify("%d of %d stayed within the limit when they were timed under %v, and are not run again", run.FromTiming, len(run.Batch.Jobs), calibrationLimit)
-	}
-	if submitted != nil {
-		if err := submitted(run.Batch.ID); err != nil {
-			return batch, err
-		}
+	if err := submitted(run); err != nil {
+		return batch, err
 	}
 	bar := cli.Progress(run.Len(), "submissions")
 	defer bar.Clear() //nolint:errcheck // Only a decoration.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -38,7 +39,7 @@ func (g *gradeRun) printWithReports(ctx context.Context, a grade.Assignment, sub
 	)
 	if g.reports.feedback != "" {
 		if feedback, feedbackErr = grade.NewFeedback(g.reports.feedback, a); feedbackErr != nil {
-			return feedbackErr
+			return fmt.Errorf("--feedback: %w", feedbackErr)
 		}
 	}
 	starter, err := g.prepareComparison(given)
@@ -78,12 +79,12 @@ func (g *gradeRun) prepareComparison(given map[string]string) ([]map[string]stri
 	if dir == "" {
 		return nil, nil
 	} else if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--similarity: %w", err)
 	}
 	if g.reports.starter != "" {
 		files, err := g.languages.ReadStarter(g.reports.starter)
 		if starter = append(starter, files); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("--starter: %w", err)
 		}
 	}
 	return starter, nil

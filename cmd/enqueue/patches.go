@@ -66,17 +66,3 @@ func saveBlob(ctx context.Context, name string, blob job.Blob) (err error) {
 	_, err = spool.Copy(os.Stdout, content)
 	return err
 }
-
-// printChecks lists a job's checks, with the output of those that failed.
-func printChecks(checks []job.CheckResult) {
-	for _, check := range checks {
-		if check.Status == job.Succeeded {
-			cli.Notify("enqueue: check passed: %s", check.Name)
-			continue
-		}
-		cli.Notify("enqueue: check failed: %s: %s", check.Name, check.Message)
-		for line := range strings.Lines(check.Output) {
-			cli.Notify("  %s", strings.TrimRight(line, "\r\n"))
-		}
-	}
-}

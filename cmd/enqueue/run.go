@@ -115,25 +115,6 @@ ran out of memory, 128+n if signal n killed it, and 125 for anything else.`,
 	return command
 }
 
-// printCell prints the text form of what a cell displayed, and its traceback.
-func printCell(cell *job.CellResult) {
-	if cell == nil {
-		return
-	}
-	for _, output := range cell.Outputs {
-		fmt.Println(output.Text)
-	}
-	if cell.Error != nil {
-		fmt.Fprintln(os.Stderr, cell.Error.Traceback)
-	}
-}
-
-func printNotices(notices []string) {
-	for _, notice := range notices {
-		cli.Notify("enqueue: %s", notice)
-	}
-}
-
 func hintIfQueued(ctx context.Context, c *client.Client, id job.ID) *time.Timer {
 	return time.AfterFunc(queuedHintDelay, func() {
 		if now, err := c.Result(ctx, id); err == nil && now.Status == job.Queued {

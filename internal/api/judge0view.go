@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -19,7 +20,10 @@ func (c *call) judge0View(ctx context.Context, token string, params Judge0Params
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
-	id, _ := job.ParseID(token) // No job has the zero id.
+	id, err := job.ParseID(token)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", client.ErrNotFound, err)
+	}
 	submission, err := c.server.judge0Submission(ctx, c.client, id)
 	if err == nil && judge0.NeedsJob(fields) {
 		if submission.Job, _, err = c.server.Store.Stored(ctx, id); err == nil {

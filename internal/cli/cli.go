@@ -47,7 +47,7 @@ func Main(root *cobra.Command) {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, command.CommandPath())
 	})
-	refuseUnknownSubcommands(root)
+	checkArguments(root)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	command, err := root.ExecuteContextC(ctx)

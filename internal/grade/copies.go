@@ -3,6 +3,7 @@ package grade
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -28,7 +29,10 @@ func (l Languages) ReadStarter(name string) (map[string]string, error) {
 		return nil, err
 	}
 	files, _, err := Submission{files: t}.read(l)
-	return files, err
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return files, nil
 }
 
 // joinSources returns a submission's sources and headers as one text, or false if it has none.

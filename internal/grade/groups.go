@@ -70,27 +70,41 @@ func readSettings(data fileTree, outer settings, names ...string) (settings, err
 	return s, nil
 }
 
+// folderSettings has the settings of each folder of tests, by its path under rootGroup.
+type folderSettings map[string]settings
+
+// read adds the folders that lead to a test, from the named files in each. It returns those folders, the outermost
+// first, and the test's own settings.
+func (folders folderSettings) read(data fileTree, test string, fileNames ...string) (dirs []string, s settings, err error) {
+	dir := ""
+	for part := range strings.SplitSeq(path.Join(rootGroup, path.Dir(test)), "/") {
+		dir = path.Join(dir, part)
+		if _, known := folders[dir]; !known {
+			var names []string
+			for _, name := range fileNames {
+				names = append(names, strings.TrimPrefix(dir+"/"+name, rootGroup+"/"))
+			}
+			if folders[dir], err = readSettings(data, s, names...); err != nil {
+				return nil, s, err
+			}
+		}
+		dirs, s = append(dirs, dir), folders[dir]
+	}
+	s, err = readSettings(data, s, test+".yaml")
+	return dirs, s, err
+}
+
 // readGroups gives each test its arguments, and in a scoring problem its group and its score.
 func (p *Problem) readGroups(data fileTree, scoring bool) error {
 	legacy := p.legacy
 	for _, name := range data.paths() {
 		legacy = legacy || path.Base(name) == "testdata.yaml" // Early drafts of the new format kept it.
 	}
-	folders := map[string]settings{}
+	folders := folderSettings{}
 	for i := range p.Job.Tests {
 		t := &p.Job.Tests[i]
-		s, dir, err := settings{}, "", error(nil)
-		for part := range strings.SplitSeq(path.Join(rootGroup, path.Dir(t.Name)), "/") {
-			dir = path.Join(dir, part)
-			if _, read := folders[dir]; !read {
-				inner := strings.TrimPrefix(dir+"/", rootGroup+"/")
-				if folders[dir], err = readSettings(data, s, inner+"testdata.yaml", inner+"test_group.yaml"); err != nil {
-					return err
-				}
-			}
-			s = folders[dir]
-		}
-		if s, err = readSettings(data, s, t.Name+".yaml"); err != nil {
+		dirs, s, err := folders.read(data, t.Name, "testdata.yaml", "test_group.yaml")
+		if err != nil {
 			return err
 		}
 		t.Args, t.CheckerArgs = s.Args, slices.Concat(s.ValidatorFlags, s.ValidatorArgs)
@@ -98,7 +112,7 @@ func (p *Problem) readGroups(data fileTree, scoring bool) error {
 			return fmt.Errorf("%s: %w", s.source, err)
 		}
 		if scoring {
-			t.Group = dir
+			t.Group = dirs[len(dirs)-1]
 		}
 	}
 	if !scoring {

@@ -37,11 +37,9 @@ func (h *Harness) ReferenceJob(name string) (j job.Job, err error) {
 
 // RunReference returns the result of a job from ReferenceJob. Unless regrade is set, it uses that of an earlier run.
 func RunReference(ctx context.Context, c *client.Client, j job.Job, regrade bool) (result job.Result, err error) {
-	var earlier map[string]job.ID
-	if !regrade {
-		if earlier, err = earlierReferences(ctx, c, j.Labels["references"]); err != nil {
-			return result, fmt.Errorf("look for earlier results: %w", err)
-		}
+	earlier, err := earlierReferences(ctx, c, j.Labels["references"], regrade)
+	if err != nil {
+		return result, err
 	}
 	batch, err := submitReferences(ctx, c, []job.Job{j}, earlier)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
+	"github.com/sandtrail/sandtrail/internal/grade/unit"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -162,6 +163,14 @@ func TestWhichTestsAreHidden(t *testing.T) {
 	} {
 		if hiddenName.MatchString(name) != want {
 			t.Errorf("%s: want %v", name, want)
+		}
+	}
+	for name, want := range map[string]bool{
+		"secret/test_a.py": true, "tests/Private/test_a.py": true, "hidden_tests/test_a.py": true, "tests-hidden/a/A.java": true,
+		"secret_santa/names.txt": false, "test_hidden.py": false,
+	} {
+		if unit.InHiddenFolder(name) != want {
+			t.Errorf("%s in a harness: want %v", name, want)
 		}
 	}
 }

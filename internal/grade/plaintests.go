@@ -80,31 +80,23 @@ func testName(input string) string {
 // readWeights gives tests the arguments and the scores of a folder's test_group.yaml, or of their own NAME.yaml. A
 // folder's max_score is shared equally by those of its tests that have no nearer one.
 func (p *Problem) readWeights(files fileTree) error {
-	folders, members := map[string]settings{}, map[string][]*job.Test{}
+	folders, members := folderSettings{}, map[string][]*job.Test{}
 	for i := range p.Job.Tests {
 		t := &p.Job.Tests[i]
-		s, weighted, dir := settings{}, "", ""
-		for part := range strings.SplitSeq(path.Join(rootGroup, path.Dir(t.Name)), "/") {
-			dir = path.Join(dir, part)
-			if _, read := folders[dir]; !read {
-				own, err := readSettings(files, s, strings.TrimPrefix(dir+"/test_group.yaml", rootGroup+"/"))
-				if folders[dir] = own; err != nil {
-					return err
-				}
-			}
-			if s = folders[dir]; s.MaxScore != "" {
-				weighted = dir
-			}
-		}
-		s, err := readSettings(files, s, t.Name+".yaml")
-		if t.Args, t.CheckerArgs = s.Args, s.ValidatorArgs; err == nil && s.MaxScore != "" {
-			t.Score = new(0.0)
-			*t.Score, err = readScore(s, "max_score", s.MaxScore)
-		} else if weighted != "" {
-			t.Group, members[weighted] = weighted, append(members[weighted], t)
-		}
+		dirs, s, err := folders.read(files, t.Name, "test_group.yaml")
 		if err != nil {
 			return err
+		}
+		t.Args, t.CheckerArgs = s.Args, s.ValidatorArgs
+		weighted := slices.DeleteFunc(dirs, func(dir string) bool { return folders[dir].MaxScore == "" })
+		if s.MaxScore != "" {
+			t.Score = new(0.0)
+			if *t.Score, err = readScore(s, "max_score", s.MaxScore); err != nil {
+				return err
+			}
+		} else if len(weighted) > 0 {
+			t.Group = weighted[len(weighted)-1]
+			members[t.Group] = append(members[t.Group], t)
 		}
 	}
 	for _, dir := range slices.Sorted(maps.Keys(folders)) {

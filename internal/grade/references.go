@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/job"
@@ -13,16 +11,14 @@ import (
 
 // RunReferences runs the reference solution of each Unanswered problem, as a job of its own with the image, packages,
 // labels and priority of shared. Unless regrade is set, it uses the jobs of an earlier run. It calls done for each problem.
-func (e *Evaluation) RunReferences(ctx context.Context, c *client.Client, shared job.Job, regrade bool, done func()) (err error) {
+func (e *Evaluation) RunReferences(ctx context.Context, c *client.Client, shared job.Job, regrade bool, done func()) error {
 	c = c.WithBlobs()
 	labels := map[string]string{"problem": e.name}
 	maps.Copy(labels, shared.Labels)
 	labels["references"] = digest(labels)
-	var earlier map[string]job.ID
-	if !regrade {
-		if earlier, err = earlierReferences(ctx, c, labels["references"]); err != nil {
-			return fmt.Errorf("look for earlier results: %w", err)
-		}
+	earlier, err := earlierReferences(ctx, c, labels["references"], regrade)
+	if err != nil {
+		return err
 	}
 	for tasks := e.Unanswered(); len(tasks) > 0; {
 		jobs := make([]job.Job, len(tasks))
@@ -57,11 +53,11 @@ func (e *Evaluation) RunReferences(ctx context.Context, c *client.Client, shared
 
 // submitReferences submits the jobs that have no earlier one, and returns the ids of all. Each job's Key is its
 // fingerprint.
-func submitReferences(ctx context.Context, c *client.Client, jobs []job.Job, earlier map[string]job.ID) (all client.Batch, err error) {
+func submitReferences(ctx context.Context, c *client.Client, jobs []job.Job, earlier map[string]earlierJob) (all client.Batch, err error) {
 	var pending []job.Job
 	run := job.NewID()
 	for _, j := range jobs {
-		id := earlier[j.Key]
+		id := earlier[j.Key].id
 		if all.Jobs = append(all.Jobs, id); id.IsZero() {
 			j.Key = fmt.Sprintf("reference/%s/%s", j.Key, run)
 			pending = append(pending, j)
@@ -83,22 +79,11 @@ func submitReferences(ctx context.Context, c *client.Client, jobs []job.Job, ear
 	return all, nil
 }
 
-// earlierReferences returns the newest job for each fingerprint, if it is under way or its result can still be used.
-func earlierReferences(ctx context.Context, c *client.Client, label string) (map[string]job.ID, error) {
-	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{"references": label}})
-	if err != nil {
-		return nil, err
+// earlierReferences returns the reference jobs that can be used again, which with regrade is none. One that ran out of
+// memory counts, since it leads to the next, with more.
+func earlierReferences(ctx context.Context, c *client.Client, label string, regrade bool) (map[string]earlierJob, error) {
+	if regrade {
+		return nil, nil
 	}
-	usable := []job.Status{job.Queued, job.Running, job.Succeeded, job.OutOfMemory}
-	newest := map[string]job.ID{}
-	for result, err := range c.Results(ctx, ids) {
-		if err != nil {
-			return nil, err
-		}
-		fingerprint, _, _ := strings.Cut(strings.TrimPrefix(result.Key, "reference/"), "/")
-		if newest[fingerprint] = result.ID; !slices.Contains(usable, result.Status) || !result.ErasedAt.IsZero() {
-			delete(newest, fingerprint)
-		}
-	}
-	return newest, nil
+	return findEarlierJobs(ctx, c, "references", label, func(r job.Result) bool { return r.Status == job.Succeeded || r.Status == job.OutOfMemory })
 }

@@ -7,7 +7,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/sandtrail/sandtrail/client"
 	"github.com/sandtrail/sandtrail/job"
@@ -129,7 +128,7 @@ func (r *Run) job(e Entry) (j job.Job, fingerprint string) {
 func (r *Run) Submit(ctx context.Context, c *client.Client, regrade bool) error {
 	if !regrade || r.Len() < len(r.rows) {
 		if err := r.reuseEarlierJobs(ctx, c, regrade); err != nil {
-			return fmt.Errorf("look for earlier results: %w", err)
+			return err
 		}
 	}
 	var records []job.Job
@@ -206,23 +205,13 @@ func (r *Run) jobs(records []job.Job, members []int) iter.Seq2[job.Job, error] {
 // reuseEarlierJobs gives each row the key of the newest job with the same fingerprint, if that job has a valid verdict
 // or has not ended yet.
 func (r *Run) reuseEarlierJobs(ctx context.Context, c *client.Client, regrade bool) error {
-	ids, err := c.Find(ctx, job.Filter{Labels: map[string]string{"grading": r.labels["grading"]}})
+	newest, err := findEarlierJobs(ctx, c, "grading", r.labels["grading"], func(result job.Result) bool { return hasValidVerdict(result.Grade) })
 	if err != nil {
 		return err
 	}
-	newest := map[string]string{}
-	for result, err := range c.Results(ctx, ids) {
-		if err != nil {
-			return err
-		}
-		fingerprint, _, _ := strings.Cut(strings.TrimPrefix(result.Key, "grade/"), "/")
-		if newest[fingerprint] = result.Key; result.Status.Ended() && !hasValidVerdict(result.Grade) {
-			delete(newest, fingerprint)
-		}
-	}
 	for i, fingerprint := range r.fingerprints {
 		if row := &r.rows[i]; row.Skipped == "" && row.ID.IsZero() && (!regrade || row.unwanted) {
-			row.key = newest[fingerprint]
+			row.key = newest[fingerprint].key
 		}
 	}
 	return nil

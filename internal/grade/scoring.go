@@ -24,7 +24,7 @@ func readScore(s settings, key, text string) (float64, error) {
 var unscored = job.Group{Rule: job.RuleAll, Score: new(0.0)}
 
 // scoreByGrader follows the default grader of the legacy format, where every folder is a group.
-func (p *Problem) scoreByGrader(folders map[string]settings) error {
+func (p *Problem) scoreByGrader(folders folderSettings) error {
 	rules := map[string]job.Rule{"sum": job.RuleSum, "min": job.RuleMin, "max": job.RuleMax, "avg": job.RuleMean}
 	var alwaysAccepting []string
 	for _, dir := range slices.Sorted(maps.Keys(folders)) {
@@ -68,7 +68,7 @@ func (p *Problem) scoreByGrader(folders map[string]settings) error {
 }
 
 // scoreByAggregation follows the format of 2025-09, where the groups are secret and its folders with a test_group.yaml.
-func (p *Problem) scoreByAggregation(folders map[string]settings) error {
+func (p *Problem) scoreByAggregation(folders folderSettings) error {
 	const secret = rootGroup + "/secret"
 	members := map[string][]int{}
 	for i, t := range p.Job.Tests {

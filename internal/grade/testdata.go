@@ -25,8 +25,8 @@ func hashOf(text string, blob *job.Blob) string {
 	return hexSum(text)
 }
 
-// survey is what one reading of some content shows.
-type survey struct {
+// contentFacts is what scanContent learns by reading some content once.
+type contentFacts struct {
 	job.Blob
 	// start holds the first bytes, and last the last one.
 	start         []byte
@@ -34,7 +34,7 @@ type survey struct {
 	hasNUL, hasCR bool
 }
 
-func (s *survey) Write(p []byte) (int, error) {
+func (s *contentFacts) Write(p []byte) (int, error) {
 	if len(p) > 0 {
 		s.start, s.last = append(s.start, p[:min(len(p), len("\uFEFF")-len(s.start))]...), p[len(p)-1]
 	}
@@ -42,13 +42,13 @@ func (s *survey) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func takeSurvey(open opener) (survey, error) {
+func scanContent(open opener) (contentFacts, error) {
 	content, err := open(context.Background())
 	if err != nil {
-		return survey{}, err
+		return contentFacts{}, err
 	}
 	defer content.Close()
-	s, sum := survey{}, sha256.New()
+	s, sum := contentFacts{}, sha256.New()
 	size, err := spool.Copy(io.MultiWriter(&s, sum), io.LimitReader(content, int64(job.MaxTestData)+1))
 	s.Blob = job.Blob{SHA256: hex.EncodeToString(sum.Sum(nil)), Size: size, Open: open}
 	return s, err
@@ -70,10 +70,10 @@ func filtered(open opener, filter func(io.Reader) io.Reader) opener {
 
 // normalisedBlob is normaliseText for a file that is not held in memory. It also reports whether that changed anything.
 func (f file) normalisedBlob() (blob *job.Blob, changed bool, err error) {
-	raw, err := takeSurvey(func(context.Context) (io.ReadCloser, error) { return f.open() })
+	raw, err := scanContent(func(context.Context) (io.ReadCloser, error) { return f.open() })
 	text := raw
 	if marked := hasByteOrderMark(string(raw.start)); err == nil && (marked || raw.hasCR && !raw.hasNUL) {
-		text, err = takeSurvey(filtered(raw.Open, func(content io.Reader) io.Reader {
+		text, err = scanContent(filtered(raw.Open, func(content io.Reader) io.Reader {
 			return transform.NewReader(content, transform.Chain(byteOrderMark(), lineEnds{}))
 		}))
 	}
@@ -87,11 +87,11 @@ func (f file) normalisedBlob() (blob *job.Blob, changed bool, err error) {
 
 // addFinalNewline replaces a blob that does not end its last line, and reports whether it did.
 func addFinalNewline(blob *job.Blob) (bool, error) {
-	s, err := takeSurvey(blob.Open)
+	s, err := scanContent(blob.Open)
 	if err != nil || s.Size == 0 || s.last == '\n' {
 		return false, err
 	}
-	s, err = takeSurvey(filtered(blob.Open, func(content io.Reader) io.Reader { return io.MultiReader(content, strings.NewReader("\n")) }))
+	s, err = scanContent(filtered(blob.Open, func(content io.Reader) io.Reader { return io.MultiReader(content, strings.NewReader("\n")) }))
 	*blob = s.Blob
 	return true, err
 }

@@ -84,6 +84,7 @@ func judge0Verdicts(t *testing.T, r *rig) {
 	c.asJudge0("GET /submissions/"+token+"?base64_encoded=true&fields=*", "").is(200, `"source_code":"Y2F0"`, `"language":{"id":46`, `"exit_code":0`, `"memory_limit":128000`)
 	equal(t, "chosen fields", c.asJudge0("GET /submissions/"+token+"?fields=status_id,language_id", "").body, `{"language_id":46,"status_id":3}`+"\n")
 	c.asJudge0("GET /submissions/"+token+"?fields=nothing", "").is(400, "invalid fields: [nothing]")
+	c.asJudge0("GET /submissions/nope", "").is(404, `\"nope\" is not an id`)
 }
 
 // judge0Requests sends what real clients do.

@@ -132,6 +132,8 @@ func TestABadBatchEnqueuesNothing(t *testing.T) {
 	for line, want := range map[string]string{
 		`{"cmd": "true", "limits": {"memroy": "1GiB"}}`: "line 3: limits.memroy: unknown field; nothing was enqueued",
 		`{"cmd": "false", "key": "k"}`:                  "line 3: the key is taken",
+		"{\n  \"cmd\": \"true\"\n}":                     "line 3: each job must be a JSON object on a line of its own",
+		`[{"cmd": "true"}]`:                             "of a list; nothing was enqueued",
 		`cmd: true`:                                     "line 3: not valid JSON",
 	} {
 		expect(t, f.Pipe(good+line, "enqueue", "batch", "-"), 2, "", want)

@@ -45,3 +45,10 @@ func TestAMistypedSubcommandFails(t *testing.T) {
 		t.Errorf("a group by itself prints %q", help)
 	}
 }
+
+func TestAMissingArgumentShowsTheUsage(t *testing.T) {
+	t.Parallel()
+	shell := testenv.NewShell(t)
+	expect(t, shell.Run("enqueue", "logs"), 1, "", "usage: enqueue logs ID")
+	expect(t, shell.Run("enqueue", "grade"), 2, "", "usage: enqueue grade PROBLEM [SUBMISSION...]")
+}

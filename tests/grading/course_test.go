@@ -111,12 +111,15 @@ func TestAJudgeErrorLeavesItsCell(t *testing.T) {
 }
 
 func TestACoursesFilesAreCheckedWithoutAFleet(t *testing.T) {
-	shell, in := testenv.NewShell(t), exampleCourse(t)
+	shell, in, empty := testenv.NewShell(t), exampleCourse(t), t.TempDir()
 	for want, flags := range map[string][]string{
-		"there are Homework 1 (77); Quiz 1 (78)": {"--upload", in("up.csv"), "--column", "Homework"},
-		"cannot be written":                      {"--upload", in("no/up.csv")},
-		"would overwrite":                        {"--upload", in("roster.csv")},
-		"could be any of One, Student (101)":     {"--only", "Student"},
+		"there are Homework 1 (77); Quiz 1 (78)":      {"--upload", in("up.csv"), "--column", "Homework"},
+		"cannot be written":                           {"--upload", in("no/up.csv")},
+		"--feedback: mkdir":                           {"--feedback", in("roster.csv")},
+		"--similarity: mkdir":                         {"--similarity", in("roster.csv")},
+		"--starter: " + empty + ": it holds no files": {"--similarity", in("report"), "--starter", empty},
+		"would overwrite":                             {"--upload", in("roster.csv")},
+		"could be any of One, Student (101)":          {"--only", "Student"},
 	} {
 		_, said := gradebook(t, shell, 2, "", append(flags, in("tests"), in("submissions"))...)
 		contains(t, said, want)

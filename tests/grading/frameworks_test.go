@@ -90,6 +90,17 @@ os._exit(0)
 	contains(t, said, "reference solution", "test_calc.py::test_marked", "assert 15 == 14")
 }
 
+func TestALargeSuite(t *testing.T) {
+	f := working(t)
+	dir := folder(t,
+		"harness/test_calc.py", "import pytest, calc\n@pytest.mark.parametrize('n', range(150))\ndef test_double(n): assert calc.double(n) == 2 * n\n",
+		"reference/calc.py", "def double(n): return 2 * n\n",
+		"class/a/Calc.PY", "def double(n): return 2 * n + (n == 149)\n",
+		"class/b/calc.py", "def double(n): return n + n\n")
+	rows, _ := gradebook(t, f.Shell, 0, "a WA 149, b AC 150", withFramework("pytest", dir)...)
+	checkRecords(t, f, rows, 150, 150)
+}
+
 func TestJUnitFramework(t *testing.T) {
 	f := working(t)
 	dir := folder(t,

@@ -45,7 +45,7 @@ type Task struct {
 // Grade returns the job's outcome. An error means that the attempt was lost.
 func (g *Grader) Grade(ctx context.Context, task Task) (outcome job.Outcome, err error) {
 	j := task.Program.Job
-	sheet := verdict.NewSheet(j)
+	sheet := verdict.NewScoreSheet(j)
 	if j.Checker.HasReport() {
 		outcome, err = attempt.Settle(g.runWithReports(ctx, task))
 	} else {

@@ -28,10 +28,10 @@ var defaultBorrowPolicy = borrowPolicy{after: 500 * time.Millisecond, perTest: 2
 // in the tests' order, and one that ran ahead and turns out to be skipped is dropped, so the outcome is that of
 // running them in series.
 type testScheduler struct {
-	sheet *verdict.Sheet
+	sheet *verdict.ScoreSheet
 	// run may be called concurrently.
 	run func(ctx context.Context, position int) (*testRun, error)
-	// record must note the result on the sheet. It returns false if no further test is to run.
+	// record must store the result on the sheet. It returns false if no further test is to run.
 	record func(position int, t *testRun) bool
 	// borrow is nil if the tests must run one at a time.
 	borrow func(ctx context.Context) (release func(), ok bool)
@@ -108,7 +108,7 @@ func (s *testScheduler) recordFinished() (over bool, err error) {
 
 func (s *testScheduler) startMore(ctx context.Context) {
 	for s.next = max(s.next, s.head); s.next < min(len(s.sheet.Tests), s.head+maxLookahead); s.next++ {
-		if s.sheet.Barred(s.next) {
+		if s.sheet.RuledOut(s.next) {
 			continue
 		}
 		if !s.ownBusy {

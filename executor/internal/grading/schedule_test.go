@@ -28,7 +28,7 @@ type plannedTest struct {
 func schedule(t *testing.T, j job.Job, plan []plannedTest, idle int) (recorded string, mostBorrowed int) {
 	synctest.Test(t, func(t *testing.T) {
 		var running atomic.Int64
-		sheet, borrowed := verdict.NewSheet(j), make(chan struct{}, idle)
+		sheet, borrowed := verdict.NewScoreSheet(j), make(chan struct{}, idle)
 		s := testScheduler{sheet: sheet, policy: defaultBorrowPolicy}
 		s.borrow = func(context.Context) (func(), bool) {
 			select {
@@ -55,7 +55,7 @@ func schedule(t *testing.T, j job.Job, plan []plannedTest, idle int) (recorded s
 			return &testRun{verdict: plan[i].Verdict}, nil
 		}
 		s.record = func(i int, run *testRun) bool {
-			sheet.Note(i, job.TestResult{Verdict: run.verdict, Score: 1})
+			sheet.Record(i, job.TestResult{Verdict: run.verdict, Score: 1})
 			recorded += fmt.Sprint(i, run.verdict, " ")
 			return run.verdict != job.JudgeError
 		}

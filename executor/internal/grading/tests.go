@@ -36,7 +36,7 @@ type submission struct {
 	validator *validator
 }
 
-func (g *Grader) runTests(ctx context.Context, task Task, sheet *verdict.Sheet) (outcome job.Outcome, err error) {
+func (g *Grader) runTests(ctx context.Context, task Task, sheet *verdict.ScoreSheet) (outcome job.Outcome, err error) {
 	// Buffered output is much faster, and is what a submission gets from any other judge.
 	runtime := &task.Program.Runtime
 	runtime.Env = slices.DeleteFunc(slices.Clone(runtime.Env), func(entry string) bool { return entry == "PYTHONUNBUFFERED=1" })
@@ -53,7 +53,7 @@ func (g *Grader) runTests(ctx context.Context, task Task, sheet *verdict.Sheet) 
 	return s.runAll(ctx, sheet)
 }
 
-func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outcome, error) {
+func (s *submission) runAll(ctx context.Context, sheet *verdict.ScoreSheet) (job.Outcome, error) {
 	var (
 		results       []job.TestResult
 		total         job.Usage
@@ -85,7 +85,7 @@ func (s *submission) runAll(ctx context.Context, sheet *verdict.Sheet) (job.Outc
 		if used := result.Usage; used != nil {
 			total = job.Usage{WallMS: total.WallMS + used.WallMS, CPUMS: total.CPUMS + used.CPUMS, MemoryBytes: max(total.MemoryBytes, used.MemoryBytes)}
 		}
-		sheet.Note(i, result)
+		sheet.Record(i, result)
 		results = append(results, result)
 		return !t.validatorHung
 	}

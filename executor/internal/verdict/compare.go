@@ -87,14 +87,14 @@ func commonPrefix(a, b []byte, exact bool) (n int) {
 }
 
 func near(answer, given string, absolute, relative *float64) bool {
-	a, ok := Number(answer)
-	b, okToo := Number(given)
+	a, ok := parseNumber(answer)
+	b, okToo := parseNumber(given)
 	gap := math.Abs(a - b)
 	return ok && okToo && (absolute != nil && gap <= *absolute || relative != nil && gap <= *relative*math.Abs(a))
 }
 
-// Number reads a decimal number. ParseFloat alone would take nan, inf and hex too.
-func Number(word string) (float64, bool) {
+// parseNumber reads a decimal number. ParseFloat alone would take nan, inf and hex too.
+func parseNumber(word string) (float64, bool) {
 	if strings.Trim(word, "0123456789+-.eE") != "" {
 		return 0, false
 	}

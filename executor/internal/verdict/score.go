@@ -9,8 +9,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// Sheet follows a job's tests in order, says which are due, and adds up their scores.
-type Sheet struct {
+// ScoreSheet follows a job's tests in order, says which are due, and adds up their scores.
+type ScoreSheet struct {
 	job.Job
 	// passed holds the score of each test that has, by position.
 	passed map[int]float64
@@ -18,9 +18,9 @@ type Sheet struct {
 	failed, missed map[string]bool
 }
 
-// NewSheet takes a valid job.
-func NewSheet(j job.Job) *Sheet {
-	return &Sheet{Job: j, passed: map[int]float64{}, failed: map[string]bool{}, missed: map[string]bool{}}
+// NewScoreSheet takes a valid job.
+func NewScoreSheet(j job.Job) *ScoreSheet {
+	return &ScoreSheet{Job: j, passed: map[int]float64{}, failed: map[string]bool{}, missed: map[string]bool{}}
 }
 
 // Worth is a test's score if it passes.
@@ -41,9 +41,9 @@ func enclosing(group string) iter.Seq[string] {
 }
 
 // Skip reports whether the test at a position is not to run, and if so records that. Each earlier test must have
-// been skipped or given a Note.
-func (s *Sheet) Skip(position int) bool {
-	if !s.Barred(position) {
+// been skipped or recorded.
+func (s *ScoreSheet) Skip(position int) bool {
+	if !s.RuledOut(position) {
 		return false
 	}
 	for name := range enclosing(s.Tests[position].Group) {
@@ -52,8 +52,8 @@ func (s *Sheet) Skip(position int) bool {
 	return true
 }
 
-// Barred reports whether the results so far already rule a test out. No later result can undo that.
-func (s *Sheet) Barred(position int) bool {
+// RuledOut reports whether the results so far already rule a test out. No later result can undo that.
+func (s *ScoreSheet) RuledOut(position int) bool {
 	t := s.Tests[position]
 	for name := range enclosing(t.Group) {
 		g := s.Groups[name]
@@ -64,8 +64,8 @@ func (s *Sheet) Barred(position int) bool {
 	return s.Checker.StopOnFailure && s.failed[""]
 }
 
-// Note records the result of the test at a position.
-func (s *Sheet) Note(position int, result job.TestResult) {
+// Record stores the result of the test at a position.
+func (s *ScoreSheet) Record(position int, result job.TestResult) {
 	if result.Verdict == job.Accepted {
 		s.passed[position] = result.Score
 		return
@@ -76,7 +76,7 @@ func (s *Sheet) Note(position int, result job.TestResult) {
 }
 
 // Score counts a test that was not run as failed.
-func (s *Sheet) Score() float64 {
+func (s *ScoreSheet) Score() float64 {
 	return s.total(func(position int) (float64, bool) {
 		score, passed := s.passed[position]
 		return score, passed
@@ -84,12 +84,12 @@ func (s *Sheet) Score() float64 {
 }
 
 // MaxScore is the score for passing every test.
-func (s *Sheet) MaxScore() float64 {
+func (s *ScoreSheet) MaxScore() float64 {
 	return s.total(func(position int) (float64, bool) { return Worth(s.Tests[position]), true })
 }
 
 // Unbounded reports whether some test has no maximum score.
-func (s *Sheet) Unbounded() bool {
+func (s *ScoreSheet) Unbounded() bool {
 	return slices.ContainsFunc(s.Tests, func(t job.Test) bool { return t.Scoring == job.ScoringUnbounded })
 }
 
@@ -100,7 +100,7 @@ type tally struct {
 	failed bool
 }
 
-func (s *Sheet) total(of func(position int) (score float64, passed bool)) float64 {
+func (s *ScoreSheet) total(of func(position int) (score float64, passed bool)) float64 {
 	tallies := map[string]*tally{}
 	for position, t := range s.Tests {
 		score, passed := of(position)
@@ -126,7 +126,7 @@ func (s *Sheet) total(of func(position int) (score float64, passed bool)) float6
 	return rounded
 }
 
-func (s *Sheet) groupScore(tallies map[string]*tally, name string) float64 {
+func (s *ScoreSheet) groupScore(tallies map[string]*tally, name string) float64 {
 	members, g := tallies[name], s.Groups[name]
 	for _, inner := range members.inner {
 		members.scores = append(members.scores, s.groupScore(tallies, inner))

@@ -50,7 +50,7 @@ func readScore(feedback map[string]string, name string, highest float64) (float6
 	// A maximum such as 100/3 has no exact decimal form, so a validator's may be rounded up.
 	const rounding = 1e-6
 	text := strings.TrimSpace(feedback[name])
-	score, ok := Number(text)
+	score, ok := parseNumber(text)
 	if !ok || score < 0 || score > highest*(1+rounding) {
 		return 0, fmt.Errorf("the validator's %s is not a number from 0 to %g, but %.40q", name, highest, text)
 	}

@@ -145,7 +145,7 @@ func TestScores(t *testing.T) {
 		{map[string]job.Group{"s/a": {StopOnFailure: true}}, false, "1", "01345", 16, 21},
 		{map[string]job.Group{"s/b": {Requires: []string{"s/a"}}, "s/c": {Requires: []string{"s/b"}}}, false, "2", "012", 3, 21},
 	} {
-		sheet, ran := verdict.NewSheet(job.Job{Tests: tests, Groups: c.groups, Checker: job.Checker{StopOnFailure: c.stop}}), ""
+		sheet, ran := verdict.NewScoreSheet(job.Job{Tests: tests, Groups: c.groups, Checker: job.Checker{StopOnFailure: c.stop}}), ""
 		for i, test := range tests {
 			if sheet.Skip(i) {
 				continue
@@ -154,7 +154,7 @@ func TestScores(t *testing.T) {
 			if ran += fmt.Sprint(i); c.fails == fmt.Sprint(i) {
 				result = job.TestResult{Verdict: job.WrongAnswer}
 			}
-			sheet.Note(i, result)
+			sheet.Record(i, result)
 		}
 		if ran != c.ran || sheet.Score() != c.score || sheet.MaxScore() != c.top {
 			t.Errorf("%+v: ran %s for %v of %v", c, ran, sheet.Score(), sheet.MaxScore())

@@ -16,8 +16,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-// ErrNotText says that a field can be shown only as base64.
-var ErrNotText = errors.New("some attributes for this submission cannot be converted to UTF-8, use base64_encoded=true query parameter")
+// errNotText says that a field can be shown only as base64.
+var errNotText = errors.New("some attributes for this submission cannot be converted to UTF-8, use base64_encoded=true query parameter")
 
 // Submission holds everything needed to show one submission to a client.
 type Submission struct {
@@ -73,7 +73,7 @@ func (s Submission) View(fields []string, encoded bool) (View, error) {
 		case encoded:
 			view[name] = base64.StdEncoding.EncodeToString([]byte(text))
 		case !utf8.ValidString(string(text)):
-			return nil, ErrNotText
+			return nil, errNotText
 		default:
 			view[name] = text
 		}

@@ -15,6 +15,19 @@ func withExtension(files map[string]string, extension string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool { return path.Ext(name) != extension })
 }
 
+// withUsualExtension renames a source such as Calc.PY to Calc.py, unless that name is taken.
+func (s *Suite) withUsualExtension(files map[string]string) map[string]string {
+	renamed := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		usual := strings.TrimSuffix(name, path.Ext(name)) + s.extension
+		if _, taken := files[usual]; taken || !strings.EqualFold(name, usual) {
+			usual = name
+		}
+		renamed[usual] = files[name]
+	}
+	return renamed
+}
+
 // leaveOut returns the files for which reason returns "", and a flag for each reason that it gave.
 func leaveOut(files map[string]string, reason func(name string) string) (kept map[string]string, flags []string) {
 	kept = map[string]string{}

@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,6 +91,7 @@ func (s *Suite) SetReference(files map[string]string, fileName string) error {
 	if fileName != "" && len(files) == 1 {
 		files = map[string]string{fileName: slices.Collect(maps.Values(files))[0]}
 	}
+	files = s.withUsualExtension(files)
 	s.reference = files // Its own files must not be taken for look-alikes.
 	kept, flags := s.arrange(s, files)
 	if s.reference = kept; len(withExtension(kept, s.extension)) == 0 {
@@ -150,7 +152,7 @@ func (s *Suite) Limits(given job.Limits) job.Limits {
 
 // Job returns j, which must have a memory limit, set up to test a submission. The flags say what was ignored or guessed.
 func (s *Suite) Job(j job.Job, submission map[string]string) (_ job.Job, flags []string) {
-	submission, flags = s.arrange(s, submission)
+	submission, flags = s.arrange(s, s.withUsualExtension(submission))
 	j.Files = maps.Clone(s.runner)
 	for name, content := range submission {
 		j.Files[workFolder+name] = content
@@ -192,9 +194,10 @@ func (p *plan) add(kind string, fields ...string) {
 	p.WriteByte('\n')
 }
 
+// hiddenFolder matches a whole name, since open tests cannot use what is in such a folder.
+var hiddenFolder = regexp.MustCompile(`(?i)^(tests?[_ -]?)?(secret|hidden|private)([_ -]?tests?)?$`)
+
 // InHiddenFolder reports whether a path of a harness leads through a folder of hidden tests.
 func InHiddenFolder(name string) bool {
-	return slices.ContainsFunc(strings.Split(path.Dir(name), "/"), func(folder string) bool {
-		return strings.EqualFold(folder, "secret") || strings.EqualFold(folder, "hidden")
-	})
+	return slices.ContainsFunc(strings.Split(path.Dir(name), "/"), hiddenFolder.MatchString)
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// refuseUnknownSubcommands makes a mistyped subcommand an error at every level. Below the root, cobra would print the
-// help and exit 0.
-func refuseUnknownSubcommands(root *cobra.Command) {
+// checkArguments makes a mistyped subcommand an error at every level; below the root, cobra would print the help and
+// exit 0. Any other error about a command's arguments gets its usage.
+func checkArguments(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	var visit func(*cobra.Command)
@@ -19,6 +19,8 @@ func refuseUnknownSubcommands(root *cobra.Command) {
 				command.Args = checkHelpTopic
 			} else if command.HasSubCommands() && (!command.Runnable() || command.Args == nil) {
 				command.Args = noSubcommand
+			} else if command.Args != nil {
+				command.Args = withUsage(command.Args)
 			}
 			// Cobra checks the arguments only of a command that runs.
 			if command.HasSubCommands() && !command.Runnable() {
@@ -28,6 +30,16 @@ func refuseUnknownSubcommands(root *cobra.Command) {
 		}
 	}
 	visit(root)
+}
+
+// withUsage adds a command's usage to cobra's error about its arguments, which only counts them.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if err := check(command, args); err != nil {
+			return fmt.Errorf("%w; usage: %s", err, command.UseLine())
+		}
+		return nil
+	}
 }
 
 func noSubcommand(command *cobra.Command, args []string) error {
