@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/grade"
+	"github.com/sandtrail/sandtrail/internal/lib/yamldoc"
 )
 
 const (
@@ -63,22 +63,14 @@ type assignmentFile struct {
 }
 
 func (f *assignmentFile) read() error {
-	in, err := os.Open(f.name)
+	data, err := os.ReadFile(f.name)
 	if err != nil {
 		return err
 	}
-	defer in.Close()
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(in)
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return nil
-	} else if err != nil {
+	top, err := yamldoc.Parse(data)
+	if top == nil {
 		return err
-	} else if !errors.Is(decoder.Decode(&second), io.EOF) {
-		return errors.New("a second document follows the first; keep all in one")
-	}
-	top := document.Content[0]
-	if top.Kind != yaml.MappingNode {
+	} else if top.Kind != yaml.MappingNode {
 		return fmt.Errorf("line %d: lines of the form `flag: value` are expected", top.Line)
 	}
 	seen := map[string]bool{}

@@ -126,6 +126,8 @@ func TestACoursesFilesAreCheckedWithoutAFleet(t *testing.T) {
 	}
 	for want, settings := range map[string]string{
 		`assignment.yaml: line 2: "rooster" is not a flag`: "regrade: yes\nrooster: a.csv",
+		"line 2 is indented with a tab":                    "label:\n\tcourse: cs101",
+		"line 2: a second document":                        "regrade: yes\n---\nmemory: 1GiB",
 		"line 1: memory: invalid argument":                 "memory: lots",
 		"line 1: roster: it takes one value":               "roster: [a, b]",
 	} {

@@ -1,11 +1,9 @@
 package course
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,6 +11,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/sandtrail/sandtrail/internal/lib/yamldoc"
 )
 
 const timeLayout = "2006-01-02 15:04"
@@ -46,31 +46,17 @@ type studentRule struct {
 // ReadPolicy reads the content of a file, whose name is for messages.
 func ReadPolicy(name string, data []byte) (Policy, error) {
 	p := Policy{name: name}
-	top, err := parseYAML(data)
-	if err == nil {
+	top, err := yamldoc.Parse(data)
+	if err == nil && top == nil {
+		// An empty file would lift every penalty without a word.
+		err = errors.New("it is empty; it needs due, penalty or students")
+	} else if err == nil {
 		err = p.read(top)
 	}
 	if err != nil {
 		return Policy{}, fmt.Errorf("%s: %w", name, err)
 	}
 	return p, nil
-}
-
-// parseYAML refuses an empty file, which would lift every penalty without a word.
-func parseYAML(data []byte) (*yaml.Node, error) {
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-		return nil, errors.New("it is empty; it needs due, penalty or students")
-	} else if err != nil {
-		return nil, err
-	}
-	if err := decoder.Decode(&second); err == nil {
-		return nil, fmt.Errorf("line %d: a second document begins; keep all in one", second.Line)
-	} else if !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	return document.Content[0], nil
 }
 
 // mapping returns a node's values by key. If any keys are given, it refuses all others.
