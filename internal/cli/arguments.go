@@ -15,11 +15,12 @@ func checkArguments(root *cobra.Command) {
 	var visit func(*cobra.Command)
 	visit = func(parent *cobra.Command) {
 		for _, command := range parent.Commands() {
-			if parent == root && command.Name() == "help" {
+			switch {
+			case parent == root && command.Name() == "help":
 				command.Args = checkHelpTopic
-			} else if command.HasSubCommands() && (!command.Runnable() || command.Args == nil) {
+			case command.HasSubCommands() && (!command.Runnable() || command.Args == nil):
 				command.Args = noSubcommand
-			} else if command.Args != nil {
+			case command.Args != nil:
 				command.Args = withUsage(command.Args)
 			}
 			// Cobra checks the arguments only of a command that runs.
