@@ -111,18 +111,23 @@ func TestAJudgeErrorLeavesItsCell(t *testing.T) {
 }
 
 func TestACoursesFilesAreCheckedWithoutAFleet(t *testing.T) {
-	shell, in := testenv.NewShell(t), exampleCourse(t)
+	shell, in, empty := testenv.NewShell(t), exampleCourse(t), t.TempDir()
 	for want, flags := range map[string][]string{
-		"there are Homework 1 (77); Quiz 1 (78)": {"--upload", in("up.csv"), "--column", "Homework"},
-		"cannot be written":                      {"--upload", in("no/up.csv")},
-		"would overwrite":                        {"--upload", in("roster.csv")},
-		"could be any of One, Student (101)":     {"--only", "Student"},
+		"there are Homework 1 (77); Quiz 1 (78)":      {"--upload", in("up.csv"), "--column", "Homework"},
+		"cannot be written":                           {"--upload", in("no/up.csv")},
+		"--feedback: mkdir":                           {"--feedback", in("roster.csv")},
+		"--similarity: mkdir":                         {"--similarity", in("roster.csv")},
+		"--starter: " + empty + ": it holds no files": {"--similarity", in("report"), "--starter", empty},
+		"would overwrite":                             {"--upload", in("roster.csv")},
+		"could be any of One, Student (101)":          {"--only", "Student"},
 	} {
 		_, said := gradebook(t, shell, 2, "", append(flags, in("tests"), in("submissions"))...)
 		contains(t, said, want)
 	}
 	for want, settings := range map[string]string{
 		`assignment.yaml: line 2: "rooster" is not a flag`: "regrade: yes\nrooster: a.csv",
+		"line 2 is indented with a tab":                    "label:\n\tcourse: cs101",
+		"line 2: a second document":                        "regrade: yes\n---\nmemory: 1GiB",
 		"line 1: memory: invalid argument":                 "memory: lots",
 		"line 1: roster: it takes one value":               "roster: [a, b]",
 	} {

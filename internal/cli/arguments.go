@@ -7,18 +7,21 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// refuseUnknownSubcommands makes a mistyped subcommand an error at every level. Below the root, cobra would print the
-// help and exit 0.
-func refuseUnknownSubcommands(root *cobra.Command) {
+// checkArguments makes a mistyped subcommand an error at every level; below the root, cobra would print the help and
+// exit 0. Any other error about a command's arguments gets its usage.
+func checkArguments(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	var visit func(*cobra.Command)
 	visit = func(parent *cobra.Command) {
 		for _, command := range parent.Commands() {
-			if parent == root && command.Name() == "help" {
+			switch {
+			case parent == root && command.Name() == "help":
 				command.Args = checkHelpTopic
-			} else if command.HasSubCommands() && (!command.Runnable() || command.Args == nil) {
+			case command.HasSubCommands() && (!command.Runnable() || command.Args == nil):
 				command.Args = noSubcommand
+			case command.Args != nil:
+				command.Args = withUsage(command.Args)
 			}
 			// Cobra checks the arguments only of a command that runs.
 			if command.HasSubCommands() && !command.Runnable() {
@@ -28,6 +31,16 @@ func refuseUnknownSubcommands(root *cobra.Command) {
 		}
 	}
 	visit(root)
+}
+
+// withUsage adds a command's usage to cobra's error about its arguments, which only counts them.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if err := check(command, args); err != nil {
+			return fmt.Errorf("%w; usage: %s", err, command.UseLine())
+		}
+		return nil
+	}
 }
 
 func noSubcommand(command *cobra.Command, args []string) error {
