@@ -40,7 +40,7 @@ func OpenEvaluation(problems string, files []string, options dataset.Options) (*
 	var all, fenced, empty int
 	for sample, err := range dataset.Samples(files) {
 		if err != nil {
-			_ = set.Close()
+			set.Close()
 			return nil, err
 		}
 		program, _ := set.Program(sample) // A sample that has none gets a row that says why.

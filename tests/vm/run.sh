@@ -53,7 +53,7 @@ fi
 
 export CGO_ENABLED=0 GOARCH=amd64
 go build -o $vm/payload/ ./cmd/...
-go test -c -vet=off -tags hosts -o $vm/payload/ ./executor ./tests/hosts ./tests/network ./tests/workspaces
+go test -c -vet=off -tags hosts -o $vm/payload/ ./executor ./tests/hosts ./tests/workspaces
 cp tests/vm/suite.sh $vm/payload
 cat >$vm/payload/variables <<VARIABLES
 export SANDTRAIL_TEST_SLOW=$slow

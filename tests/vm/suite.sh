@@ -26,6 +26,7 @@ rootless() {
   local id as
   id=$(id -u user)
   as=(runuser -u user -- env HOME=/home/user "XDG_RUNTIME_DIR=/run/user/$id" "PATH=$PATH:/usr/share/docker.io/contrib")
+  ln -sf /usr/bin/docker /usr/share/docker.io/contrib/ # The setup tool looks for it beside itself.
   mkdir -p /etc/systemd/system/user@.service.d
   printf '[Service]\nDelegate=cpu cpuset io memory pids\n' >/etc/systemd/system/user@.service.d/delegate.conf
   systemctl daemon-reload && systemctl start systemd-logind "user@$id" &&

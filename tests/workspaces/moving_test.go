@@ -85,13 +85,16 @@ func TestTheDiskIsALimitOfItsOwn(t *testing.T) {
 	u := r.user(t, "")
 	r.join("a")
 	got := u.do(job.Job{Limits: job.Limits{Memory: 32 * job.MiB, Disk: 100 * job.MiB}, Cmd: `
-		head -c 90M /dev/zero > fits && echo fits; head -c 20M /dev/zero > more; du -sm . | cut -f1; stat -f -c %c .`})
-	var megabytes, files int
-	_, err := fmt.Sscanf(u.succeeded(got), "fits\n%d\n%d\n", &megabytes, &files)
+		head -c 90M /dev/zero > fits && echo fits; head -c 20M /dev/zero > more; du -sm . | cut -f1; stat -f -c %c .; stat -f -c %f .`})
+	var megabytes, files, freeBlocks int
+	_, err := fmt.Sscanf(u.succeeded(got), "fits\n%d\n%d\n%d\n", &megabytes, &files, &freeBlocks)
 	if u.must(err); megabytes < 97 || megabytes > 102 || files < 25600 || files > 25700 || len(got.Notices) > 0 {
 		t.Errorf("got %+v", got)
 	}
-	mentions(t, got.Stderr, "No space left")
+	// The kernel keeps 2% for itself. What is free beyond that is the room that restoring may need.
+	if mentions(t, got.Stderr, "No space left"); freeBlocks < 25600*2/100+150 {
+		t.Errorf("a full disk has only %d blocks in reserve", freeBlocks)
+	}
 
 	// On a full host, a workspace that is idle makes room.
 	u.succeeded(u.do(job.Job{Workspace: "second", Cmd: "true"}))

@@ -3,6 +3,7 @@
 package dataset
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sandtrail/sandtrail/internal/lib/spool"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -17,8 +19,9 @@ import (
 type Set struct {
 	name string
 	// byID has nil for a problem that was not wanted.
-	byID    map[string]*problem
-	scratch scratch
+	byID map[string]*problem
+	// testData is on disk, since a data set may have gigabytes of it.
+	testData *spool.Spool
 	// unrun counts problems by what a note says of their tests.
 	unrun map[string]int
 }
@@ -98,7 +101,7 @@ type problemRecord struct {
 
 // Open reads and checks all problems of a file, and keeps those whose ids are wanted.
 func Open(name string, wanted map[string]bool) (*Set, error) {
-	s := &Set{name: name, byID: map[string]*problem{}, unrun: map[string]int{}}
+	s := &Set{name: name, byID: map[string]*problem{}, unrun: map[string]int{}, testData: spool.New("", 0)}
 	for r, err := range records(name) {
 		if err == nil {
 			if err = s.add(r.text, wanted); err != nil {
@@ -106,7 +109,8 @@ func Open(name string, wanted map[string]bool) (*Set, error) {
 			}
 		}
 		if err != nil {
-			return nil, errors.Join(err, s.Close())
+			s.Close()
+			return nil, err
 		}
 	}
 	if len(s.byID) == 0 {
@@ -129,7 +133,7 @@ func (s *Set) add(text []byte, wanted map[string]bool) error {
 	} else if _, repeated := s.byID[id]; repeated {
 		return fmt.Errorf("the task_id %.100q is given twice", id)
 	}
-	keep := s.scratch.add
+	keep := s.keep
 	if !wanted[id] {
 		keep = func([]byte) (*job.Blob, error) { return nil, nil }
 	}
@@ -197,4 +201,12 @@ func (s *Set) Notes() (notes []string) {
 }
 
 // Close frees the test data.
-func (s *Set) Close() error { return s.scratch.close() }
+func (s *Set) Close() { s.testData.Close() }
+
+func (s *Set) keep(data []byte) (*job.Blob, error) {
+	section, hash, err := s.testData.Add(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("keep the test data: %w", err)
+	}
+	return &job.Blob{SHA256: hash, Size: section.Size(), Open: section.Open}, nil
+}

@@ -42,7 +42,7 @@ func open(t *testing.T, problems string) *Set {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = set.Close() })
+	t.Cleanup(set.Close)
 	return set
 }
 

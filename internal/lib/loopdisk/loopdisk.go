@@ -69,11 +69,15 @@ func format(ctx context.Context, file *os.File, size, files int64, owner string)
 	}
 	const reservedInodes, fixedOverhead = 16, 24 * blockSize
 	files += reservedInodes
-	if err := file.Truncate(size + files*inodeSize + size/1024 + fixedOverhead); err != nil {
+	// Files may take a few more blocks when they are restored than they did. Without a reserve for root, who restores them,
+	// the snapshot of a full disk might not fit on the next.
+	reserve := size/256 + 64*blockSize
+	total := size + reserve + files*inodeSize + size/1024 + fixedOverhead
+	if err := file.Truncate(total); err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, program, "-q", "-F", "-t", "ext4", "-m", "0", "-b", strconv.Itoa(blockSize), "-I", strconv.Itoa(inodeSize),
-		"-N", strconv.FormatInt(files, 10), "-O", "^has_journal,^resize_inode,sparse_super2",
+	command := exec.CommandContext(ctx, program, "-q", "-F", "-t", "ext4", "-b", strconv.Itoa(blockSize), "-I", strconv.Itoa(inodeSize),
+		"-m", fmt.Sprintf("%f", min(100*float64(reserve)/float64(total), 50)), "-N", strconv.FormatInt(files, 10), "-O", "^has_journal,^resize_inode,sparse_super2",
 		"-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner="+owner, "/proc/self/fd/3")
 	command.ExtraFiles = []*os.File{file}
 	if output, err := command.CombinedOutput(); err != nil {
