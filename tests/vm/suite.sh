@@ -31,7 +31,7 @@ rootless() {
   printf '[Service]\nDelegate=cpu cpuset io memory pids\n' >/etc/systemd/system/user@.service.d/delegate.conf
   systemctl daemon-reload && systemctl start systemd-logind "user@$id" &&
     "${as[@]}" dockerd-rootless-setuptool.sh install --force --skip-iptables >/dev/null &&
-    "${as[@]}" docker context use rootless && prepare_engine && suite hosts TestThisHost
+    "${as[@]}" docker context use rootless && prepare_engine && suite hosts TestThisHost && systemctl stop "user@$id"
 }
 
 as=()

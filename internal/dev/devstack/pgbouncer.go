@@ -25,8 +25,7 @@ func (b PgBouncer) URL(database string) string {
 	return b.Server.URL(database)
 }
 
-// Start runs the pooler. It gives each transaction the connection that has waited longest, so that a client which depends
-// on its session soon fails.
+// Start runs the pooler. It resets the session after each transaction, so that a client which depends on it fails at once.
 func (b PgBouncer) Start(ctx context.Context) (*Process, error) {
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
@@ -45,7 +44,7 @@ auth_file = %s/users.txt
 pool_mode = transaction
 default_pool_size = %d
 max_client_conn = 900
-server_round_robin = 1
+server_reset_query_always = 1
 server_idle_timeout = 2
 `, b.Server.Port, b.Port, inheritedDir, b.PoolSize)
 	if err := errors.Join(os.MkdirAll(b.Dir, 0o700), os.WriteFile(filepath.Join(b.Dir, "pgbouncer.ini"), []byte(config), 0o644),
