@@ -37,7 +37,7 @@ func (e callError) Unwrap() error { return e.kind }
 
 func explainRefusal(e *wscall.Error) error {
 	switch e.Code {
-	case wscall.NoFile:
+	case wscall.NoFile, wscall.IsFolder:
 		return callError{ErrNoFile, e.Message}
 	case wscall.DiskFull:
 		return callError{ErrDiskFull, e.Message}

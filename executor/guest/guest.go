@@ -138,7 +138,7 @@ func (g *guest) prepare(root root) (err error) {
 	if g.forker, err = newForker(); err != nil {
 		return err
 	}
-	if g.files, err = boxfs.Open(g.account.id, g.account.aliases...); err != nil {
+	if g.files, err = boxfs.Open(wire.Sandbox, wire.Temporary, g.account.id, g.account.aliases...); err != nil {
 		return err
 	}
 	g.files.Changes = root.changes
@@ -169,7 +169,7 @@ func (g *guest) listen(in *tunnel.Reader) error {
 			if request, err = wire.Decode[wire.Get](frame); err == nil {
 				g.commands <- func() {
 					g.scratch.get(request, g.out)
-					g.out.Queue(doneFrame(nil))
+					g.out.Queue(wire.DoneFrame(nil))
 				}
 			}
 		case wire.KindReset:
@@ -178,7 +178,7 @@ func (g *guest) listen(in *tunnel.Reader) error {
 					killAll(new(usage))
 				}
 				g.egress.closeListeners()
-				g.out.Queue(doneFrame(g.scratch.reset()))
+				g.out.Queue(wire.DoneFrame(g.scratch.reset()))
 			}
 		case wire.KindNetwork:
 			var request wire.Network
@@ -234,14 +234,6 @@ func (g *guest) put(frame wire.Frame, in *tunnel.Reader) error {
 		finished <- err
 	}
 	return <-finished
-}
-
-func doneFrame(fault error) wire.Frame {
-	var reply wire.Done
-	if fault != nil {
-		reply.Fault = fault.Error()
-	}
-	return wire.Encode(wire.KindDone, reply)
 }
 
 func allowedCores() []int {

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"cmp"
 	"net"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -26,14 +25,8 @@ func (g *guest) serveStream(stream *tunnel.Stream, purpose []byte) {
 			g.trees.killAll()
 		}
 		_, err = stream.Write([]byte{answer})
-	case wire.ServiceScan:
-		out := tunnel.NewWriter(stream)
-		err = out.Send(doneFrame(g.files.Scan(out)))
-	case wire.ServiceFetch:
-		out := tunnel.NewWriter(stream)
-		err = cmp.Or(g.files.Fetch(tunnel.NewReader(stream, wire.MaxData), out), out.Flush())
-	case wire.ServiceRestore:
-		err = tunnel.NewWriter(stream).Send(doneFrame(g.files.Restore(tunnel.NewReader(stream, wire.MaxData))))
+	case wire.ServiceScan, wire.ServiceFetch, wire.ServiceRestore:
+		err = g.files.ServeSnapshot(service, stream)
 	}
 	if err == nil {
 		_ = stream.CloseWrite()

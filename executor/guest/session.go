@@ -77,7 +77,7 @@ func (s *session) handle(frame wire.Frame) error {
 			return err
 		}
 		s.scratch.get(request, s.out)
-		return s.out.Send(doneFrame(nil))
+		return s.out.Send(wire.DoneFrame(nil))
 	case wire.KindNetwork:
 		request, err := wire.Decode[wire.Network](frame)
 		if err == nil {

@@ -73,7 +73,7 @@ func TestAKeyChangesExactlyWithWhatIsRead(t *testing.T) {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, clean := range []files{
-		{config: "// A comment.\n" + built + "\n// Another.", "Dockerfile": "FROM a\n\nRUN one \\\n  two\n"},
+		{config: "// A comment.\n" + built + "\n// Another.", "Dockerfile": "FROM a\n\nRUN one \\\n  two\nRUN <<EOF\necho a > /b\nEOF\n"},
 		{".tool-versions": "nodejs 20\npython 3.12\n", "rust-toolchain": "1.80\n", "go.mod": "module m\n\ngo 1.22\n"},
 	} {
 		saved := files{}
@@ -94,7 +94,10 @@ var mistakes = map[string]files{
 	"line 2, column":                             {config: "{\n\"image\" \"a\"}"},
 	"not a JSON object":                          {config: "[]"},
 	"build.args must not be a JSON array":        {config: `{"build": {"args": []}}`},
-	"a lifecycle command must be":                {config: `{"image": "a", "onCreateCommand": 1}`},
+	"containerEnv must have only strings":        {config: `{"image": "a", "containerEnv": {"A": [1]}}`},
+	"features must give each feature":            {config: `{"image": "a", "features": {"./a": false}}`},
+	".devcontainer.json: it is empty":            {config: "\n"},
+	"onCreateCommand must be a string":           {config: `{"image": "a", "onCreateCommand": 1}`},
 	"neither image nor":                          {config: "{}"},
 	"must be absolute":                           {config: `{"image": "a", "workspaceFolder": "here"}`},
 	"more than 10000 lists":                      {config: strings.Repeat("[", 500_000)},
@@ -124,16 +127,25 @@ func TestMistakesAreNamed(t *testing.T) {
 func FuzzDescribe(f *testing.F) {
 	for _, content := range mistakes {
 		if len(content[config])+len(content["Dockerfile"]) < 1000 {
-			f.Add(content[config], content["Dockerfile"], content["a/devcontainer-feature.json"], content[".dockerignore"])
+			f.Add(content[config], content["Dockerfile"], content["a/devcontainer-feature.json"], content[".dockerignore"], content["go.mod"])
 		}
 	}
 	f.Add(`{"dockerFile": "Dockerfile", "features": {"./a": "1"}, "workspaceMount": "source=a,target=/b", "remoteEnv": {"A": null}, "postCreateCommand": {"a": ["b"]}}`,
 		"ARG A=b\nFROM $A AS c\nRUN --mount=type=bind,target=/a <<E\n#!/b\nE\nFROM c\nADD a* https://a.test/b /\nCOPY --from=0 --parents /a/./b /\nLABEL devcontainer.metadata=[{}]",
-		`{"options": {"a": {"default": 1}}, "containerEnv": {"A": "${PATH}"}}`, "**/b")
-	f.Fuzz(func(t *testing.T, description, dockerfile, feature, ignored string) {
-		content := files{config: description, "Dockerfile": dockerfile, "a/devcontainer-feature.json": feature, ".dockerignore": ignored}
-		if e, err := describe(content); err == nil && e.Stage.Key() != key(t, content) {
-			t.Errorf("the same files gave two keys for\n%s", e.Stage)
+		`{"options": {"a": {"default": 1}}, "containerEnv": {"A": "${PATH}"}}`, "**/b", "module m\ngo 1.21\ntoolchain go1.22.3\n")
+	f.Fuzz(func(t *testing.T, description, dockerfile, feature, ignored, pin string) {
+		for _, content := range []files{
+			{config: description, "Dockerfile": dockerfile, "a/devcontainer-feature.json": feature, ".dockerignore": ignored},
+			{config: built, "Dockerfile": dockerfile, "a/b": "", ".dockerignore": ignored},
+			{config: `{"image": "a", "features": {"./a": {}}}`, "a/devcontainer-feature.json": feature},
+			{"go.mod": pin}, {"rust-toolchain": pin, ".nvmrc": pin},
+		} {
+			e, err := describe(content)
+			if err != nil || e.Stage == nil {
+				continue
+			} else if e.Stage.Key() != key(t, content) {
+				t.Errorf("the same files gave two keys for\n%s", e.Stage)
+			}
 		}
 	})
 }

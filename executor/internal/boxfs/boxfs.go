@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/lib/tartree"
 	"github.com/sandtrail/sandtrail/internal/lib/wscall"
 )
@@ -35,10 +34,10 @@ type FS struct {
 }
 
 // Open opens the box's folders.
-func Open(owner int, aliases ...string) (f *FS, err error) {
+func Open(sandbox, temporary string, owner int, aliases ...string) (f *FS, err error) {
 	f = &FS{owner: owner, aliases: aliases}
-	if f.Sandbox, err = os.OpenRoot(wire.Sandbox); err == nil {
-		f.Temporary, err = os.OpenRoot(wire.Temporary)
+	if f.Sandbox, err = os.OpenRoot(sandbox); err == nil {
+		f.Temporary, err = os.OpenRoot(temporary)
 	}
 	return f, err
 }
@@ -82,11 +81,11 @@ func (f *FS) resolve(name string, follow bool) (Place, error) {
 		}
 		return walk(from(dir, target), true)
 	}
-	at := f.At(walk(from(wire.Sandbox, name), follow))
+	at := f.At(walk(from(f.Sandbox.Name(), name), follow))
 	if hops > maxLinkHops {
 		return at, unix.ELOOP
 	} else if path.IsAbs(at.Path) {
-		return at, wscall.Errorf(wscall.BadPath, "%s leads outside %s and %s", name, wire.Sandbox, wire.Temporary)
+		return at, wscall.Errorf(wscall.BadPath, "%s leads outside %s and %s", name, f.Sandbox.Name(), f.Temporary.Name())
 	}
 	return at, nil
 }
@@ -138,28 +137,3 @@ func openFile(at Place, flags int) (*os.File, fs.FileInfo, error) {
 }
 
 var errNotRegular = errors.New("it is not a regular file")
-
-// Explain puts the failure of a call on a path in words for its user.
-func Explain(name string, err error) *wscall.Error {
-	if known, ok := errors.AsType[*wscall.Error](err); ok || err == nil {
-		return known
-	}
-	errno, _ := errors.AsType[unix.Errno](err)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return wscall.Errorf(wscall.NoFile, "%s: no such file or folder", name)
-	case errno == unix.ENOSPC || errno == unix.EFBIG:
-		return wscall.Errorf(wscall.DiskFull, "%s does not fit: the workspace's disk is full, or has as many files as it may", name)
-	case errno == unix.EISDIR:
-		return wscall.Errorf(wscall.NoFile, "%s is a folder, not a file", name)
-	case errno == unix.ENOTDIR:
-		return wscall.Errorf(wscall.NoFile, "%s: a file is where a folder should be", name)
-	case errno == unix.ENOTEMPTY:
-		return wscall.Errorf(wscall.Failed, "%s: the folder is not empty", name)
-	case errors.Is(err, tartree.ErrBadArchive):
-		return wscall.Errorf(wscall.BadArchive, "%v", err)
-	case errno != 0:
-		err = errno // The rest names system calls.
-	}
-	return wscall.Errorf(wscall.Failed, "%s: %v", name, err)
-}

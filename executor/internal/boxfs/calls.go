@@ -2,6 +2,7 @@ package boxfs
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -26,9 +27,10 @@ func (f *FS) Serve(r wscall.Request, stream io.ReadWriter) error {
 	if r.Op == wscall.PollWatcher || r.Op == wscall.CloseWatcher {
 		return wscall.Send(stream, f.watchers.serve(r))
 	}
+	creating := r.Uploads() || r.Op == wscall.MakeFolder
 	at, err := f.resolve(r.Path, r.Op != wscall.Stat && r.Op != wscall.Move && r.Op != wscall.Remove)
 	if err != nil {
-		return wscall.Send(stream, wscall.Reply{Error: Explain(r.Path, err)})
+		return wscall.Send(stream, wscall.Reply{Error: explain(r.Path, creating, err)})
 	}
 	switch r.Op {
 	case wscall.Stat:
@@ -51,7 +53,7 @@ func (f *FS) Serve(r wscall.Request, stream io.ReadWriter) error {
 		}
 	case wscall.MakeFolder, wscall.Unpack, wscall.Pack, wscall.Watch, wscall.OpenWatcher:
 		var dir *os.Root
-		if dir, err = f.openFolder(at, r.Op == wscall.MakeFolder || r.Op == wscall.Unpack); err == nil {
+		if dir, err = f.openFolder(at, creating); err == nil {
 			defer dir.Close()
 			content, err = f.serveFolder(r, dir, stream, &reply)
 		}
@@ -63,7 +65,7 @@ func (f *FS) Serve(r wscall.Request, stream io.ReadWriter) error {
 		err = fmt.Errorf("there is no call %.20q", r.Op)
 	}
 	if err != nil {
-		return wscall.Send(stream, wscall.Reply{Error: Explain(r.Path, err)})
+		return wscall.Send(stream, wscall.Reply{Error: explain(r.Path, creating, err)})
 	} else if err := wscall.Send(stream, reply); err != nil || content == nil {
 		return err
 	}
@@ -136,8 +138,10 @@ func (f *FS) move(from Place, name string) error {
 			err = from.Rename(from.Path, to.Path)
 		}
 	}
-	if err != nil {
-		return Explain(name, err)
+	if errors.Is(err, unix.EEXIST) {
+		return wscall.Errorf(wscall.BadPath, "%s is a folder that exists already; give the whole new path", name)
+	} else if err != nil {
+		return explain(name, true, err)
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func (f *FS) walkChanges(visit func(e wire.Entry, skipped error) error) error {
 	return (&walker{FS: f, visit: visit, attributes: true}).entry(int(top.Fd()), ".", "/")
 }
 
-// scanned returns the place of a path that Scan has sent.
+// scanned returns the place of a path that a scan has sent.
 func (f *FS) scanned(name string) Place {
 	if path.IsAbs(name) && f.Changes != nil {
 		return Place{f.Changes, name[1:]}

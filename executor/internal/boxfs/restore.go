@@ -30,9 +30,8 @@ type openFolder struct {
 	fd int
 }
 
-// Restore is wire.ServiceRestore.
-func (f *FS) Restore(in *tunnel.Reader) error {
-	top, err := unix.Open(wire.Sandbox, unix.O_PATH|unix.O_CLOEXEC, 0)
+func (f *FS) restore(in *tunnel.Reader) error {
+	top, err := unix.Open(f.Sandbox.Name(), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -47,7 +46,7 @@ func (f *FS) Restore(in *tunnel.Reader) error {
 		err = cmp.Or(r.finishFile(), r.leave(""))
 	}
 	if err != nil {
-		return Explain(r.entry.Path, err)
+		return explain(r.entry.Path, true, err)
 	}
 	return nil
 }
@@ -93,7 +92,7 @@ func (r *restorer) create(e wire.Entry) (err error) {
 		}
 	}
 	if first, seen := r.named[e.Inode]; seen && e.Shared {
-		return unix.Linkat(unix.AT_FDCWD, wire.Absolute(first), dir, name, 0)
+		return unix.Linkat(unix.AT_FDCWD, from(r.Sandbox.Name(), first), dir, name, 0)
 	} else if e.Shared && kind != wire.TypeFolder {
 		r.named[e.Inode] = e.Path
 	}
@@ -137,7 +136,7 @@ func (r *restorer) leave(upTo string) error {
 	for len(r.above) > 0 && r.above[len(r.above)-1].Path != upTo {
 		last := r.above[len(r.above)-1]
 		r.above = r.above[:len(r.above)-1]
-		dir, name := unix.AT_FDCWD, wire.Absolute(last.Path)
+		dir, name := unix.AT_FDCWD, from(r.Sandbox.Name(), last.Path)
 		if len(r.above) > 0 {
 			dir, name = r.above[len(r.above)-1].fd, path.Base(last.Path)
 		}

@@ -40,7 +40,7 @@ type walker struct {
 
 // walk visits the sandbox and all in it, in order of name. What cannot be read comes with the reason.
 func (f *FS) walk(attributes bool, visit func(e wire.Entry, skipped error) error) error {
-	return (&walker{FS: f, visit: visit, attributes: attributes}).entry(unix.AT_FDCWD, wire.Sandbox, ".")
+	return (&walker{FS: f, visit: visit, attributes: attributes}).entry(unix.AT_FDCWD, f.Sandbox.Name(), ".")
 }
 
 func (w *walker) entry(parent int, name, full string) error {
@@ -101,8 +101,20 @@ func (w *walker) folder(dir int, e wire.Entry) error {
 	return nil
 }
 
-// Scan is wire.ServiceScan.
-func (f *FS) Scan(out *tunnel.Writer) error {
+// ServeSnapshot is wire.ServiceScan, wire.ServiceFetch and wire.ServiceRestore. It returns an error if the answer is incomplete.
+func (f *FS) ServeSnapshot(service wire.Service, stream io.ReadWriter) error {
+	in, out := tunnel.NewReader(stream, wire.MaxData), tunnel.NewWriter(stream)
+	switch service {
+	case wire.ServiceScan:
+		return out.Send(wire.DoneFrame(f.scan(out)))
+	case wire.ServiceFetch:
+		return cmp.Or(f.fetch(in, out), out.Flush())
+	default:
+		return out.Send(wire.DoneFrame(f.restore(in)))
+	}
+}
+
+func (f *FS) scan(out *tunnel.Writer) error {
 	// A write through a mapping moves the file's times only if the page was clean.
 	if dir, err := f.Sandbox.Open("."); err == nil {
 		_, _ = unix.Syncfs(int(dir.Fd())), dir.Close()
@@ -121,8 +133,7 @@ func (f *FS) Scan(out *tunnel.Writer) error {
 	return f.walkChanges(send)
 }
 
-// Fetch is wire.ServiceFetch.
-func (f *FS) Fetch(in *tunnel.Reader, out *tunnel.Writer) error {
+func (f *FS) fetch(in *tunnel.Reader, out *tunnel.Writer) error {
 	buffer := make([]byte, wire.MaxData)
 	for {
 		frame, err := in.Next()
@@ -137,7 +148,7 @@ func (f *FS) Fetch(in *tunnel.Reader, out *tunnel.Writer) error {
 		}
 		file, _, err := openFile(f.scanned(wanted.Path), os.O_RDONLY)
 		if err != nil {
-			out.Queue(wire.Encode(wire.KindSkipped, wire.Skipped{Path: wanted.Path, Reason: Explain("it changed", err).Message}))
+			out.Queue(wire.Encode(wire.KindSkipped, wire.Skipped{Path: wanted.Path, Reason: explain("it changed", false, err).Message}))
 			continue
 		}
 		if err := cmp.Or(sendFile(out, file, wanted.Path, buffer), file.Close()); err != nil {

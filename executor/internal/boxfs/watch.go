@@ -13,6 +13,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
 
+	"github.com/sandtrail/sandtrail/internal/lib/tartree"
 	"github.com/sandtrail/sandtrail/internal/lib/wscall"
 )
 
@@ -102,7 +103,7 @@ func (w *watcher) follow() error {
 }
 
 func (w *watcher) handle(event fsnotify.Event) error {
-	if strings.HasPrefix(path.Base(event.Name), stagingPrefix) {
+	if strings.HasPrefix(path.Base(event.Name), tartree.StagingPrefix) {
 		return nil
 	}
 	for op, change := range changeNames {

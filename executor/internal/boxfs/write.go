@@ -11,13 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
+	"github.com/sandtrail/sandtrail/internal/lib/tartree"
 )
 
-const (
-	copySize = 240 << 10
-	// stagingPrefix starts the name that a staged upload has for a moment.
-	stagingPrefix = ".sandtrail-upload-"
-)
+const copySize = 240 << 10
 
 // write stores an upload. If it fails, the file stays as it was. A mode of 0 keeps the file's own.
 func (f *FS) write(at Place, mode fs.FileMode, content io.Reader) error {
@@ -64,7 +61,7 @@ func overwrite(at Place, mode fs.FileMode, content io.Reader) error {
 		return err
 	}
 	defer file.Close()
-	name := stagingPrefix + rand.Text()
+	name := tartree.StagingPrefix + rand.Text()
 	staged, err := at.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

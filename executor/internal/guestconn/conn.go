@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -248,7 +249,7 @@ func (c *Conn) addDenial(frame wire.Frame) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if at := slices.IndexFunc(c.denials, func(e job.SecurityEvent) bool { return e.Syscall == denied.Syscall }); at >= 0 {
-		c.denials[at].Count += denied.Count
+		c.denials[at].Count += min(denied.Count, math.MaxInt64-c.denials[at].Count)
 	} else {
 		c.denials = append(c.denials, job.SecurityEvent{Type: job.SyscallDenied, Syscall: denied.Syscall, Count: denied.Count})
 	}

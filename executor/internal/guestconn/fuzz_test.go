@@ -2,13 +2,17 @@ package guestconn
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
 	"io/fs"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
+	"github.com/sandtrail/sandtrail/internal/lib/wscall"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -44,49 +48,89 @@ func frames(all ...wire.Frame) []byte {
 	return stream.Bytes()
 }
 
-// FuzzGuest has a guest say anything. The worker must not panic, hang, or take more than it asked for.
+// onStream returns the frames that carry data on the nth stream that the worker has opened.
+func onStream(n uint32, data []byte) (all []wire.Frame) {
+	for part := range slices.Chunk(data, 1000) {
+		all = append(all, wire.Frame{Kind: tunnel.KindFlow, Payload: append(binary.BigEndian.AppendUint32(nil, 2*n), part...)})
+	}
+	return all
+}
+
+// FuzzGuest has a guest say anything: to a job, and in a workspace also to a session and to a direct call. The worker
+// must not panic, hang, or take more than it asked for.
 func FuzzGuest(f *testing.F) {
 	exit, stream := wire.Encode(wire.KindExit, wire.Exit{}), "\x00\x00\x00\x01"
-	f.Add(frames(wire.Frame{Kind: wire.KindStdout, Payload: []byte("out")}, wire.Encode(wire.KindDenied, wire.Denied{Syscall: "mount", Count: 1}), exit,
-		wire.Encode(wire.KindFile, wire.File{Path: "a", Size: 1}), wire.Frame{Kind: wire.KindData, Payload: []byte("x")}, wire.Frame{Kind: wire.KindData},
-		wire.Encode(wire.KindDone, wire.Done{})))
-	f.Add(frames(exit, wire.Encode(wire.KindFile, wire.File{Path: "../a"}), wire.Frame{Kind: wire.KindData}))
-	f.Add(frames(wire.Frame{Kind: wire.KindStdout, Payload: make([]byte, 17)}))
-	f.Add(frames(wire.Frame{Kind: tunnel.KindOpen, Payload: append([]byte(stream), wire.Encode(0, wire.Open{Name: "a", Port: 80}).Payload...)}, wire.Frame{Kind: tunnel.KindFlow, Payload: []byte(stream + "x")},
-		wire.Frame{Kind: tunnel.KindFlow, Payload: []byte(stream)}, wire.Frame{Kind: tunnel.KindCredit, Payload: []byte(stream + "\xff\xff\xff\xff")}))
+	denied, started := wire.Encode(wire.KindDenied, wire.Denied{Syscall: "mount", Count: 1 << 62}), wire.Encode(wire.KindStarted, wire.Started{PID: 7})
+	var answer bytes.Buffer
+	_ = wscall.Send(&answer, wscall.Reply{Entries: []wscall.Entry{{Path: []byte("a"), Resolved: &wscall.Entry{}}}, Usage: &wscall.Usage{}})
+	for _, said := range [][]byte{
+		frames(wire.Frame{Kind: wire.KindStdout, Payload: []byte("out")}, denied, exit,
+			wire.Encode(wire.KindFile, wire.File{Path: "a", Size: 1}), wire.Frame{Kind: wire.KindData, Payload: []byte("x")}, wire.Frame{Kind: wire.KindData},
+			wire.Encode(wire.KindSkipped, wire.Skipped{Path: "b", Reason: "c"}), wire.Encode(wire.KindDone, wire.Done{})),
+		frames(exit, wire.Encode(wire.KindFile, wire.File{Path: "../a"}), wire.Frame{Kind: wire.KindData}),
+		frames(wire.Frame{Kind: wire.KindStdout, Payload: make([]byte, 17)}),
+		frames(started, started, wire.Frame{Kind: wire.KindStdinAck}, exit),
+		frames(denied, denied, exit),
+		frames(wire.Frame{Kind: tunnel.KindOpen, Payload: append([]byte(stream), wire.Encode(0, wire.Open{Name: "a", Port: 80}).Payload...)}, wire.Frame{Kind: tunnel.KindFlow, Payload: []byte(stream + "x")},
+			wire.Frame{Kind: tunnel.KindFlow, Payload: []byte(stream)}, wire.Frame{Kind: tunnel.KindCredit, Payload: []byte(stream + "\xff\xff\xff\xff")}),
+	} {
+		f.Add(said, []byte{}, []byte{})
+		f.Add([]byte{}, said, answer.Bytes())
+	}
 	hello := frames(wire.Encode(wire.KindHello, wire.Hello{Version: wire.Version}))
-	f.Fuzz(func(t *testing.T, said []byte) {
-		rest := delayed{bytes.NewReader(said), make(chan struct{})}
-		b, err := Open(t.Context(), scripted{io.MultiReader(bytes.NewReader(hello), rest)})
+	f.Fuzz(func(t *testing.T, said, inSession, inCall []byte) {
+		rest := delayed{bytes.NewReader(append(frames(append(onStream(1, inCall), onStream(2, inSession)...)...), said...)), make(chan struct{})}
+		box, err := Open(t.Context(), scripted{io.MultiReader(bytes.NewReader(hello), rest)})
 		if err != nil {
 			t.Fatal(err)
 		}
-		b.SetEgress(echo{}, nil)
-		const limit = 16
-		written, asked := 0, false
-		_, err = b.Run(t.Context(), Command{
-			Exec: wire.Exec{Output: limit, Wall: time.Minute}, Output: func(_ job.Stream, data []byte) { written += len(data) }, Tick: func() {},
-			Lease: func() time.Time {
-				if !asked {
-					asked = true
-					close(rest.open)
-				}
-				return time.Now()
-			},
-		})
-		if err == nil {
-			_, _ = b.Get(wire.Get{Bytes: limit}, func(f wire.File, content io.Reader) error {
-				if n, _ := io.Copy(io.Discard, content); n > limit {
-					t.Errorf("took a file of %d bytes", n)
-				}
-				if !fs.ValidPath(f.Path) {
-					t.Errorf("took the file %q", f.Path)
-				}
-				return nil
-			})
+		call, done := box.OpenService(t.Context(), wire.ServiceCall)
+		defer done()
+		conn := box
+		if len(inSession) > 0 {
+			conn = box.Session()
 		}
-		if b.Close(); written > limit {
-			t.Errorf("took %d bytes of output", written)
+		conn.SetEgress(echo{}, nil)
+		runAndCollect(t, conn, sync.OnceFunc(func() { close(rest.open) }))
+		box.Close()
+		if reply, err := wscall.Receive[wscall.Reply](call); err == nil {
+			if err := wscall.Send(io.Discard, reply); err != nil {
+				t.Errorf("took a reply that cannot be passed on: %v", err)
+			}
+		}
+		for _, event := range box.TakeDenials() {
+			if event.Count < 1 || !slices.Contains(wire.Watched, event.Syscall) {
+				t.Errorf("took the event %+v", event)
+			}
 		}
 	})
+}
+
+// runAndCollect runs a program, takes its files, and closes the connection. It calls begin once the program runs.
+func runAndCollect(t *testing.T, conn *Conn, begin func()) {
+	const limit = 16
+	var pids []int
+	written := 0
+	_, err := conn.Run(t.Context(), Command{
+		Exec: wire.Exec{Output: limit, Wall: time.Minute}, Stdin: Text("in"), Tick: func() {},
+		Output: func(_ job.Stream, data []byte) { written += len(data) }, Started: func(pid int) { pids = append(pids, pid) },
+		Lease: func() time.Time {
+			begin()
+			return time.Now()
+		},
+	})
+	if err == nil {
+		_, _ = conn.Get(wire.Get{Bytes: limit}, func(f wire.File, content io.Reader) error {
+			if n, _ := io.Copy(io.Discard, content); n > limit {
+				t.Errorf("took a file of %d bytes", n)
+			}
+			if !fs.ValidPath(f.Path) {
+				t.Errorf("took the file %q", f.Path)
+			}
+			return nil
+		})
+	}
+	if conn.Close(); written > limit || len(pids) > 1 || len(pids) == 1 && pids[0] < 1 {
+		t.Errorf("took %d bytes of output, and the process ids %v", written, pids)
+	}
 }

@@ -53,7 +53,9 @@ func Restore(ctx context.Context, box Box, store Store, from Snapshot, scratch *
 			index.files[versionOf(e)] = extents
 		}
 	}
-	time.Sleep(clockTick) // So that the next change to any file gives it another version.
+	if len(index.files) > 0 {
+		time.Sleep(clockTick) // So that the next change to any file gives it another version.
+	}
 	return index, err
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"hash/crc32"
+	"math"
 	"slices"
 	"sync"
 
@@ -175,7 +176,7 @@ func (s *saver) list(entries []wire.Entry, into *Snapshot) (used map[hash]bool, 
 			present[versionOf(e)] = extents
 		}
 		if hasContent(e) {
-			stored.Size, into.Bytes = e.Size, into.Bytes+e.Size
+			stored.Size, into.Bytes = e.Size, into.Bytes+min(e.Size, math.MaxInt64-into.Bytes) // Sparse files may be of any size.
 		}
 		if e.Shared && e.Mode&wire.TypeMask != wire.TypeFolder {
 			stored.Inode = e.Inode

@@ -1,8 +1,7 @@
 // Package wire is the protocol between a worker and the guest in a box.
 //
-// The guest greets with Hello, and
-// then carries out commands in the order sent, so a worker can send a whole job in one write. Frames
-// that steer a running program act at once. The end of its input ends the guest and the box.
+// The guest greets with Hello, and then carries out commands in the order sent, so a worker can send a whole job in
+// one write. Frames that steer a running program act at once. The end of its input ends the guest and the box.
 package wire
 
 import "github.com/sandtrail/sandtrail/internal/lib/tunnel"

@@ -181,6 +181,15 @@ type Done struct {
 	Fault string
 }
 
+// DoneFrame returns a Done with a fault, which may be nil.
+func DoneFrame(fault error) Frame {
+	var done Done
+	if fault != nil {
+		done.Fault = fault.Error()
+	}
+	return Encode(KindDone, done)
+}
+
 // IsProgram reports whether content starts as a script or an ELF program does.
 func IsProgram(start []byte) bool {
 	return bytes.HasPrefix(start, []byte("#!")) || bytes.HasPrefix(start, []byte("\x7fELF"))

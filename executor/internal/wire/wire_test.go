@@ -62,7 +62,7 @@ func TestMessagesArriveWholeOrNotAtAll(t *testing.T) {
 		"File":  checkMessage[File](), "Lease": checkMessage[Lease](), "Exec": checkMessage[Exec](), "Exit": checkMessage[Exit](),
 		"Get": checkMessage[Get](), "Denied": checkMessage[Denied](), "Skipped": checkMessage[Skipped](), "Done": checkMessage[Done](),
 		"Network": checkMessage[Network](), "Open": checkMessage[Open](), "Window": checkMessage[Window](),
-		"Entry": checkMessage[Entry](), "Seek": checkMessage[Seek](),
+		"Entry": checkMessage[Entry](), "Seek": checkMessage[Seek](), "Started": checkMessage[Started](),
 	} {
 		t.Run(name, check)
 	}

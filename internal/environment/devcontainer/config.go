@@ -3,12 +3,12 @@
 package devcontainer
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -74,11 +74,16 @@ func (s *scalar) UnmarshalJSON(data []byte) error {
 	case data[0] == '"':
 		return json.Unmarshal(data, (*string)(s))
 	case data[0] == '{' || data[0] == '[':
-		return fmt.Errorf("%.40s stands where a string should", bytes.Join(bytes.Fields(data), []byte(" ")))
+		return mistyped[scalar]("must have only strings, numbers and booleans as values")
 	case string(data) != "null":
 		*s = scalar(data)
 	}
 	return nil
+}
+
+// mistyped returns an error of the one type to which the JSON decoder adds the name of the key.
+func mistyped[T scalar | options | command](rule string) error {
+	return &json.UnmarshalTypeError{Value: rule, Type: reflect.TypeFor[T]()}
 }
 
 // keys is an object, as far as its keys go.
@@ -103,7 +108,9 @@ func (k keys) unknown() []string {
 
 // decode reads JSON with comments and last commas.
 func decode[T config | feature | settings](text string, into *T) (found keys, err error) {
-	if strings.Count(text, "[")+strings.Count(text, "{") > maxDepth {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("it is empty")
+	} else if strings.Count(text, "[")+strings.Count(text, "{") > maxDepth {
 		return nil, fmt.Errorf("it has more than %d lists and objects", maxDepth)
 	}
 	standard, err := hujson.Standardize([]byte(text + "\n"))
@@ -114,7 +121,11 @@ func decode[T config | feature | settings](text string, into *T) (found keys, er
 	}
 	err = json.Unmarshal(standard, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s must not be a JSON %s", strings.TrimPrefix(wrong.Field, "settings."), wrong.Value)
+		rule := wrong.Value
+		if !strings.HasPrefix(rule, "must ") {
+			rule = "must not be a JSON " + wrong.Value
+		}
+		err = fmt.Errorf("%s %s", strings.TrimPrefix(wrong.Field, "settings."), rule)
 	}
 	return found, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -39,7 +38,7 @@ func (o *options) UnmarshalJSON(data []byte) error {
 	case 't', 'n':
 		return nil
 	}
-	return errors.New("a feature's options must be an object")
+	return mistyped[options]("must give each feature an object of options")
 }
 
 // feature is a devcontainer-feature.json, and what the devcontainer asks of it.

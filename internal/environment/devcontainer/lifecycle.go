@@ -2,7 +2,6 @@ package devcontainer
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +18,7 @@ func (c *command) UnmarshalJSON(data []byte) error {
 	if data[0] != '{' {
 		parts[""] = data
 	} else if err := json.Unmarshal(data, &parts); err != nil || len(parts) > maxParallelCommands {
-		return fmt.Errorf("a lifecycle command has more than %d parts", maxParallelCommands)
+		return mistyped[command](fmt.Sprintf("must have at most %d parts", maxParallelCommands))
 	}
 	*c = command{}
 	for name, part := range parts {
@@ -30,7 +29,7 @@ func (c *command) UnmarshalJSON(data []byte) error {
 		if json.Unmarshal(part, &line) == nil && line != "" {
 			argv = []string{"/bin/sh", "-c", line}
 		} else if string(part) != `""` && json.Unmarshal(part, &argv) != nil {
-			return errors.New("a lifecycle command must be a string, a list of strings, or an object of those")
+			return mistyped[command]("must be a string, a list of strings, or an object of those")
 		}
 		if len(argv) > 0 {
 			(*c)[name] = argv

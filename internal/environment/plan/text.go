@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -12,7 +13,8 @@ import (
 // maxText bounds a file that describes an environment.
 const maxText = 1 << 20
 
-// ReadText returns the text of such a file, without a byte order mark.
+// ReadText returns the text of such a file, without a byte order mark. Its lines end in LF, since a shell would take
+// the CR in a here-document for a part of a word.
 func ReadText(from fs.FS, name string) (string, error) {
 	file, err := from.Open(name)
 	if err != nil {
@@ -28,5 +30,5 @@ func DecodeText(name string, file io.Reader) (string, error) {
 	if len(text) > maxText {
 		return "", fmt.Errorf("%s is larger than 1 MiB", name)
 	}
-	return string(text), err
+	return strings.ReplaceAll(string(text), "\r\n", "\n"), err
 }

@@ -39,7 +39,7 @@ func Read(repo fs.FS) (Pins, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		switch text = strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")); {
+		switch text = strings.TrimSpace(text); {
 		case name == "go.mod":
 			if name = ".go-version"; pins[name] != "" {
 				continue

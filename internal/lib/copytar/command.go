@@ -35,7 +35,7 @@ func Run(text string, in io.Reader, out io.Writer) error {
 	case err != nil:
 		return fmt.Errorf("read the command: %w", err)
 	case c.Pack != nil:
-		return Pack(out, os.DirFS("/"), *c.Pack, nil)
+		return Pack(out, rootFS{}, *c.Pack, nil)
 	case c.Unpack != nil:
 		return c.Unpack.unpack(in)
 	}
@@ -49,6 +49,14 @@ func Run(text string, in io.Reader, out io.Writer) error {
 	}
 	return err
 }
+
+// rootFS is os.DirFS("/"), except that it also takes names that are not UTF-8.
+type rootFS struct{}
+
+func (rootFS) Open(name string) (fs.File, error)      { return os.Open("/" + name) }
+func (rootFS) Stat(name string) (fs.FileInfo, error)  { return os.Stat("/" + name) }
+func (rootFS) Lstat(name string) (fs.FileInfo, error) { return os.Lstat("/" + name) }
+func (rootFS) ReadLink(name string) (string, error)   { return os.Readlink("/" + name) }
 
 // isVacant reports whether a path is missing or an empty folder.
 func isVacant(name string) bool {

@@ -68,14 +68,21 @@ func (u unpacker) makeFolder(name string) error {
 	return cmp.Or(u.makeFolder(path.Dir(name)), os.Mkdir(name, 0o755), os.Chown(name, u.owner.User, u.owner.Group))
 }
 
+// place returns where a name in the archive goes.
+func (u unpacker) place(name string) string { return path.Join(u.Path, path.Clean("/"+name)) }
+
 func (u unpacker) entry(header *tar.Header, content io.Reader) error {
-	name := path.Join(u.Path, path.Clean("/"+header.Name))
+	name := u.place(header.Name)
 	if header.PAXRecords[fileMark] != "" && !isFolder(u.Path) {
 		name = u.Path
 	}
 	// A folder that exists keeps its owner and its mode.
 	if header.Typeflag == tar.TypeXGlobalHeader || header.Typeflag == tar.TypeDir && isFolder(name) {
 		return nil
+	} else if header.Typeflag == tar.TypeLink && u.place(header.Linkname) == name {
+		return nil // GNU tar writes this for a file that it is given twice.
+	} else if name == u.place(".") && isFolder(name) {
+		return fmt.Errorf("the archive's entry %.200q would replace the folder %s", header.Name, name)
 	} else if err := u.makeFolder(path.Dir(name)); err != nil {
 		return err
 	}
@@ -105,7 +112,7 @@ func (u unpacker) create(name string, header *tar.Header, content io.Reader) err
 	case tar.TypeSymlink:
 		return os.Symlink(header.Linkname, name)
 	case tar.TypeLink:
-		return os.Link(path.Join(u.Path, path.Clean("/"+header.Linkname)), name)
+		return os.Link(u.place(header.Linkname), name)
 	case tar.TypeReg, tar.TypeGNUSparse:
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {

@@ -128,9 +128,11 @@ type Event struct {
 // Code is the kind of an Error.
 type Code string
 
-// The codes. Retry says that nothing was done, and that the caller should look the workspace up again.
+// The codes. IsFolder says that a folder was read as a file. Retry says that nothing was done, and that the caller
+// should look the workspace up again.
 const (
 	NoFile     Code = "no_file"
+	IsFolder   Code = "is_folder"
 	BadPath    Code = "bad_path"
 	BadArchive Code = "bad_archive"
 	DiskFull   Code = "disk_full"
