@@ -90,7 +90,9 @@ func maskEntry(secrets *mask.Secrets, e *wscall.Entry) {
 }
 
 func maskEvent(secrets *mask.Secrets, event *wscall.Event) {
-	event.Path = secrets.Text(event.Path)
+	if event.Path = secrets.Text(event.Path); event.Error != nil {
+		event.Error.Message = secrets.Text(event.Error.Message)
+	}
 	maskEntry(secrets, event.Entry)
 }
 

@@ -48,12 +48,7 @@ func workspaceRmCommand() *cobra.Command {
 		Use: "rm NAME PATH...", Short: "Remove files, links or whole folders of a workspace", Args: cobra.MinimumNArgs(2),
 		RunE: withClient(func(ctx context.Context, c *client.Client, args []string) (err error) {
 			for _, name := range args[1:] {
-				// A recursive removal does not mind that nothing is there.
-				_, failure := c.Workspace(args[0]).Stat(ctx, name)
-				if failure == nil {
-					failure = c.Workspace(args[0]).Remove(ctx, name, true)
-				}
-				err = errors.Join(err, failure)
+				err = errors.Join(err, c.Workspace(args[0]).Remove(ctx, name, true))
 			}
 			return err
 		}),

@@ -96,7 +96,7 @@ func workspacePsCommand() *cobra.Command {
 func workspaceSendCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "send ID",
-		Short:   "Send a started process our standard input, or a signal",
+		Short:   "Send standard input, or a signal, to a started process",
 		Example: "  echo 'print(1)' | enqueue workspace send ID\n  enqueue workspace send ID --signal INT",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandtrail/sandtrail/client"
+	"github.com/sandtrail/sandtrail/internal/cli"
 	"github.com/sandtrail/sandtrail/internal/lib/tartree"
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -41,9 +42,12 @@ If there is no such workspace, this opens it.`,
 			target += filepath.Base(local)
 		}
 		opening.Workspace = args[0]
+		_, err = c.Workspace(args[0]).Jobs(ctx)
 		// A job also checks the flags against a workspace that exists.
-		if _, err = c.Workspace(args[0]).Jobs(ctx); errors.Is(err, client.ErrNoWorkspace) || opening.Runtime != "" || opening.Limits != (job.Limits{}) {
-			_, err = runFileJob(ctx, c, opening)
+		if missing := errors.Is(err, client.ErrNoWorkspace); missing || opening.Runtime != "" || opening.Limits != (job.Limits{}) {
+			if _, err = runFileJob(ctx, c, opening); err == nil && missing {
+				cli.Notify("enqueue: opened the new workspace %s", args[0])
+			}
 		}
 		if err == nil && info.IsDir() {
 			err = putFolder(ctx, c.Workspace(args[0]), local, target, *all)

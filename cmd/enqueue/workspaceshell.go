@@ -60,7 +60,7 @@ func terminalSize() job.Terminal {
 	return job.Terminal{Rows: rows, Columns: columns}
 }
 
-// runTerminal connects ours to a process's until that ends.
+// runTerminal connects the user's terminal to a process's, until the process ends.
 func runTerminal(ctx context.Context, c *client.Client, id job.ID, size job.Terminal) (job.Result, error) {
 	if cli.IsTerminal(os.Stdin) {
 		before, err := term.MakeRaw(int(os.Stdin.Fd()))

@@ -33,7 +33,7 @@ type guest struct {
 	meter          meter
 	files          *boxfs.FS
 	scratch        *scratch
-	trees          *keptTrees
+	trees          *sessionTrees
 	tunnel         *tunnel.Tunnel
 	seccompMonitor *seccompMonitor
 	forker         *forker
@@ -78,7 +78,7 @@ func serve(socket string, root root) error {
 		return fmt.Errorf("open the worker's stream: %w", err)
 	}
 	g := &guest{out: tunnel.NewWriter(stream), commands: make(chan func(), 4), found: map[string]string{}, poller: poller}
-	g.tunnel, g.trees = tunnel.New(g.out, tunnel.Server, g.serveStream), &keptTrees{guest: g, running: map[int]*keptTree{}}
+	g.tunnel, g.trees = tunnel.New(g.out, tunnel.Server, g.serveStream), &sessionTrees{guest: g, running: map[int]*sessionTree{}}
 	g.egress = newEgress(g.tunnel)
 
 	hello := wire.Hello{Version: wire.Version, Cores: allowedCores()}

@@ -98,9 +98,9 @@ func (g *guest) startResident(wanted wire.Resident) error {
 }
 
 // receive returns the resident's next message, or nil if none comes in time. It returns io.EOF if the resident has ended.
-func (r *resident) receive(p *poller, patience time.Duration) ([]byte, error) {
+func (r *resident) receive(p *poller, timeout time.Duration) ([]byte, error) {
 	message := make([]byte, 256)
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		n, err := rawTransfer(unix.SYS_READ, r.control, message)
 		switch {
 		case n > 0:
@@ -189,10 +189,10 @@ func (f *forked) collect() {
 }
 
 // receive reports whether a message came.
-func (f *forked) receive(patience time.Duration) bool {
+func (f *forked) receive(timeout time.Duration) bool {
 	var report residentReport
 	fields := unsafe.Slice((*byte)(unsafe.Pointer(&report)), unsafe.Sizeof(report))
-	message, err := f.guest.resident.receive(f.guest.poller, patience)
+	message, err := f.guest.resident.receive(f.guest.poller, timeout)
 	switch {
 	case message == nil && err == nil:
 		return false
@@ -207,7 +207,7 @@ func (f *forked) receive(patience time.Duration) bool {
 	return true
 }
 
-// lose has the program count as killed, which end then sees to.
+// lose marks the program as killed. end then kills it.
 func (f *forked) lose(fault error) {
 	if f.lost = true; !f.spent.ended {
 		f.spent.ended, f.spent.status, f.fault = true, unix.WaitStatus(unix.SIGKILL), fault

@@ -129,7 +129,7 @@ func (s *session) run(p *program, fault error) wire.Exit {
 }
 
 // watch waits for the main process to end, or for a cause to stop it.
-func (s *session) watch(p *program, tree *keptTree, streams *streams) wire.Cause {
+func (s *session) watch(p *program, tree *sessionTree, streams *streams) wire.Cause {
 	const longest = 100 * time.Millisecond
 	// Counting a program's CPU time among other processes is slow, so it is done only when the limit may have been reached.
 	cpuDue := time.Now().Add(cpuCheckDelay(p.CPU))

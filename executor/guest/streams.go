@@ -25,8 +25,8 @@ var copyBuffers = sync.Pool{New: func() any { return new([wire.MaxData]byte) }}
 type streams struct {
 	program *program
 	out     *tunnel.Writer
-	// kept says that the program is a session's, whose processes may outlive it.
-	kept bool
+	// inSession says that the program is a session's, whose processes may outlive it.
+	inSession bool
 	// A descriptor is -1 once it is closed, or has become one of files.
 	guestEnds, programEnds [3]int
 	files                  [3]*os.File
@@ -45,7 +45,7 @@ var outputKinds = [...]wire.Kind{1: wire.KindStdout, 2: wire.KindStderr}
 
 // openStreams takes a nil poller for a program of a session.
 func openStreams(p *program, user account, out *tunnel.Writer, poller *poller) (*streams, error) {
-	s := &streams{program: p, out: out, kept: poller == nil, finished: make(chan struct{}), guestEnds: [3]int{-1, -1, -1}, programEnds: [3]int{-1, -1, -1}}
+	s := &streams{program: p, out: out, inSession: poller == nil, finished: make(chan struct{}), guestEnds: [3]int{-1, -1, -1}, programEnds: [3]int{-1, -1, -1}}
 	if p.Terminal.IsSet() {
 		if err := s.openTerminal(user); err != nil {
 			s.closeRest()
@@ -61,7 +61,7 @@ func openStreams(p *program, user account, out *tunnel.Writer, poller *poller) (
 			}
 			_, err = rawCall(unix.SYS_FCNTL, s.guestEnds[i], unix.F_SETFL, unix.O_NONBLOCK)
 		}
-		if err == nil && i > 0 && !s.kept {
+		if err == nil && i > 0 && !s.inSession {
 			err = poller.watch(s.guestEnds[i], stdoutReadable+event(i-1))
 		}
 		if err != nil {
@@ -115,7 +115,7 @@ func (s *streams) start() {
 			s.copyInput(pipe)
 		})
 	}
-	if s.kept {
+	if s.inSession {
 		s.startCopying(1)
 		s.startCopying(2)
 	}
@@ -135,7 +135,7 @@ func (s *streams) startCopying(i int) {
 }
 
 // finish forwards what is already in the pipes without waiting for them to close, and reports whether the output
-// passed its limit. Unless the program is kept, all of its processes must be dead.
+// passed its limit. Outside a session, all of its processes must be dead.
 func (s *streams) finish() (overflowed bool) {
 	for _, pipe := range s.files {
 		if pipe != nil {
@@ -170,8 +170,8 @@ func (s *streams) closeRest() {
 	for _, fd := range slices.Concat(s.guestEnds[:], s.programEnds[:]) {
 		switch {
 		case fd < 0:
-		case s.kept:
-			go unix.Close(fd) //nolint:errcheck // A process that was kept may hold the pipe's lock.
+		case s.inSession:
+			go unix.Close(fd) //nolint:errcheck // A process that the program left may hold the pipe's lock.
 		default:
 			rawClose(fd)
 		}
@@ -226,9 +226,9 @@ func (s *streams) copyOutput(pipe *os.File, kind wire.Kind) {
 	}
 }
 
-// release closes an output pipe. Processes that are kept may go on writing to it, and that is discarded.
+// release closes an output pipe. Processes that the program left may go on writing to it, and that is discarded.
 func (s *streams) release(pipe *os.File) {
-	if !s.kept || s.program.Terminal.IsSet() {
+	if !s.inSession || s.program.Terminal.IsSet() {
 		_ = pipe.Close()
 		return
 	}

@@ -117,13 +117,13 @@ func (b *Backend) Check(ctx context.Context) error {
 		return err
 	}
 	const cure = "; use a host with hardware virtualization, or for tests set microvm.emulate, which is no security boundary"
-	patience := 15 * time.Second
+	timeout := 15 * time.Second
 	if b.options.Emulate {
-		patience = 2 * time.Minute
+		timeout = 2 * time.Minute
 	} else if _, err := os.Stat("/dev/kvm"); err != nil {
 		return errors.New("this host has no KVM" + cure)
 	}
-	err := b.bootEmpty(ctx, patience)
+	err := b.bootEmpty(ctx, timeout)
 	if err != nil && !b.options.Emulate {
 		return fmt.Errorf("KVM does not work on this host: %w%s", err, cure)
 	}
@@ -131,7 +131,7 @@ func (b *Backend) Check(ctx context.Context) error {
 }
 
 // bootEmpty boots a VM that has no image, as far as its guest's greeting.
-func (b *Backend) bootEmpty(ctx context.Context, patience time.Duration) error {
+func (b *Backend) bootEmpty(ctx context.Context, timeout time.Duration) error {
 	// This worker has not yet joined its fleet, whose other workers would take the VM for a dead one's.
 	options := b.options
 	options.Fleet, options.Owner = job.NewID().String(), job.NewID().String()
@@ -144,11 +144,11 @@ func (b *Backend) bootEmpty(ctx context.Context, patience time.Duration) error {
 	if err != nil {
 		return err
 	}
-	booting, cancel := context.WithTimeout(ctx, patience)
+	booting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := guestconn.Open(booting, box)
 	if conn.Close(); errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("a VM did not boot in %v", patience)
+		err = fmt.Errorf("a VM did not boot in %v", timeout)
 	} else if err != nil {
 		_, cause := box.Autopsy(booting)
 		err = fmt.Errorf("a VM did not boot: %w (%s)", err, cause)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
@@ -38,6 +39,8 @@ func (t tools) listFiles(ctx context.Context, in inWorkspace) (workspacefs.Listi
 	return listing, err
 }
 
+func depth(path string) int { return strings.Count(path, "/") }
+
 // readWhole returns a file's content with its secrets masked, and its own size.
 func (t tools) readWhole(ctx context.Context, workspace, path string) (content []byte, size int64, err error) {
 	file, err := workspacefs.Read(ctx, t.client, workspace, path, 0, 0)
@@ -50,6 +53,30 @@ func (t tools) readWhole(ctx context.Context, workspace, path string) (content [
 	}
 	content, err = io.ReadAll(file)
 	return content, file.FileSize, err
+}
+
+// fileChunk is a part of a file.
+type fileChunk struct {
+	Content string `json:"content"`
+	Size    int    `json:"size" jsonschema:"of the whole file, in bytes"`
+	Next    int    `json:"next_offset,omitempty" jsonschema:"absent at the end"`
+	Binary  bool   `json:"binary,omitempty" jsonschema:"the file is not UTF-8, so its content is left out, or is attached as an image"`
+	images
+}
+
+func readChunk(content []byte, offset, budget int) fileChunk {
+	p := fileChunk{Size: len(content), Binary: !utf8.Valid(content)}
+	if p.Binary {
+		return p
+	}
+	end := min(offset+budget, len(content))
+	for end < len(content) && end > offset && !utf8.RuneStart(content[end]) {
+		end--
+	}
+	if p.Content = strings.ToValidUTF8(string(content[offset:end]), ""); end < len(content) {
+		p.Next = end
+	}
+	return p
 }
 
 func (t tools) readFile(ctx context.Context, in readRequest) (fileChunk, error) {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -75,11 +76,18 @@ func add[In, Out any](s *sdk.Server, name, description string, readOnly bool, ca
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: readOnly}}
 	sdk.AddTool(s, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, Out, error) {
 		out, err := call(ctx, in)
-		illustrated, hasImages := any(out).(interface{ attached() []sdk.Content })
-		if err != nil || !hasImages {
+		if err != nil {
 			return nil, out, err
 		}
 		text, err := json.Marshal(out)
-		return &sdk.CallToolResult{Content: append([]sdk.Content{&sdk.TextContent{Text: string(text)}}, illustrated.attached()...)}, out, err
+		result := &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(text)}}}
+		if answer, ok := any(out).(interface{ attached() []sdk.Content }); ok {
+			result.Content = append(result.Content, answer.attached()...)
+		}
+		if answer, ok := any(out).(interface{ status() job.Status }); ok {
+			// A program's own failure is a result. A job whose program could not be run is the call's failure.
+			result.IsError = slices.Contains([]job.Status{job.Rejected, job.SetupFailed, job.Error}, answer.status())
+		}
+		return result, out, err
 	})
 }

@@ -35,6 +35,8 @@ type processOutput struct {
 	Next      int64      `json:"next"`
 }
 
+func (o processOutput) status() job.Status { return o.Status }
+
 func isOutput(event job.Event) bool { return event.Stream == job.Stdout || event.Stream == job.Stderr }
 
 func (t tools) processOutput(ctx context.Context, in outputRequest) (processOutput, error) {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/sandtrail/sandtrail/job"
 )
@@ -43,6 +42,8 @@ type outcome struct {
 	SecurityEvents []string `json:"security_events,omitempty"`
 	images
 }
+
+func (o outcome) status() job.Status { return o.Status }
 
 // fitToBudget builds a response with smaller and smaller budgets until its JSON is at most twice the budget. This
 // matters for control characters, which grow sixfold when escaped.
@@ -128,29 +129,3 @@ func shorten(text string, limit int) string {
 	half := (limit - len(gap)) / 2
 	return strings.ToValidUTF8(text[:half], "") + gap + strings.ToValidUTF8(text[len(text)-half:], "")
 }
-
-// fileChunk is a part of a file.
-type fileChunk struct {
-	Content string `json:"content"`
-	Size    int    `json:"size" jsonschema:"of the whole file, in bytes"`
-	Next    int    `json:"next_offset,omitempty" jsonschema:"absent at the end"`
-	Binary  bool   `json:"binary,omitempty" jsonschema:"the file is not UTF-8, so its content is left out, or is attached as an image"`
-	images
-}
-
-func readChunk(content []byte, offset, budget int) fileChunk {
-	p := fileChunk{Size: len(content), Binary: !utf8.Valid(content)}
-	if p.Binary {
-		return p
-	}
-	end := min(offset+budget, len(content))
-	for end < len(content) && end > offset && !utf8.RuneStart(content[end]) {
-		end--
-	}
-	if p.Content = strings.ToValidUTF8(string(content[offset:end]), ""); end < len(content) {
-		p.Next = end
-	}
-	return p
-}
-
-func depth(path string) int { return strings.Count(path, "/") }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandtrail/sandtrail/executor"
 	"github.com/sandtrail/sandtrail/internal/lib/hostrule"
@@ -230,7 +231,7 @@ func narrow(workspace, asked job.Network) (chosen job.Network, narrower bool, er
 	outer, _ := hostrule.ParseAllow(workspace.Allow)
 	inner, _ := hostrule.ParseAllow(asked.Allow)
 	if entry, wider := inner.Exceeds(outer); wider {
-		return chosen, false, fmt.Errorf("which does not allow %s", entry)
+		return chosen, false, fmt.Errorf("which does not allow %s; it allows %.300s", entry, strings.Join(workspace.Allow, ", "))
 	}
 	_, narrower = outer.Exceeds(inner)
 	denials := slices.DeleteFunc(slices.Clone(asked.Deny), func(entry string) bool { return slices.Contains(workspace.Deny, entry) })

@@ -1,5 +1,5 @@
-// Package workspacefs has the calls on a workspace's files that the first release had too. They are direct calls,
-// but for a workspace that one of its workers holds, where each is a job.
+// Package workspacefs lists, reads and writes a workspace's files. It makes direct calls, and falls back to jobs if the
+// workspace is on a worker of the first release, which has no direct calls.
 package workspacefs
 
 import (

@@ -60,9 +60,9 @@ BEGIN
         AND NOT (p_needs->'runtime' = s.needs->'runtime' AND s.needs @> jsonb_strip_nulls(jsonb_build_object(
             'image', p_needs->'image', 'packages', p_needs->'packages')))
     THEN
-        RETURN format('the workspace %s has the image of its first job (runtime %s), with its packages, and this job asks for another; '
-            'run it in a new workspace',
-            s.name, s.needs->>'runtime');
+        RETURN format('the workspace %s has the image of its first job (runtime %s), with its packages, and this job asks for another '
+            '(runtime %s); run it in a new workspace',
+            s.name, s.needs->>'runtime', p_needs->>'runtime');
     ELSIF NOT coalesce(s.needs->'mounts', '[]') @> coalesce(p_needs->'mounts', '[]') THEN
         RETURN format('the workspace %s has the mounts of its first job, and this job asks for another', s.name);
     ELSIF p_needs->>'user' <> coalesce(s.needs->>'user', '') THEN

@@ -56,6 +56,8 @@ func mcpOverHTTP(t *tenant) {
 	call := t.mcpSession(t.key)
 	call("grep", `"pattern": "a"`, "error: no such workspace")
 	call("create_workspace", `"runtime": "python-data"`, `"status":"succeeded"`)
+	call("run", `"runtime": "node", "code": "1"`, `error: {"id":`, `"status":"rejected"`, "asks for another (runtime node)")
+	t.equal("the start of a program's own failure", call("run", `"cmd": "false"`, `"status":"failed"`)[:1], "{")
 
 	call("write_file", `"path": "src/a b.py", "content": "one\r\ntwo\r\ntwo\r\n"`)
 	call("edit_file", `"path": "src/a b.py", "old": "two", "new": "2"`, "error: ", "2 times")

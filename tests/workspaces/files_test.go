@@ -64,11 +64,14 @@ func fileCalls(u *user) {
 		mentions(t, err, reason)
 	}
 	mentions(t, u.write("out", "root::0:0::/:/bin/bash"), "leads outside")
+	if err := u.write("d", ""); errors.Is(err, client.ErrNoFile) || !strings.Contains(fmt.Sprint(err), "d is a folder") {
+		t.Errorf("a write to a folder gave %v", err)
+	}
 	fails(t, w.Remove(u.ctx, "d", false), client.ErrWorkspaceFailed, "not empty")
 	mentions(t, w.Upload(u.ctx, ".", strings.NewReader(strings.Repeat("no archive", 100))), "tar archive")
 
 	// A write that fails leaves the file as it was.
-	fails(t, u.write("hard", strings.Repeat("x", 9<<20)), client.ErrDiskFull, "hard does not fit")
+	fails(t, u.write("hard", strings.Repeat("x", 9<<20)), client.ErrDiskFull, "hard does not fit", "limits.disk")
 	fails(t, u.write("large", strings.Repeat("x", 9<<20)), client.ErrDiskFull)
 	broken := errors.New("the source failed")
 	fails(t, w.Write(u.ctx, "hard", 0, io.MultiReader(strings.NewReader("half"), iotest.ErrReader(broken))), broken)
@@ -100,7 +103,7 @@ func fileCommands(u *user) {
 	t, from, to := u.t, u.t.TempDir(), u.t.TempDir()
 	want := local(t, from, `mkdir -p .git/hooks src/empty; echo hook > .git/hooks/a; echo '#!/bin/sh' > src/script; echo secret > src/key; chmod 600 src/key
 		echo tool > tool; chmod 775 tool; ln -s src/script link; ln -s /nowhere dangling; touch -d '2001-02-03 04:05:06.789' tool; `+describeTree)
-	mentions(t, u.Shell.Run("enqueue", "workspace", "put", "w", from, "partly").Stderr, ".git: such are copied only with --all")
+	mentions(t, u.Shell.Run("enqueue", "workspace", "put", "w", from, "partly").Stderr, "opened the new workspace w", ".git: such are copied only with --all")
 	u.enqueue("workspace", "rm", "w", "partly")
 	u.enqueue("workspace", "put", "--all", "w", from)
 	equal(t, "the tree in the workspace", u.sh(describeTree), want)

@@ -28,7 +28,7 @@ func explain(name string, creating bool, err error) *wscall.Error {
 	case errors.Is(err, fs.ErrNotExist):
 		return wscall.Errorf(wscall.NoFile, "%s: no such file or folder", name)
 	case errno == unix.ENOSPC || errno == unix.EFBIG:
-		return wscall.Errorf(wscall.DiskFull, "%s does not fit: the workspace's disk is full, or has as many files as it may", name)
+		return wscall.Errorf(wscall.DiskFull, "%s does not fit: the workspace is at the size or the number of files that its limits.disk allows", name)
 	case errno == unix.EISDIR:
 		return wscall.Errorf(isFolder, "%s is a folder, not a file", name)
 	case errno == unix.ENOTDIR:

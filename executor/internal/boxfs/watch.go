@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/fsnotify/fsnotify"
@@ -128,15 +127,4 @@ func (w *watcher) send(name, change string) error {
 		}
 	}
 	return w.emit(event)
-}
-
-// AsUser calls work on a thread whose effective user is another for the while, if the process may change it.
-func AsUser(id int, work func()) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	const unchanged = ^uintptr(0)
-	own := os.Geteuid()
-	_, _, _ = unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(id), unchanged)
-	defer unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(own), unchanged) //nolint:errcheck // It is the saved id, so this cannot fail.
-	work()
 }

@@ -10,8 +10,8 @@ import (
 // maxInputBacklog is how much input may wait for a program before Control.Write blocks.
 const maxInputBacklog = 256 << 10
 
-// ErrEnded says that a program can take no more input.
-var ErrEnded = errors.New("the process has ended, or its input has been closed")
+// errEnded says that a program can take no more input.
+var errEnded = errors.New("the process has ended, or its input has been closed")
 
 // Control steers a program of a session while it runs. What is sent before its start waits for that. It is safe for
 // concurrent use.
@@ -39,7 +39,7 @@ func (c *Control) Write(ctx context.Context, data []byte) error {
 	for {
 		backlog, closed := c.Input.state()
 		if closed {
-			return ErrEnded
+			return errEnded
 		} else if backlog < maxInputBacklog {
 			c.Input.Send(data)
 			return nil
@@ -59,7 +59,7 @@ func (c *Control) Send(ctx context.Context, frame wire.Frame) error {
 	case c.frames <- frame:
 		return nil
 	case <-c.ended:
-		return ErrEnded
+		return errEnded
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -10,7 +10,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -38,20 +37,15 @@ func WriteLayer(ctx context.Context, box Box, to io.Writer, disk job.Size) error
 	if err != nil {
 		return &GuestError{err.Error()}
 	}
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	stream, done := box.OpenService(ctx, wire.ServiceFetch)
-	defer done()
-	asking.Go(func() {
-		out := tunnel.NewWriter(stream)
-		for _, header := range headers {
-			if header.Size > 0 {
-				out.Queue(wire.Encode(wire.KindEntry, wire.Entry{Path: "/" + header.Name}))
-			}
+	var paths []string
+	for _, header := range headers {
+		if header.Size > 0 {
+			paths = append(paths, "/"+header.Name)
 		}
-		_, _ = out.Flush(), stream.CloseWrite() // A broken stream also fails the reading.
-	})
-	in, out := tunnel.NewReader(stream, wire.MaxReply), tar.NewWriter(to)
+	}
+	in, done := requestFiles(ctx, box, paths)
+	defer done()
+	out := tar.NewWriter(to)
 	for _, header := range headers {
 		if err = out.WriteHeader(header); err == nil && header.Size > 0 {
 			err = copyContent(out, in, header.Size)

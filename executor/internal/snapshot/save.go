@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
 	"github.com/sandtrail/sandtrail/internal/lib/tunnel"
@@ -72,29 +71,23 @@ func (x *Index) stored(e wire.Entry) (extents []extent, ok bool) {
 // fetch reads the files that are not stored, and reports whether all were still there.
 func (s *saver) fetch(ctx context.Context, entries []wire.Entry) (whole bool, err error) {
 	s.fetched = map[fileVersion]fetchedFile{}
-	var wanted []*wire.Entry
+	var (
+		wanted []*wire.Entry
+		paths  []string
+	)
 	for i, e := range entries {
 		if _, listed := s.fetched[versionOf(e)]; listed || !hasContent(e) {
 			continue
 		} else if _, ok := s.stored(e); !ok {
-			wanted, s.fetched[versionOf(e)] = append(wanted, &entries[i]), fetchedFile{}
+			wanted, paths, s.fetched[versionOf(e)] = append(wanted, &entries[i]), append(paths, e.Path), fetchedFile{}
 		}
 	}
 	if wanted == nil {
 		return true, nil
 	}
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	stream, done := s.box.OpenService(ctx, wire.ServiceFetch)
+	in, done := requestFiles(ctx, s.box, paths)
 	defer done()
-	asking.Go(func() {
-		out := tunnel.NewWriter(stream)
-		for _, e := range wanted {
-			out.Queue(wire.Encode(wire.KindEntry, wire.Entry{Path: e.Path}))
-		}
-		_, _ = out.Flush(), stream.CloseWrite() // A broken stream also fails the reading.
-	})
-	in, buffer := tunnel.NewReader(stream, wire.MaxReply), make([]byte, 0, chunkSize)
+	buffer := make([]byte, 0, chunkSize)
 	whole = true
 	for _, e := range wanted {
 		file, err := s.receiveFile(in, buffer)

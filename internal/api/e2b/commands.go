@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/kballard/go-shellquote"
 
+	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
@@ -141,16 +142,9 @@ func startProcess(ctx context.Context, c *call, r *startRequest, send func(proce
 	}
 	stream := processStream{send: send, terminal: r.PTY != nil}
 	if err = stream.follow(ctx, c, id, 0); err != nil && !stream.started {
-		c.cancel(ctx, id) // Its client has no way to name it.
+		workspacefs.CancelDetached(ctx, c.Client(), id) // Its client has no way to name it.
 	}
 	return err
-}
-
-func (c *call) cancel(ctx context.Context, id job.ID) {
-	cleanUp(ctx, func(ctx context.Context) error {
-		_, err := c.Client().Cancel(ctx, job.Filter{IDs: []job.ID{id}})
-		return err
-	})
 }
 
 // connectToProcess sends the output from now on.

@@ -38,6 +38,8 @@ func (c *call) begin(ctx context.Context, r wscall.Request, upload io.Reader) (w
 		err = errGone
 	} else if errors.Is(err, client.ErrDiskFull) {
 		err = refuse(http.StatusInsufficientStorage, "%v", err)
+	} else if reply.Error != nil && reply.Error.Code == wscall.IsFolder {
+		err = invalid("%v", err)
 	}
 	return reply, rest, err
 }

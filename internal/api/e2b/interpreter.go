@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sandtrail/sandtrail/internal/workspacefs"
 	"github.com/sandtrail/sandtrail/job"
 )
 
@@ -64,13 +65,29 @@ func createContext(ctx context.Context, c *call) error {
 		Cwd      string `json:"cwd"`
 	}](c)
 	made := codeContext{job.NewID().String(), language, absolute(r.Cwd)}
-	if err := cmp.Or(err, c.checkLanguage(r.Language), job.Job{Cmd: ":", Workspace: c.sandbox.ID, Process: true, Workdir: made.Cwd}.Validate()); err != nil {
+	if err := cmp.Or(err, c.checkLanguage(r.Language)); err != nil {
+		return err
+	} else if err := c.checkFolder(ctx, made.Cwd); err != nil {
 		return err
 	}
 	if added, err := c.server.Store.SetSandboxContext(ctx, c.by.Tenant, c.sandbox.ID, made.ID, made.Cwd, maxContexts); err != nil || !added {
 		return cmp.Or(err, invalid("the sandbox has %d contexts, which is the most that it may; remove one", maxContexts))
 	}
 	return respond(c, http.StatusOK, made)
+}
+
+// checkFolder fails unless a cell could start in a folder. It runs a process there, since file calls reach only some folders.
+func (c *call) checkFolder(ctx context.Context, folder string) error {
+	if folder == home {
+		return nil
+	}
+	return c.LongRunning(ctx, func(ctx context.Context) error {
+		result, err := c.Client().Run(ctx, job.Job{Cmd: ":", Workspace: c.sandbox.ID, Process: true, CloseStdin: true, Workdir: folder})
+		if err == nil && result.Status != job.Succeeded {
+			err = invalid("the context could not be created: %s", result.Message)
+		}
+		return err
+	})
 }
 
 func restartContext(ctx context.Context, c *call) error { return c.noContent(c.stopInterpreter(ctx)) }
@@ -123,7 +140,7 @@ func execute(ctx context.Context, c *call) error {
 		out := newCellWriter(json.NewEncoder(c), c)
 		result, err := c.followJob(ctx, id, 0, out.output)
 		if err != nil {
-			c.cancel(ctx, id)
+			workspacefs.CancelDetached(ctx, c.Client(), id)
 			return err
 		}
 		return out.finish(result)

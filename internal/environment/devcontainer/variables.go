@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
-	"strings"
+
+	"github.com/sandtrail/sandtrail/internal/environment/plan"
 )
 
 // maxSubstituted bounds all the text that variables stand for in one devcontainer.
@@ -46,10 +46,8 @@ func (v *variables) value(whole, kind, name, fallback string) string {
 		}
 		return fallback
 	case "containerEnv":
-		for _, entry := range slices.Backward(v.container) {
-			if value, set := strings.CutPrefix(entry, name+"="); set {
-				return value
-			}
+		if value, set := plan.Variable(v.container, name); set {
+			return value
 		}
 		return fallback
 	case "localWorkspaceFolder":

@@ -124,7 +124,7 @@ func (p *planner) declare(command *instructions.ArgCommand, args, visible []stri
 				return nil, err
 			}
 		} else if !set {
-			if value, set = lookUp(p.globals, arg.Key); !set {
+			if value, set = plan.Variable(p.globals, arg.Key); !set {
 				continue
 			}
 		}
@@ -133,17 +133,17 @@ func (p *planner) declare(command *instructions.ArgCommand, args, visible []stri
 	return args, CheckSize(args)
 }
 
-// placed is an error that names its line.
-type placed struct{ error }
+// lineError is an error that names its line.
+type lineError struct{ error }
 
 func (p *planner) at(location []parser.Range, err error) error {
-	if _, done := errors.AsType[placed](err); done || err == nil {
+	if _, done := errors.AsType[lineError](err); done || err == nil {
 		return err
 	}
-	return placed{fmt.Errorf("%s: %w", p.place(location), err)}
+	return lineError{fmt.Errorf("%s: %w", p.place(location), err)}
 }
 
-func (p placed) Unwrap() error { return p.error }
+func (p lineError) Unwrap() error { return p.error }
 
 func (p *planner) place(location []parser.Range) string {
 	if len(location) == 0 {

@@ -3,11 +3,11 @@ package dockerfile
 import (
 	"errors"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
+
+	"github.com/sandtrail/sandtrail/internal/environment/plan"
 )
 
 // Words are expanded in the worker, so these bound what a few lines can make of themselves.
@@ -21,15 +21,6 @@ var (
 	replacesAll = regexp.MustCompile(`\$\{[^}/]*//`)
 	errTooLong  = errors.New("its variables expand to too much text")
 )
-
-func lookUp(env []string, name string) (value string, found bool) {
-	for _, entry := range slices.Backward(env) {
-		if value, found := strings.CutPrefix(entry, name+"="); found {
-			return value, true
-		}
-	}
-	return "", false
-}
 
 // CheckSize returns an error if some variables are more than a build may have.
 func CheckSize(env []string) error {
@@ -50,7 +41,7 @@ type budgeted struct {
 }
 
 func (b *budgeted) Get(name string) (string, bool) {
-	value, found := lookUp(b.env, name)
+	value, found := plan.Variable(b.env, name)
 	if b.left -= len(value); b.left < 0 {
 		return "", found
 	}

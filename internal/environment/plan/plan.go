@@ -77,6 +77,16 @@ func (s *Stage) Extend(name string) *Stage { return &Stage{From: name, Parent: s
 // SetEnv sets a variable of the result's.
 func (s *Stage) SetEnv(name, value string) { s.Config.Env = WithVariable(s.Config.Env, name, value) }
 
+// Variable returns the last value that some variables have for a name.
+func Variable(env []string, name string) (value string, found bool) {
+	for _, entry := range slices.Backward(env) {
+		if value, found := strings.CutPrefix(entry, name+"="); found {
+			return value, true
+		}
+	}
+	return "", false
+}
+
 // WithVariable returns a copy of some variables in which one has a value.
 func WithVariable(env []string, name, value string) []string {
 	others := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })

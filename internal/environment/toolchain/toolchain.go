@@ -17,8 +17,8 @@ import (
 	"github.com/sandtrail/sandtrail/internal/lib/copytar"
 )
 
-// MiseImage has mise in /opt/mise.
-const MiseImage = "sandtrail/mise"
+// miseImage has mise in /opt/mise.
+const miseImage = "sandtrail/mise"
 
 const pinsDir = "/tmp/pins"
 
@@ -76,11 +76,11 @@ func goVersion(text string) (string, error) {
 
 // Plan adds the toolchains to a stage. It reads nothing of the repository but the pins.
 func (p Pins) Plan(ctx context.Context, s *plan.Stage, images plan.Images) error {
-	mise, err := images(ctx, MiseImage)
+	mise, err := images(ctx, miseImage)
 	if err != nil {
 		return err
 	}
-	s.Copy("copy mise", plan.From(MiseImage, mise).Files(copytar.Sources{Patterns: []string{"/opt/mise"}}), copytar.Destination{Path: "/tmp/mise/"})
+	s.Copy("copy mise", plan.From(miseImage, mise).Files(copytar.Sources{Patterns: []string{"/opt/mise"}}), copytar.Destination{Path: "/tmp/mise/"})
 	for _, name := range slices.Sorted(maps.Keys(p)) {
 		s.Copy("copy "+name, plan.File(name, 0o644, p[name]), copytar.Destination{Path: pinsDir + "/"})
 	}

@@ -48,8 +48,8 @@ func subscribe(ctx context.Context, client redis.UniversalClient, inChannel, out
 }
 
 // receive waits for one message, which may be empty.
-func (c *conn) receive(patience time.Duration) error {
-	received, err := c.subscription.ReceiveTimeout(context.Background(), patience)
+func (c *conn) receive(timeout time.Duration) error {
+	received, err := c.subscription.ReceiveTimeout(context.Background(), timeout)
 	if message, ok := received.(*redis.Message); ok {
 		c.unread.Reset(message.Payload)
 	}

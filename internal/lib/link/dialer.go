@@ -32,8 +32,8 @@ const (
 	maxStreams = tunnel.MaxStreams
 )
 
-// ErrNoAnswer says that nothing listens under a name.
-var ErrNoAnswer = errors.New("it does not answer through Redis")
+// errNoAnswer says that nothing listens under a name.
+var errNoAnswer = errors.New("it does not answer through Redis")
 
 // Dialer keeps its links to each listener open. It is safe for concurrent use.
 type Dialer struct {
@@ -138,7 +138,7 @@ func (d *Dialer) call(ctx context.Context, name string) (*conn, error) {
 			return c, nil
 		}
 	}
-	return nil, errors.Join(cmp.Or(err, ErrNoAnswer), c.subscription.Close())
+	return nil, errors.Join(cmp.Or(err, errNoAnswer), c.subscription.Close())
 }
 
 // run feeds the tunnel until the link breaks or is closed.

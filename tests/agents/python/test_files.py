@@ -31,6 +31,11 @@ def test_folders_and_links(sandbox):
         sandbox.files.read("tree/out")
     with pytest.raises(InvalidArgumentException, match="not a folder"):
         sandbox.files.list("tree/d/f")
+    for wrong in (lambda: sandbox.files.write("tree/d", "x"), lambda: sandbox.files.read("tree/d"), lambda: sandbox.files.rename("tree/e/z", "tree/d")):
+        with pytest.raises(InvalidArgumentException, match="tree/d is a folder"):
+            wrong()
+    with pytest.raises(InvalidArgumentException, match="a file is where a folder should be"):
+        sandbox.files.write("tree/d/f/below", "x")
     for _ in range(2):
         sandbox.files.remove("tree")
     assert not sandbox.files.exists("tree")

@@ -38,6 +38,8 @@ def test_a_time_out_interrupts_the_cell(notebook):
 
 
 def test_contexts(notebook):
+    with pytest.raises(SandboxException, match="/home/user/absent does not exist"):
+        notebook.create_code_context(cwd="absent")
     context = notebook.create_code_context(cwd="/tmp")
     assert [found.id for found in notebook.list_code_contexts()] == ["default", context.id]
     assert notebook.run_code("import os; only_here = os.getcwd(); only_here", context=context).text == "/tmp"

@@ -22,22 +22,22 @@ const (
 	firstMark    = 1 << 30
 )
 
-// keptTrees starts the programs of sessions, and tells their processes apart. It reaps all that ends in a
-// workspace's box.
-type keptTrees struct {
+// sessionTrees starts the programs of sessions, and tells their processes apart. It reaps every process that
+// ends in a workspace's box.
+type sessionTrees struct {
 	guest *guest
 
 	// mu is also held for each fork, so that no child is reaped before it is known.
 	mu sync.Mutex
 	// running is by the id of the main process.
-	running map[int]*keptTree
+	running map[int]*sessionTree
 	started uint64
 	polling bool
 }
 
-// keptTree is the processes of one program of a session.
-type keptTree struct {
-	all          *keptTrees
+// sessionTree is the processes of one program of a session.
+type sessionTree struct {
+	all          *sessionTrees
 	main         int
 	mark         uint64
 	before       reading
@@ -49,12 +49,12 @@ type keptTree struct {
 	alone bool
 }
 
-func (k *keptTrees) start(request wire.Exec, stdio [3]int) (*keptTree, error) {
+func (k *sessionTrees) start(request wire.Exec, stdio [3]int) (*sessionTree, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	g := k.guest
 	k.started++
-	t := &keptTree{all: k, mark: firstMark + k.started, ended: make(chan struct{}), alone: !k.reapLocked() && len(k.running) == 0}
+	t := &sessionTree{all: k, mark: firstMark + k.started, ended: make(chan struct{}), alone: !k.reapLocked() && len(k.running) == 0}
 	t.before = reading{time: time.Now(), cpu: g.meter.cpu(), memoryKills: g.meter.memoryKills(0)}
 	if err := t.fork(request, stdio); err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (k *keptTrees) start(request wire.Exec, stdio [3]int) (*keptTree, error) {
 }
 
 // fork returns once the child has become the program, since the next fork reuses its script.
-func (t *keptTree) fork(request wire.Exec, stdio [3]int) error {
+func (t *sessionTree) fork(request wire.Exec, stdio [3]int) error {
 	g := t.all.guest
 	closedByExec, childEnd, err := os.Pipe()
 	if err != nil {
@@ -97,13 +97,13 @@ func (t *keptTree) fork(request wire.Exec, stdio [3]int) error {
 }
 
 // reap collects ended processes, and reports whether any still lives.
-func (k *keptTrees) reap() (alive bool) {
+func (k *sessionTrees) reap() (alive bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.reapLocked()
 }
 
-func (k *keptTrees) reapLocked() (alive bool) {
+func (k *sessionTrees) reapLocked() (alive bool) {
 	return reapEach(rawWait, func(pid int, status unix.WaitStatus, spent *unix.Rusage) {
 		for _, t := range k.running {
 			if isMain := pid == t.main && !t.spent.ended; isMain {
@@ -117,7 +117,7 @@ func (k *keptTrees) reapLocked() (alive bool) {
 }
 
 // killAll returns once the guest is the only process in the box.
-func (k *keptTrees) killAll() {
+func (k *sessionTrees) killAll() {
 	for k.reap() {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		time.Sleep(time.Millisecond)
@@ -126,7 +126,7 @@ func (k *keptTrees) killAll() {
 
 // poll holds a box that has no cgroup to its limits for as long as it has processes, between jobs too. Like the
 // kernel, it frees memory by killing the largest process.
-func (k *keptTrees) poll(memory int64, processes int) {
+func (k *sessionTrees) poll(memory int64, processes int) {
 	for g := k.guest; ; time.Sleep(g.meter.interval()) {
 		k.mu.Lock()
 		alive := k.reapLocked()
@@ -146,7 +146,7 @@ func (k *keptTrees) poll(memory int64, processes int) {
 }
 
 // members returns the program's living processes: those in its session or with its mark, and their descendants.
-func (t *keptTree) members() (members []process) {
+func (t *sessionTree) members() (members []process) {
 	rest, inside := listProcesses(), map[int]bool{}
 	for _, p := range rest {
 		inside[p.pid] = p.session == t.main || markOf(p.pid) == t.mark
@@ -173,7 +173,7 @@ func markOf(pid int) uint64 {
 }
 
 // kill ends the program's processes and spares the others. If the program forks too fast for that, it kills all.
-func (t *keptTree) kill() {
+func (t *sessionTree) kill() {
 	for try := 0; try < 200 && !t.killIfAlone(); try++ {
 		t.all.reap()
 		victims := slices.DeleteFunc(t.members(), func(p process) bool { return p.zombie })
@@ -195,7 +195,7 @@ func (t *keptTree) kill() {
 }
 
 // killIfAlone holds the mutex throughout, so that no other program starts meanwhile.
-func (t *keptTree) killIfAlone() bool {
+func (t *sessionTree) killIfAlone() bool {
 	t.all.mu.Lock()
 	defer t.all.mu.Unlock()
 	for t.alone && t.all.reapLocked() {
@@ -205,14 +205,14 @@ func (t *keptTree) killIfAlone() bool {
 	return t.alone
 }
 
-func (t *keptTree) isAlone() bool {
+func (t *sessionTree) isAlone() bool {
 	t.all.mu.Lock()
 	defer t.all.mu.Unlock()
 	return t.alone
 }
 
 // cpu is the program's CPU time. The box's total will not do if it has had other processes too.
-func (t *keptTree) cpu() time.Duration {
+func (t *sessionTree) cpu() time.Duration {
 	t.all.mu.Lock()
 	reaped, alone := t.spent.cpu, t.alone
 	t.all.mu.Unlock()
@@ -223,7 +223,7 @@ func (t *keptTree) cpu() time.Duration {
 }
 
 // finish is called once the main process has ended.
-func (t *keptTree) finish() (spent usage, alone bool) {
+func (t *sessionTree) finish() (spent usage, alone bool) {
 	t.all.mu.Lock()
 	defer t.all.mu.Unlock()
 	if t.stopWatching(); t.all.running[t.main] == t {
