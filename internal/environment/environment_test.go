@@ -84,6 +84,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q is not taken for %q", saved, clean)
 		}
 	}
+	if key(t, files{".tool-versions": "# Tools.\rnodejs 20\r"}) != key(t, files{".tool-versions": "# Tools.\nnodejs 20\n"}) {
+		t.Error("CR is not taken for a line's end")
+	}
 	pinned := func(text string) string { return key(t, files{"go.mod": text}) }
 	if want := key(t, files{".go-version": "1.22.3"}); pinned("module m\ngo 1.21\ntoolchain go1.22.3\n") != want || pinned("module m\ngo 1.22.3\nrequire a.test/b v1.0.0\n") != want {
 		t.Error("go.mod pins more than its version")

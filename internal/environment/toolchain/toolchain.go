@@ -39,7 +39,8 @@ func Read(repo fs.FS) (Pins, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		switch text = strings.TrimSpace(text); {
+		// With CR alone as its line ending, a file that starts with a comment would pin nothing.
+		switch text = strings.TrimSpace(strings.ReplaceAll(text, "\r", "\n")); {
 		case name == "go.mod":
 			if name = ".go-version"; pins[name] != "" {
 				continue
