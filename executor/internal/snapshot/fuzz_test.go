@@ -100,11 +100,16 @@ func frames(all ...wire.Frame) []byte {
 // FuzzRoundTrip saves any tree, restores it, and does the same after any change to the copy. Both must be exact.
 func FuzzRoundTrip(f *testing.F) {
 	for i, script := range filetree.Seeds {
-		f.Add(script, filetree.Seeds[(i+1)%len(filetree.Seeds)], uint32(i*chunkSize/2))
+		f.Add(script, filetree.Seeds[(i+1)%len(filetree.Seeds)], uint16(i*5000), false)
 	}
-	f.Fuzz(func(t *testing.T, first, second string, offset uint32) {
+	f.Add("f a 644 across two chunks", "f b 644 and then again", uint16(3), true)
+	f.Fuzz(func(t *testing.T, first, second string, offset uint16, large bool) {
 		if len(first+second) > 2000 {
 			return
+		}
+		start := int64(offset)
+		if large && offset < 100 { // Large files are slow to compare, so few inputs get one.
+			start = chunkSize - start
 		}
 		top, store, index := filetree.Top(t, "0", "1", "2"), new(memoryStore), Index{}
 		files, box := realBox(t, top+"/0")
@@ -112,7 +117,7 @@ func FuzzRoundTrip(f *testing.F) {
 			_ = files.Unpack(files.At("."), bytes.NewReader(filetree.Archive(script, top)))
 			// This changes a file in place, and leaves holes in it.
 			if file, err := files.Sandbox.OpenFile("sparse", os.O_WRONLY|os.O_CREATE, 0o644); err == nil {
-				_, _ = file.WriteAt([]byte(script), max(int64(offset>>round)%(3*chunkSize)-2, 0))
+				_, _ = file.WriteAt([]byte(script), start<<round)
 				_ = file.Close()
 			}
 			want, next := filetree.List(t, files.Sandbox.Name()), fmt.Sprint(top, "/", round+1)

@@ -34,11 +34,12 @@ func routeFilesystem(routes *http.ServeMux) {
 // begin makes a direct call, and returns its reply and what follows that, which must be closed.
 func (c *call) begin(ctx context.Context, r wscall.Request, upload io.Reader) (wscall.Reply, io.ReadCloser, error) {
 	reply, rest, err := c.workspace().Call(ctx, r, upload)
-	if errors.Is(err, client.ErrNoWorkspace) {
+	switch {
+	case errors.Is(err, client.ErrNoWorkspace):
 		err = errGone
-	} else if errors.Is(err, client.ErrDiskFull) {
+	case errors.Is(err, client.ErrDiskFull):
 		err = refuse(http.StatusInsufficientStorage, "%v", err)
-	} else if reply.Error != nil && reply.Error.Code == wscall.IsFolder {
+	case reply.Error != nil && reply.Error.Code == wscall.IsFolder:
 		err = invalid("%v", err)
 	}
 	return reply, rest, err
