@@ -35,7 +35,7 @@ func (f *FS) restore(in *tunnel.Reader) error {
 	if err != nil {
 		return err
 	}
-	r := &restorer{FS: f, named: map[int64]string{}, above: []openFolder{{wire.Entry{Path: "."}, top}}}
+	r := &restorer{FS: f, named: map[int64]string{}, above: []openFolder{{wire.Entry{Path: ".", Mode: wire.TypeFolder | 0o755}, top}}}
 	for err == nil {
 		var frame wire.Frame
 		if frame, err = in.Next(); err == nil {

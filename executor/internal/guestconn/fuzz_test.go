@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sandtrail/sandtrail/executor/internal/wire"
@@ -77,33 +78,39 @@ func FuzzGuest(f *testing.F) {
 		f.Add(said, []byte{}, []byte{})
 		f.Add([]byte{}, said, answer.Bytes())
 	}
-	hello := frames(wire.Encode(wire.KindHello, wire.Hello{Version: wire.Version}))
+	// Answers that nobody awaits hold the connection up, until the session's time limit ends it.
+	f.Add(frames(exit, exit, exit), []byte{0}, []byte{})
 	f.Fuzz(func(t *testing.T, said, inSession, inCall []byte) {
-		rest := delayed{bytes.NewReader(append(frames(append(onStream(1, inCall), onStream(2, inSession)...)...), said...)), make(chan struct{})}
-		box, err := Open(t.Context(), scripted{io.MultiReader(bytes.NewReader(hello), rest)})
-		if err != nil {
-			t.Fatal(err)
-		}
-		call, done := box.OpenService(t.Context(), wire.ServiceCall)
-		defer done()
-		conn := box
-		if len(inSession) > 0 {
-			conn = box.Session()
-		}
-		conn.SetEgress(echo{}, nil)
-		runAndCollect(t, conn, sync.OnceFunc(func() { close(rest.open) }))
-		box.Close()
-		if reply, err := wscall.Receive[wscall.Reply](call); err == nil {
-			if err := wscall.Send(io.Discard, reply); err != nil {
-				t.Errorf("took a reply that cannot be passed on: %v", err)
-			}
-		}
-		for _, event := range box.TakeDenials() {
-			if event.Count < 1 || !slices.Contains(wire.Watched, event.Syscall) {
-				t.Errorf("took the event %+v", event)
-			}
-		}
+		synctest.Test(t, func(t *testing.T) { listenToGuest(t, said, inSession, inCall) })
 	})
+}
+
+func listenToGuest(t *testing.T, said, inSession, inCall []byte) {
+	hello := frames(wire.Encode(wire.KindHello, wire.Hello{Version: wire.Version}))
+	rest := delayed{bytes.NewReader(append(frames(append(onStream(1, inCall), onStream(2, inSession)...)...), said...)), make(chan struct{})}
+	box, err := Open(t.Context(), scripted{io.MultiReader(bytes.NewReader(hello), rest)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	call, done := box.OpenService(t.Context(), wire.ServiceCall)
+	defer done()
+	conn := box
+	if len(inSession) > 0 {
+		conn = box.Session()
+	}
+	conn.SetEgress(echo{}, nil)
+	runAndCollect(t, conn, sync.OnceFunc(func() { close(rest.open) }))
+	box.Close()
+	if reply, err := wscall.Receive[wscall.Reply](call); err == nil {
+		if err := wscall.Send(io.Discard, reply); err != nil {
+			t.Errorf("took a reply that cannot be passed on: %v", err)
+		}
+	}
+	for _, event := range box.TakeDenials() {
+		if event.Count < 1 || !slices.Contains(wire.Watched, event.Syscall) {
+			t.Errorf("took the event %+v", event)
+		}
+	}
 }
 
 // runAndCollect runs a program, takes its files, and closes the connection. It calls begin once the program runs.

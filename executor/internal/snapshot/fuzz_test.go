@@ -219,6 +219,8 @@ func FuzzRestore(f *testing.F) {
 		_, err := restore(t, box, store, Snapshot{Root: root, Packs: []job.ID{id}})
 		if now := filetree.List(t, top, "box"); now != outside {
 			t.Fatalf("this:\n%sbecame:\n%sand the error was %v", outside, now, err)
+		} else if info, err := os.Stat(top + "/box"); err != nil || info.Mode().Perm() == 0 {
+			t.Errorf("nobody can enter the box's folder: %v", err)
 		}
 	})
 }
