@@ -36,6 +36,7 @@ func (f *FS) restore(in *tunnel.Reader) error {
 		return err
 	}
 	r := &restorer{FS: f, named: map[int64]string{}, above: []openFolder{{wire.Entry{Path: ".", Mode: wire.TypeFolder | 0o755}, top}}}
+	defer r.close()
 	for err == nil {
 		var frame wire.Frame
 		if frame, err = in.Next(); err == nil {
@@ -49,6 +50,14 @@ func (f *FS) restore(in *tunnel.Reader) error {
 		return explain(r.entry.Path, true, err)
 	}
 	return nil
+}
+
+// close closes what a failure has left open.
+func (r *restorer) close() {
+	_ = r.file.Close() // A nil file only returns an error.
+	for _, folder := range r.above {
+		_ = unix.Close(folder.fd)
+	}
 }
 
 func (r *restorer) take(frame wire.Frame) (err error) {

@@ -185,6 +185,17 @@ func FuzzSave(f *testing.F) {
 	})
 }
 
+// openUnder counts this process's descriptors of what is in a folder.
+func openUnder(dir string) (count int) {
+	descriptors, _ := filepath.Glob("/proc/self/fd/*")
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, dir+"/") {
+			count++
+		}
+	}
+	return count
+}
+
 // FuzzRestore restores a snapshot with any entries, from a pack with any further bytes. A guest that was tampered with
 // may have saved it. Nothing outside the box may change.
 func FuzzRestore(f *testing.F) {
@@ -216,7 +227,11 @@ func FuzzRestore(f *testing.F) {
 		}
 		outside := filetree.List(t, top, "box")
 		_, box := realBox(t, top+"/box")
+		before := openUnder(top)
 		_, err := restore(t, box, store, Snapshot{Root: root, Packs: []job.ID{id}})
+		if leaked := openUnder(top) - before; leaked > 0 {
+			t.Errorf("%d descriptors were left open, and the error was %v", leaked, err)
+		}
 		if now := filetree.List(t, top, "box"); now != outside {
 			t.Fatalf("this:\n%sbecame:\n%sand the error was %v", outside, now, err)
 		} else if info, err := os.Stat(top + "/box"); err != nil || info.Mode().Perm() == 0 {
