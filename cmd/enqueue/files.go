@@ -80,6 +80,9 @@ func (b *fileSet) addFolder(dir string) error {
 				return fs.SkipDir
 			}
 		case entry.IsDir():
+			if inside, err := os.ReadDir(local); err == nil && len(inside) == 0 && path != "." {
+				skip("it is an empty folder")
+			}
 		case entry.Type()&fs.ModeSymlink != 0:
 			target, err := os.Readlink(local)
 			b.links[path] = filepath.ToSlash(target)

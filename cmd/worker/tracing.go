@@ -31,7 +31,7 @@ func startTracing(ctx context.Context, s *settings.Settings, service string) (_ 
 		return nil, func() {}, nil
 	}
 	// These variables are often set for a whole cluster, so they are no reason not to start.
-	if parsed, err := url.Parse(endpoint); err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || otlpVariable("PROTOCOL") == "grpc" {
+	if parsed, _ := url.Parse(endpoint); parsed == nil || parsed.Scheme != "http" && parsed.Scheme != "https" || otlpVariable("PROTOCOL") == "grpc" {
 		s.Logger().Warn("no traces are sent; OTEL_EXPORTER_OTLP_ENDPOINT must be like http://collector:4318, and the protocol http/protobuf")
 		return nil, func() {}, nil
 	}

@@ -11,7 +11,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -83,9 +82,8 @@ func startReplicas(t *testing.T, fleet *testenv.Fleet) (apiURL string) {
 	shell := fleet.With("SANDTRAIL_DATABASE_URL="+testenv.Login(t, fleet.Store, fleet.DatabaseURL, "api"),
 		"SANDTRAIL_API_PREVIEW_URL="+strings.Replace(balancer.URL, "127.0.0.1", "*.localhost", 1))
 	for i := range replicas {
-		api := shell.Start("worker", "api", "--listen", "127.0.0.1:0")
-		api.AwaitStderr("api ready")
-		replicas[i], _ = url.Parse(regexp.MustCompile(`url=(\S+)\n`).FindStringSubmatch(api.Stderr())[1])
+		address, _ := shell.API()
+		replicas[i], _ = url.Parse(address)
 	}
 	return balancer.URL
 }

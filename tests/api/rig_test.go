@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -88,14 +87,10 @@ func (r *rig) exec(sql string, args ...any) {
 	testenv.Must(r.T, err)
 }
 
-var served = regexp.MustCompile(`url=(\S+)\n`)
-
 // serve starts a replica.
 func (r *rig) serve(flags ...string) (string, *testenv.Process) {
 	r.T.Helper()
-	p := r.With("SANDTRAIL_DATABASE_URL="+r.login).Start("worker", append([]string{"api", "--listen", "127.0.0.1:0"}, flags...)...)
-	p.AwaitStderr("api ready")
-	return served.FindStringSubmatch(p.Stderr())[1], p
+	return r.With("SANDTRAIL_DATABASE_URL=" + r.login).API(flags...)
 }
 
 func (r *rig) configFile(yaml string) string {

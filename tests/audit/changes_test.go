@@ -30,8 +30,7 @@ func TestChanges(t *testing.T) {
 	}
 	r.seal()
 	r.exec("UPDATE sandtrail.tenants SET max_running = 4")
-	admin.With("SANDTRAIL_API_WEBHOOK_KEYS="+strings.Repeat("hunter2", 8), "SANDTRAIL_REDIS_URL="+testenv.Redis(t)).
-		Start("worker", "api", "--listen", "127.0.0.1:0").AwaitStderr("api ready")
+	admin.With("SANDTRAIL_API_WEBHOOK_KEYS="+strings.Repeat("hunter2", 8), "SANDTRAIL_REDIS_URL="+testenv.Redis(t)).API()
 
 	const config = `{"ceilings": {"memory": "3GiB"}, "netguard": {"allow": ["allowed.test"], "proxy": "http://user:hunter2@127.0.0.1:1"},
 		"credentials": {"llm": {"url": "https://llm.test/v1", "header": "Authorization", "value": "hunter2", "tenants": ["t1"]}},

@@ -26,9 +26,10 @@ func TestFilesInAndOut(t *testing.T) {
 		testenv.Must(t, os.CopyFS(filepath.Join(project, junk), os.DirFS(filepath.Join(project, "src"))))
 	}
 	testenv.Must(t, os.Symlink("/etc/passwd", filepath.Join(project, "link")))
+	testenv.Must(t, os.Mkdir(filepath.Join(project, "pending"), 0o755))
 	out := t.TempDir()
 	args := []string{"run", "--files", project, "--out", out, "--output", "out/**", "--cmd", `find . -type f; readlink link; mv src out; printf '\xff' > out/b; exit 2`}
-	expect(t, f.Run("enqueue", args...), 2, "./src/é a.txt\n/etc/passwd\n", "node_modules: such are never copied")
+	expect(t, f.Run("enqueue", args...), 2, "./src/é a.txt\n/etc/passwd\n", "node_modules: such are never copied\nenqueue: left out "+filepath.Join(project, "pending")+": it is an empty folder")
 	for name, want := range map[string]string{"out/é a.txt": "one\r\n", "out/b": "\xff"} {
 		if got, err := os.ReadFile(filepath.Join(out, name)); string(got) != want {
 			t.Errorf("%s: got %q, %v", name, got, err)

@@ -11,7 +11,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -92,9 +91,8 @@ func (r rig) of(t *testing.T) *rig {
 
 // serve starts a replica of the API.
 func (r *rig) serve(flags ...string) *url.URL {
-	p := r.With("SANDTRAIL_DATABASE_URL="+r.login).Start("worker", append([]string{"api", "--listen", "127.0.0.1:0"}, flags...)...)
-	p.AwaitStderr("api ready")
-	address, err := url.Parse(regexp.MustCompile(`url=(\S+)\n`).FindStringSubmatch(p.Stderr())[1])
+	served, _ := r.With("SANDTRAIL_DATABASE_URL=" + r.login).API(flags...)
+	address, err := url.Parse(served)
 	testenv.Must(r.T, err)
 	return address
 }

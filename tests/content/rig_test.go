@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -56,9 +55,7 @@ func (r *rig) as(role string) testenv.Shell {
 }
 
 func (r *rig) serve() {
-	api := r.as("api").Start("worker", "api", "--listen", "127.0.0.1:0")
-	api.AwaitStderr("api ready")
-	r.apiURL = regexp.MustCompile(`url=(\S+)\n`).FindStringSubmatch(api.Stderr())[1]
+	r.apiURL, _ = r.as("api").API()
 }
 
 func (r *rig) open(config client.Config) *client.Client {

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/sandtrail/sandtrail/internal/api/apikey"
@@ -39,9 +38,7 @@ func TestOpenAPIFileIsCurrent(t *testing.T) {
 // servedSpec returns the API's description of itself, indented and with its keys in order.
 func servedSpec(t *testing.T) []byte {
 	fleet := testenv.NewFleet(t)
-	api := fleet.Start("worker", "api", "--listen", "127.0.0.1:0")
-	api.AwaitStderr("api ready")
-	url := regexp.MustCompile(`url=(\S+)\n`).FindStringSubmatch(api.Stderr())[1]
+	url, _ := fleet.API()
 	_, key, err := apikey.Create(t.Context(), fleet.Store, store.APIKey{Tenant: "default", Actor: "tester", Scopes: apikey.Scopes})
 	testenv.Must(t, err)
 

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -57,9 +56,8 @@ func (r *rig) join(host string, variables ...string) fault.Worker {
 
 // serve starts a replica of the API, and returns its URL.
 func (r *rig) serve() string {
-	api := r.With(r.role("api")).Start("worker", "api", "--listen", "127.0.0.1:0")
-	api.AwaitStderr("api ready")
-	return regexp.MustCompile(`url=(\S+)\n`).FindStringSubmatch(api.Stderr())[1]
+	address, _ := r.With(r.role("api")).API()
+	return address
 }
 
 // verify checks the whole record against the ledger.
