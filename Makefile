@@ -9,6 +9,8 @@ CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 COVERAGE := $(CURDIR)/.tools/coverage
 # The linter's cache holds file paths, so one shared with another checkout defeats the rules that go by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
+# Nothing here reads debug information, and the compiler is faster without making it.
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -gcflags=all=-dwarf=false)
 
 .PHONY: help build install dist setup demo test test-setup cover lint lint-python lint-java fuzz bench clean
 .NOTPARALLEL:
@@ -26,10 +28,10 @@ dist: console-terminal ## Pack static programs for each platform, and both SDKs,
 	@VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' scripts/dist.sh $(PLATFORMS)
 
 # Installing mostly waits for downloads, so the compiler runs beside it.
-setup: ## Install what is missing, find or start a Docker engine, and build the commands and the runtime images
-	@CGO_ENABLED=0 go list -export ./cmd/... >/dev/null & scripts/setup.sh $(SCOPE) && wait $$!
+setup: console-terminal ## Install what is missing, find or start a Docker engine, and build the commands and the runtime images
+	@CGO_ENABLED=0 GOGC=400 go list -export ./cmd/... >/dev/null & scripts/setup.sh $(SCOPE) && wait $$!
 	@$(MAKE) --no-print-directory build
-	bin/worker images build --quiet $(if $(SCOPE),bash python node)
+	bin/worker images build --quiet $(if $(SCOPE),bash python)
 	$(if $(SCOPE)$(filter-out x86_64,$(shell uname -m)),,bin/worker images build --quiet microvm)
 
 demo: SCOPE = basic

@@ -25,7 +25,7 @@ show() {
 
 show 0 enqueue run examples/countdown.py
 show 124 enqueue run examples/forever.sh --wall 1s
-show 137 enqueue run examples/hoard.js --memory 128MiB
+show 137 enqueue run examples/hoard.py --memory 128MiB
 
 query='SELECT runtime, status, exit_code, wall_ms, left(code_sha256, 12) AS code FROM audit.executions ORDER BY started_at'
 printf '\n$ psql -c "%s"\n' "$query"

@@ -32,7 +32,7 @@ With the default DIR, the other commands find the stack by themselves.`,
 		abort, stop := secondSignal(ctx)
 		defer stop()
 		if chooseBackend(ctx, s); s.Slots > 0 && s.UsesImages() {
-			if err := buildImages(ctx, s, []string{"bash", "python", "node"}, io.Discard); err != nil {
+			if err := buildImages(ctx, s, []string{"bash", "python"}, io.Discard); err != nil {
 				return err
 			}
 		}

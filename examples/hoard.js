@@ -1,2 +1,0 @@
-const kept = [];
-for (;;) kept.push(Buffer.alloc(8 << 20, 1));
