@@ -1,11 +1,13 @@
 package api
 
 import (
+	"context"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 type metrics struct {
@@ -26,4 +28,13 @@ func newMetrics(s *Server) *metrics {
 
 func (m *metrics) countRequest(operation string, status int) {
 	m.requests.WithLabelValues(operation, strconv.Itoa(status)).Inc()
+}
+
+func (s *Server) metricsRoute() {
+	scrape := promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{})
+	handle(s, route{pattern: "GET /metrics", id: "get-metrics", summary: "Get this replica's metrics", scopes: scopeAdmin, response: bodyOf[string]("text/plain")},
+		func(_ context.Context, c *call, _ *noParams) error {
+			scrape.ServeHTTP(c, c.request)
+			return nil
+		})
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"reflect"
 	"regexp"
@@ -16,6 +17,13 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 	"github.com/sandtrail/sandtrail/store"
 )
+
+func (s *Server) openAPIRoute() {
+	handle(s, route{pattern: "GET /openapi.json", id: "get-openapi", summary: "Get this document", scopes: anyKey, response: bodyOf[map[string]any](jsonType)},
+		func(_ context.Context, c *call, _ *noParams) error {
+			return writeJSON(c, http.StatusOK, s.spec.OpenAPI())
+		})
+}
 
 func (s *Server) describeBodies(c bodyTypes) map[string]*huma.MediaType {
 	described := map[string]*huma.MediaType{}

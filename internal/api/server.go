@@ -112,7 +112,10 @@ func New(config Config) *Server {
 	s.replayRoutes()
 	s.erasureRoutes()
 	s.runtimeRoutes()
+	s.keyRoutes()
 	s.fleetRoutes()
+	s.metricsRoute()
+	s.openAPIRoute()
 	s.judge0Routes()
 	finishSpec(s.spec.OpenAPI())
 	return s
