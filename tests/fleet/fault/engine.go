@@ -19,7 +19,7 @@ type Engine struct {
 	t       testing.TB
 	dir     string
 	path    string
-	flags   []string
+	flags   *[]string // A pointer keeps Engine comparable.
 	command *exec.Cmd
 }
 
@@ -37,7 +37,7 @@ func StartEngine(t testing.TB, bin, config string, flags ...string) *Engine {
 	if os.Geteuid() != 0 {
 		t.Fatal("only root can start a Docker engine of its own; use sudo")
 	}
-	e := &Engine{t: t, dir: ShortDir(t), flags: flags, path: strings.TrimPrefix(bin+":"+os.Getenv("PATH")+":/usr/sbin", ":")}
+	e := &Engine{t: t, dir: ShortDir(t), flags: &flags, path: strings.TrimPrefix(bin+":"+os.Getenv("PATH")+":/usr/sbin", ":")}
 	testenv.Must(t, os.Chmod(e.dir, 0o711)) // With userns-remap, the root of a container is another user.
 	e.Host = "unix://" + filepath.Join(e.dir, "docker.sock")
 	testenv.Must(t, os.WriteFile(filepath.Join(e.dir, "daemon.json"), []byte(config), 0o600))
@@ -85,7 +85,7 @@ func (e *Engine) Start() {
 		"--data-root", e.dir+"/data", "--exec-root", e.dir+"/run", "--pidfile", e.dir+"/pid",
 		"--containerd-namespace", filepath.Base(e.dir), "--containerd-plugins-namespace", filepath.Base(e.dir)+"-plugins",
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "sandtrail")
-	e.command.Args, e.command.Stdout, e.command.Stderr = append(e.command.Args, e.flags...), log, log
+	e.command.Args, e.command.Stdout, e.command.Stderr = append(e.command.Args, *e.flags...), log, log
 	testenv.Must(e.t, e.command.Start())
 	testenv.Await(e.t, "the engine; see "+log.Name(), func() bool {
 		return exec.CommandContext(e.t.Context(), "docker", "--host", e.Host, "version").Run() == nil
