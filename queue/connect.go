@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ const dialTimeout = 5 * time.Second
 func connector(u *url.URL) (func() redis.UniversalClient, error) {
 	var topology string
 	u.Scheme, topology, _ = strings.Cut(u.Scheme, "+")
+	if !slices.Contains([]string{"redis", "rediss", "unix"}, u.Scheme) {
+		return nil, errors.New("it must start with redis://, or rediss:// for TLS, or one of those with +sentinel or +cluster before the colon")
+	}
 	plain := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	switch topology {
 	case "":

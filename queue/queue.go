@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/hibiken/asynq"
@@ -43,6 +44,7 @@ type idPayload struct {
 type Queue struct {
 	connect       func() redis.UniversalClient
 	address       string
+	scheme        string
 	redis         redis.UniversalClient
 	tasks         *asynq.Client
 	subscriptions *subscriptions
@@ -54,10 +56,10 @@ type Queue struct {
 // further addresses as addr parameters, and Sentinel's master as master_name. It does not connect yet.
 func Open(rawURL string) (*Queue, error) {
 	parsed, err := url.Parse(rawURL)
-	if err != nil {
-		return nil, fmt.Errorf("read the Redis URL: %w", errors.Unwrap(err)) // The wrapper quotes the password.
+	if err != nil || strings.Contains(parsed.Fragment, "@") { // The parser's error may quote a part of the password.
+		return nil, errors.New("read the Redis URL: write it as redis://:PASSWORD@HOST:PORT, and percent-encode any of #/?% in the password")
 	}
-	q := &Queue{address: parsed.Host}
+	q := &Queue{address: parsed.Host, scheme: parsed.Scheme}
 	if q.connect, err = connector(parsed); err != nil {
 		return nil, fmt.Errorf("read the Redis URL: %w", err)
 	}
@@ -77,35 +79,6 @@ func (q *Queue) Close() error {
 	q.subscriptions.close()
 	q.links.Close()
 	return q.redis.Close()
-}
-
-// Ping reports whether Redis answers.
-func (q *Queue) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	err := q.redis.Ping(ctx).Err()
-	if _, refused := errors.AsType[redis.Error](err); refused {
-		return fmt.Errorf("the Redis server at %s refuses the connection: %w", q.address, err)
-	} else if err != nil {
-		return fmt.Errorf("no Redis server answers at %s: %w", q.address, err)
-	}
-	return nil
-}
-
-// Check reports what makes this Redis unfit to carry the queue.
-func (q *Queue) Check(ctx context.Context) error {
-	if err := q.Ping(ctx); err != nil {
-		return err
-	}
-	info := q.redis.InfoMap(ctx)
-	var major, minor int
-	if _, err := fmt.Sscanf(info.Item("Server", "redis_version"), "%d.%d", &major, &minor); err == nil && major*100+minor < 602 {
-		return fmt.Errorf("the Redis server is version %d.%d; upgrade it to 6.2 or later", major, minor)
-	}
-	if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
-		return fmt.Errorf("the Redis server may evict tasks (%s); set maxmemory-policy to noeviction", policy)
-	}
-	return nil
 }
 
 // Enqueue adds a task for a job that is already committed. If there is one already, it does nothing.

@@ -7,8 +7,6 @@ import (
 	"crypto/cipher"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 	"strings"
 	"time"
 
@@ -20,11 +18,8 @@ import (
 	"github.com/sandtrail/sandtrail/job"
 )
 
-const (
-	connectTimeout = 5 * time.Second
-	// deadlock is the SQLSTATE of a transaction that Postgres rolled back to end one.
-	deadlock = "40P01"
-)
+// deadlock is the SQLSTATE of a transaction that Postgres rolled back to end one.
+const deadlock = "40P01"
 
 // ErrNotFound says that there is no such job, or none that the caller may see.
 var ErrNotFound = errors.New("no such job")
@@ -47,15 +42,9 @@ type Store struct {
 
 // Open connects to Postgres 14 or later, directly or through a connection pooler. It does not look at the schema.
 func Open(ctx context.Context, url string) (*Store, error) {
-	config, err := pgxpool.ParseConfig(url)
+	config, err := parseURL(url)
 	if err != nil {
-		return nil, fmt.Errorf("read the database URL: %w", err)
-	}
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = 8
+		return nil, err
 	}
 	pool, pooled, err := connect(ctx, config)
 	if err == nil && pooled && !strings.Contains(url, "default_query_exec_mode") {
@@ -63,6 +52,9 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		pool.Close()
 		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 		pool, _, err = connect(ctx, config)
+	} else if err == nil && pooled && config.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement && losesStatements(ctx, config) {
+		pool.Close()
+		err = errors.New("the connection pooler does not keep prepared statements apart; take default_query_exec_mode out of the database URL")
 	}
 	if err != nil {
 		return nil, err
@@ -80,32 +72,6 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	}
 	pool.Close()
 	return nil, fmt.Errorf("read the database URL: %w", err)
-}
-
-// connect reports whether a connection pooler such as PgBouncer is in between. One makes up the process id that it gives a client.
-func connect(ctx context.Context, config *pgxpool.Config) (_ *pgxpool.Pool, pooled bool, err error) {
-	pool, err := pgxpool.NewWithConfig(ctx, config.Copy())
-	if err != nil {
-		return nil, false, fmt.Errorf("read the database URL: %w", err)
-	}
-	err = pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		return conn.QueryRow(ctx, "SELECT pg_backend_pid() <> $1::bigint", pgx.QueryExecModeExec, conn.Conn().PgConn().PID()).Scan(&pooled)
-	})
-	if err == nil {
-		return pool, pooled, nil
-	}
-	pool.Close()
-	address := net.JoinHostPort(config.ConnConfig.Host, strconv.Itoa(int(config.ConnConfig.Port)))
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return nil, false, fmt.Errorf("the Postgres server at %s refuses the connection: %w", address, refusal)
-	}
-	if cause, ok := errors.AsType[*net.OpError](err); ok {
-		err = cause.Err
-	}
-	if errors.Is(err, context.DeadlineExceeded) || pgconn.Timeout(err) {
-		err = context.DeadlineExceeded
-	}
-	return nil, false, fmt.Errorf("no Postgres server answers at %s: %w", address, err)
 }
 
 // Close waits for the queries under way.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"time"
 
@@ -75,10 +76,18 @@ func doctorCommand() *cobra.Command {
 	return command
 }
 
+// withCure adds what to do about a failure to connect to the server whose URL is in the variable.
+func withCure(err error, variable string) error {
+	if _, unreachable := errors.AsType[net.Error](err); unreachable {
+		return fmt.Errorf("%w; start it, or correct %s", err, variable)
+	}
+	return fmt.Errorf("%w; correct %s", err, variable)
+}
+
 func checkPostgres(ctx context.Context, s *settings.Settings) error {
 	db, err := store.Open(ctx, s.DatabaseURL)
 	if err != nil {
-		return fmt.Errorf("%w; start it, or correct SANDTRAIL_DATABASE_URL", err)
+		return withCure(err, "SANDTRAIL_DATABASE_URL")
 	}
 	defer db.Close()
 	durable, err := db.CommitsDurably(ctx)
@@ -103,11 +112,11 @@ func checkRedis(ctx context.Context, s *settings.Settings) error {
 	}
 	q, err := queue.Open(s.RedisURL)
 	if err != nil {
-		return err
+		return withCure(err, "SANDTRAIL_REDIS_URL")
 	}
 	defer q.Close()
 	if err := q.Ping(ctx); err != nil {
-		return fmt.Errorf("%w; start it, or correct SANDTRAIL_REDIS_URL", err)
+		return withCure(err, "SANDTRAIL_REDIS_URL")
 	}
 	return q.Check(ctx)
 }

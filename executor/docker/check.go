@@ -2,7 +2,9 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -26,8 +28,10 @@ type configuration struct {
 // info also notes the engine's configuration.
 func (b *Backend) info(ctx context.Context) (system.Info, error) {
 	info, err := b.engine.Info(ctx)
-	if err != nil {
-		return info, fmt.Errorf("no Docker engine answers at %s; start it or run `make setup`: %w", b.address, err)
+	if errors.Is(err, fs.ErrPermission) {
+		return info, fmt.Errorf("this user may not use the Docker engine at %s; join the group docker and log in again: %w", b.address, fs.ErrPermission)
+	} else if err != nil {
+		return info, fmt.Errorf("no Docker engine answers at %s; start it, or run `make setup` in a checkout: %w", b.address, err)
 	}
 	c := configuration{
 		containerdStore: slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"}),

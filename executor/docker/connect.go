@@ -24,9 +24,11 @@ const contextEndpoint = "docker"
 // connect returns a client of the engine that the command docker would use, and the engine's address for messages.
 func connect() (_ *client.Client, address string, err error) {
 	source, options := "the DOCKER_* variables", []client.Opt{client.FromEnv}
+	var origin string
 	if address = os.Getenv(client.EnvOverrideHost); address == "" {
 		if name := currentContext(); name != "" && name != "default" {
 			source = fmt.Sprintf("the Docker context %q (`docker context ls` lists them, and DOCKER_HOST replaces it)", name)
+			origin = fmt.Sprintf(" (of the context %q; `docker context use` picks another)", name)
 			address, options, err = contextOptions(name)
 		}
 	}
@@ -44,7 +46,7 @@ func connect() (_ *client.Client, address string, err error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("read %s: %w", source, err)
 	}
-	return engine, cmp.Or(address, engine.DaemonHost()), nil
+	return engine, cmp.Or(address, engine.DaemonHost()) + origin, nil
 }
 
 func currentContext() string {

@@ -67,7 +67,7 @@ func TestDoctorSaysHowToMend(t *testing.T) {
 	got := testenv.NewShell(t,
 		"SANDTRAIL_DATABASE_URL="+testenv.EmptyDatabase(t), "DOCKER_HOST=unix://"+filepath.Join(t.TempDir(), "none"), "SANDTRAIL_BACKEND=docker",
 	).Run("worker", "doctor")
-	for _, want := range []string{"run `worker migrate`", "SANDTRAIL_REDIS_URL is not", "start it or run `make setup`"} {
+	for _, want := range []string{"run `worker migrate`", "SANDTRAIL_REDIS_URL is not", "start it, or run `make setup`"} {
 		if got.Code != 1 || !strings.Contains(got.Stdout, want) {
 			t.Errorf("want %q in %+v", want, got)
 		}

@@ -13,12 +13,14 @@ import (
 	"github.com/sandtrail/sandtrail/internal/dev/devstack"
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
 	"github.com/sandtrail/sandtrail/job"
+	"github.com/sandtrail/sandtrail/queue"
 	"github.com/sandtrail/sandtrail/tests/fleet/fault"
 )
 
 func TestRedisTopologies(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]func(*testing.T){"TLS": redisOverTLS, "Sentinel": sentinelFailover, "Cluster": redisCluster, "certificates of nodes": nodeCertificates})
+	together(t, map[string]func(*testing.T){"TLS": redisOverTLS, "Sentinel": sentinelFailover, "Cluster": redisCluster, "certificates of nodes": nodeCertificates,
+		"wrong URLs": wrongRedisURLs})
 }
 
 type redisNode struct {
@@ -43,10 +45,10 @@ func wantDelivery(r *fault.Rig, server asynq.RedisConnOpt) {
 	r.T.Helper()
 	producer := asynq.NewClient(server)
 	defer producer.Close()
-	for _, queue := range []string{"high", "normal", "low"} {
-		task, err := producer.Enqueue(asynq.NewTask("sandtrail:job", []byte(`{"cmd": "true"}`)), asynq.Queue(queue))
+	for _, name := range []string{"high", "normal", "low"} {
+		task, err := producer.Enqueue(asynq.NewTask("sandtrail:job", []byte(`{"cmd": "true"}`)), asynq.Queue(name))
 		testenv.Must(r.T, err)
-		awaitSQL(r, "a job from the queue "+queue, "SELECT FROM audit.jobs WHERE key = $1 AND priority = $2 AND status = 'succeeded'", task.ID, queue)
+		awaitSQL(r, "a job from the queue "+name, "SELECT FROM audit.jobs WHERE key = $1 AND priority = $2 AND status = 'succeeded'", task.ID, name)
 	}
 }
 
@@ -110,6 +112,8 @@ func redisCluster(t *testing.T) {
 		testenv.Await(t, "the cluster", func() bool { return strings.Contains(n.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
 	}
 
+	wantRefusal(t, "redis://"+addresses[0], "write its URL as redis+cluster://"+addresses[0])
+
 	r := fault.Adopt(t, testenv.Database(t), "redis+cluster://"+addresses[0]+"?addr="+addresses[1], patient)
 	w := r.Join("a", "1")
 	wantDelivery(r, asynq.RedisClusterClientOpt{Addrs: addresses})
@@ -154,5 +158,39 @@ func nodeCertificates(t *testing.T) {
 		if out := shell.With("SANDTRAIL_REDIS_URL="+url).Run("enqueue", "run", "--detach", "--cmd", "true"); (out.Code == 0) != want || !want && !strings.Contains(out.Stderr, "certificate") {
 			t.Errorf("%s: got %+v", url, out)
 		}
+	}
+}
+
+// wantRefusal checks the URL as a starting worker does.
+func wantRefusal(t *testing.T, url, want string) {
+	t.Helper()
+	q, err := queue.Open(url)
+	if err == nil {
+		defer q.Close()
+		err = q.Check(t.Context())
+	}
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+		t.Errorf("%s: got %v, want %q and no password", url, err, want)
+	}
+}
+
+func wrongRedisURLs(t *testing.T) {
+	plain, locked := startRedis(t, ""), startRedis(t, "")
+	testenv.Must(t, locked.ConfigSet(t.Context(), "requirepass", "hunter2").Err())
+	sentinel := startRedis(t, "sentinel monitor main 127.0.0.1 "+locked.port+" 1\nsentinel auth-pass main hunter2", "--sentinel")
+	for url, want := range map[string]string{
+		"redis://" + sentinel.address:                                 "is a Sentinel; write its URL as redis+sentinel://",
+		"redis+sentinel://" + sentinel.address + "?master_name=other": "knows no master",
+		"redis+sentinel://" + sentinel.address + "?master_name=main":  "the master's password goes in the parameter",
+		"redis+sentinel://" + plain.address + "?master_name=main":     "leave +sentinel out",
+		"redis+cluster://" + plain.address:                            "leave +cluster out",
+		"rediss://" + plain.address:                                   "for a server without TLS",
+		"redis-sentinel://" + sentinel.address:                        "must start with redis://",
+		plain.address:                                                 "write it as redis://",
+		"redis://:hunter#2@" + locked.address:                         "percent-encode",
+		"redis://:#hunter2@" + locked.address:                         "percent-encode",
+		"redis://:hunter3@" + locked.address:                          "refuses the connection",
+	} {
+		wantRefusal(t, url, want)
 	}
 }

@@ -20,7 +20,7 @@ func TestDockerContexts(t *testing.T) {
 	run(t, "docker", "--config", config, "context", "use", "stopped")
 	shell := r.With("DOCKER_CONFIG="+config, "DOCKER_HOST=", "DOCKER_CONTEXT=")
 
-	mentions(t, shell.Run("worker", "images", "list").Stderr, "no Docker engine answers at "+nowhere)
+	mentions(t, shell.Run("worker", "images", "list").Stderr, "no Docker engine answers at "+nowhere, `the context "stopped"`)
 	mentions(t, shell.With("DOCKER_CONTEXT=absent").Run("worker", "doctor").Stdout, `the Docker context "absent"`, "not found")
 	mentions(t, shell.With(linked).OK("worker", "images", "list"), "sandtrail/bash")
 	shell.With("DOCKER_CONTEXT=linked").Worker("run")

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/sandtrail/sandtrail/internal/dev/testenv"
+	"github.com/sandtrail/sandtrail/store"
 )
 
 func TestPgBouncer(t *testing.T) {
@@ -25,4 +26,19 @@ func TestPgBouncer(t *testing.T) {
 	}
 	r.Join("a", "2", "SANDTRAIL_DATABASE_URL="+testenv.Login(t, r.Store, database, "worker"))
 	useEveryPart(r)
+}
+
+// PgBouncer can keep prepared statements from version 1.21 on, and does so by default from 1.24 on.
+func TestPreparedStatementsThroughPgBouncerWorkOrAreRefused(t *testing.T) {
+	t.Parallel()
+	database := testenv.ThroughPgBouncer(t, testenv.Database(t), 3) + "&default_query_exec_mode=cache_statement"
+	db, err := store.Open(t.Context(), database)
+	if err != nil {
+		mentions(t, err.Error(), "take default_query_exec_mode out")
+		return
+	}
+	defer db.Close()
+	for range 3 {
+		testenv.Must(t, db.CheckSchema(t.Context()))
+	}
 }
