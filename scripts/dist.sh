@@ -11,7 +11,8 @@ for platform; do
   [[ $platform != linux/* ]] || commands=(./cmd/...)
   echo "dist: building $name" >&2
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -ldflags "$LDFLAGS" -o "dist/$name/" "${commands[@]}"
-  cp -R --parents LICENSE README.md docs examples dashboards deploy/apparmor deploy/logins.sql "dist/$name/"
+  cp -R --parents LICENSE README.md docs examples dashboards deploy/apparmor deploy/logins.sql openapi.json \
+    CONTRIBUTING.md client/example_test.go sdk/unsupported-routes.txt "dist/$name/" # The docs link to the last three.
   tar --create --gzip --owner 0 --group 0 --directory dist --file "dist/$name.tar.gz" "$name"
   rm -r "dist/$name"
 done

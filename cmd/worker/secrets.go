@@ -39,6 +39,7 @@ database, where producers find it. After a rotation the file keeps the older key
 				key, err := addSecretKey(s.Secrets.Key, use == "rotate")
 				if err == nil && use == "rotate" {
 					recordRotation(ctx, s, store.SecretsKey, base64.StdEncoding.EncodeToString(key.Public()))
+					cli.Notify("added a key to %s; give the file to every worker, and restart them", s.Secrets.Key)
 				}
 				return err
 			}),

@@ -82,12 +82,12 @@ func (c *call) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
-func writeJSON[T any](c *call, status int, value T) error {
-	if c.Header().Get("Content-Type") == "" {
-		c.Header().Set("Content-Type", "application/json")
+func writeJSON[T any](w http.ResponseWriter, status int, value T) error {
+	if w.Header().Get("Content-Type") == "" {
+		w.Header().Set("Content-Type", "application/json")
 	}
-	c.WriteHeader(status)
-	return json.NewEncoder(c).Encode(value)
+	w.WriteHeader(status)
+	return json.NewEncoder(w).Encode(value)
 }
 
 // checkAccess returns store.ErrNotFound if the job does not exist or belongs to a tenant that the key cannot see.

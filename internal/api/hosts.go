@@ -16,8 +16,9 @@ func withHostCheck(hosts []string, next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !hostAllowed(hosts, r.Host) {
-			http.Error(w, "This server does not answer to the name in the Host header. Use its address, or add the name to the setting api.hosts.",
-				http.StatusMisdirectedRequest)
+			w.Header().Set("Content-Type", problemType)
+			_ = writeJSON(w, http.StatusMisdirectedRequest, newProblem(http.StatusMisdirectedRequest, "wrong_host",
+				"this server does not answer to the name in the Host header; use its address, or add the name to the setting api.hosts"))
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -19,6 +19,7 @@ import (
 const firstSteps = `
 worker dev 2>~/log & trap 'kill $!; wait' EXIT
 until grep -q '^Ready' ~/log; do kill -0 $! || { cat ~/log; exit 1; }; sleep 0.2; done
+cat ~/log
 enqueue run -r python -e 'print(6 * 7)' --json
 enqueue grade examples/grading/sum examples/grading/class
 enqueue workspace create notes
@@ -26,7 +27,7 @@ enqueue run --workspace notes --cmd 'echo kept > file'
 enqueue workspace pause notes
 enqueue run --workspace notes --cmd 'echo "the file says $(cat file)"'
 audit verify
-audit list --since 1d --json
+worker status --json
 ~/venv/bin/python -c 'import sandtrail; print(sandtrail.Client().run(cmd="echo from Python").stdout)'
 `
 
@@ -44,18 +45,18 @@ func TestInstalling(t *testing.T) {
 			mkdir sandtrail && tar -xzf dist/sandtrail-*-linux-$(dpkg --print-architecture).tar.gz --strip-components 1 -C sandtrail
 			PATH=$PWD/sandtrail:$PATH
 			/usr/bin/python3 -m venv venv && venv/bin/pip install --quiet dist/*.whl
-			npm install --no-audit --no-fund --prefix . dist/*.tgz
+			npm install --no-audit --no-fund --prefix . ./dist/*.tgz
 			cd sandtrail` + firstSteps + `
 			. ~/.local/state/sandtrail/dev/env
 			node --input-type module -e 'import {Client} from "sandtrail"; console.log((await new Client().run({cmd: "echo from Node"})).stdout)'`,
-			[]uint32{socket.Sys().(*syscall.Stat_t).Gid}, []string{`"docker"`, "from Node"}},
+			[]uint32{socket.Sys().(*syscall.Stat_t).Gid}, []string{`"backend":"docker`, "from Node"}},
 		"from a git URL, with bubblewrap": {`
 			git clone --quiet file://$PWD/sandtrail.git && cd sandtrail
 			make install
 			PATH=~/.local/bin:$PATH
 			/usr/bin/python3 -m venv ~/venv && ~/venv/bin/pip install --quiet "git+file://$HOME/sandtrail.git#subdirectory=sdk/python"
 			mkdir ~/work && cp -R examples ~/work && cd ~/work && rm -rf ~/sandtrail` + firstSteps,
-			nil, []string{`"bubblewrap"`}},
+			nil, []string{`"backend":"bubblewrap`, "may not use the Docker engine"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			nobody, err := user.Lookup("nobody")
