@@ -20,12 +20,12 @@ const (
 	// RealTime counts all the time that passes.
 	RealTime Clock = iota + 1
 	// ExcludeHostDelay leaves out waiting for a processor or for the worker, so that a busy host changes no
-	// verdict. The program is still stopped after MaxHostSlowdown times its limit.
+	// verdict. The program is still stopped after maxHostSlowdown times its limit.
 	ExcludeHostDelay
 )
 
-// MaxHostSlowdown is how many times its wall limit a program may take under ExcludeHostDelay.
-const MaxHostSlowdown = 20
+// maxHostSlowdown is how many times its wall limit a program may take under ExcludeHostDelay.
+const maxHostSlowdown = 20
 
 // Command returns the run phase's command for a session. The caller may change it before Session.Exec.
 func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Command {
@@ -49,7 +49,7 @@ func (a *Attempt) Command(s *Session, argv []string, clock Clock) guestconn.Comm
 		c.Exec.Stack = int64(s.limits.Memory)
 	}
 	if clock == ExcludeHostDelay {
-		c.Exec.OwnWall, c.Exec.Wall = c.Exec.Wall, MaxHostSlowdown*c.Exec.Wall+c.Exec.CPU
+		c.Exec.OwnWall, c.Exec.Wall = c.Exec.Wall, maxHostSlowdown*c.Exec.Wall+c.Exec.CPU
 	}
 	return c
 }

@@ -33,9 +33,9 @@ func NodeModules(t testing.TB, name, manifest string) string {
 	return filepath.Join(dir, "node_modules")
 }
 
-// GoPrograms returns a folder with other people's programs, which a file lists as PACKAGE@VERSION. They are built apart
+// goPrograms returns a folder with other people's programs, which a file lists as PACKAGE@VERSION. They are built apart
 // from this module, so it does not depend on them, and without optimisation, which is quicker.
-func GoPrograms(t testing.TB, name, list string) string {
+func goPrograms(t testing.TB, name, list string) string {
 	t.Helper()
 	dir, err := install(t.Context(), name, list, `CGO_ENABLED=0 GOBIN="$0" go install -gcflags='modernc.org/...=-N -l' -ldflags='-s -w' $(cat "$1")`)
 	Must(t, err)

@@ -34,7 +34,7 @@ func StartWitness(t *testing.T, name string) *Witness {
 	dir, err := os.MkdirTemp("", "witness")
 	Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	w := &Witness{t: t, dir: dir, programs: GoPrograms(t, "litewitness", filepath.Join(Root(), "internal/dev/testenv/witness.txt"))}
+	w := &Witness{t: t, dir: dir, programs: goPrograms(t, "litewitness", filepath.Join(Root(), "internal/dev/testenv/witness.txt"))}
 
 	w.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
 	w.start("agent.log", "ssh-agent", "-D", "-a", filepath.Join(dir, "agent"))
