@@ -90,7 +90,7 @@ func jobsWithANetwork(ctx context.Context, s *stack, port string) error {
 
 func floodOrDrain(conn net.Conn) {
 	defer conn.Close()
-	order := make([]byte, 1)
+	order := []byte{'?'} // Bash would not read a NUL.
 	_, _ = conn.Write(order)
 	_, err := conn.Read(order)
 	if order[0] != 'd' {
