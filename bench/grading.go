@@ -9,11 +9,9 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -169,17 +167,12 @@ func manySamples(ctx context.Context, s *stack) error {
 		return err
 	}
 	for _, what := range []string{"30,000 samples on python-warm", "the same again, with nothing to run"} {
-		command := exec.CommandContext(ctx, "bin/enqueue", append([]string{"grade", "--runtime", "python-warm"}, files...)...)
-		for name, value := range s.env {
-			command.Env = append(command.Env, name+"="+value)
-		}
-		began := time.Now()
-		text, err := command.Output()
-		if err != nil || !bytes.Contains(text, []byte("pass@1 0.5000")) {
+		var printed bytes.Buffer
+		took, peak, err := s.enqueue(ctx, &printed, append([]string{"grade", "--runtime", "python-warm"}, files...)...)
+		if text := printed.Bytes(); err != nil || !bytes.Contains(text, []byte("pass@1 0.5000")) {
 			return errors.Join(err, fmt.Errorf("enqueue grade ended with %q", text[max(len(text)-100, 0):]))
 		}
-		usage, _ := command.ProcessState.SysUsage().(*syscall.Rusage)
-		report(what, "%.0f s, enqueue's peak %d MiB", time.Since(began).Seconds(), usage.Maxrss/1024)
+		report(what, "%.0f s, enqueue's peak %.0f MiB", took.Seconds(), peak)
 	}
 	return nil
 }

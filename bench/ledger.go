@@ -1,14 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/sandtrail/sandtrail/internal/audit/ledger"
@@ -127,19 +126,14 @@ func (s *stack) timeVerify(ctx context.Context, db *store.Store) error {
 		}
 	}
 	command := exec.CommandContext(ctx, "bin/audit", "verify", "--json")
-	command.Stderr = os.Stderr
-	for name, value := range s.env {
-		command.Env = append(command.Env, name+"="+value)
-	}
-	began := time.Now()
-	printed, err := command.Output()
-	took := time.Since(began)
+	var printed bytes.Buffer
+	took, peak, err := s.measure(command, &printed)
 	var found ledger.Report
-	if err := errors.Join(err, json.Unmarshal(printed, &found)); err != nil {
+	if err := errors.Join(err, json.Unmarshal(printed.Bytes(), &found)); err != nil {
 		return err
 	}
-	report(fmt.Sprintf("audit verify, %d events", found.Events), "%.0f events/s, %.1f µs of its own CPU an event, peak %d MiB",
+	report(fmt.Sprintf("audit verify, %d events", found.Events), "%.0f events/s, %.1f µs of its own CPU an event, peak %.0f MiB",
 		float64(found.Events)/took.Seconds(), float64((command.ProcessState.UserTime()+command.ProcessState.SystemTime()).Microseconds())/float64(found.Events),
-		command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss/1024)
+		peak)
 	return nil
 }

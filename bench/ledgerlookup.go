@@ -21,7 +21,8 @@ const fillMillion = `
 		'bash', 'none', hash, hash, jsonb_build_object('user', (n % 50000)::text)
 	FROM generate_series(1, 1000000) AS n, encode(sha256(int4send(n / 4)), 'hex') AS hash;
 	INSERT INTO sandtrail.files SELECT id, 20, 'code', '', code_sha256 FROM sandtrail.jobs;
-	INSERT INTO sandtrail.executions SELECT id, submitted_at, 1, 'host', 'docker', 'sha256:0', '{}' FROM sandtrail.jobs;
+	INSERT INTO sandtrail.executions (job_id, started_at, attempt, host, backend, enforcement, image_digest, limits)
+	SELECT id, submitted_at, 1, 'host', 'docker', 'cgroup', 'sha256:0', '{}' FROM sandtrail.jobs;
 	INSERT INTO sandtrail.results (job_id, finished_at, output_bytes, attempt, exit_code, status)
 	SELECT id, submitted_at, 0, 1, 0, 'succeeded' FROM sandtrail.jobs;
 	ANALYZE`

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -45,6 +46,7 @@ func main() {
 	}
 }
 
+// runAll goes on after a scenario has failed, since a whole run is long.
 func runAll() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
@@ -55,11 +57,15 @@ func runAll() error {
 	fmt.Printf("%d cores, %d at once\n", runtime.NumCPU(), concurrency)
 	for _, s := range chosen {
 		fmt.Printf("\n%s\n", s.name)
-		if err := s.run(ctx); err != nil {
-			return fmt.Errorf("%s: %w", s.name, err)
+		if failure := s.run(ctx); failure != nil {
+			report("failed", "%v", failure)
+			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, failure))
+		}
+		if ctx.Err() != nil {
+			break
 		}
 	}
-	return nil
+	return err
 }
 
 // choose returns the scenarios in a comma-separated list, in its order, or all of them if it is empty.

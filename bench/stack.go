@@ -107,8 +107,12 @@ func (s *stack) batchOf(ctx context.Context, jobs []job.Job) (time.Duration, err
 
 // enqueue runs that command with the stack's variables, and returns its time and its peak memory in MiB.
 func (s *stack) enqueue(ctx context.Context, stdout io.Writer, args ...string) (took time.Duration, peak float64, err error) {
+	return s.measure(exec.CommandContext(ctx, "bin/enqueue", args...), stdout)
+}
+
+// measure is enqueue for any command.
+func (s *stack) measure(command *exec.Cmd, stdout io.Writer) (took time.Duration, peak float64, err error) {
 	var stderr bytes.Buffer
-	command := exec.CommandContext(ctx, "bin/enqueue", args...)
 	command.Stdout, command.Stderr, command.Env = stdout, &stderr, os.Environ()
 	for name, value := range s.env {
 		command.Env = append(command.Env, name+"="+value)
@@ -127,7 +131,7 @@ func (s *stack) enqueue(ctx context.Context, stdout io.Writer, args ...string) (
 			peak = max(peak, now)
 		case err := <-ended:
 			if err != nil {
-				err = fmt.Errorf("enqueue %s: %w: %.500s", args[0], err, &stderr)
+				err = fmt.Errorf("%s: %w: %.500s", command.Args[:2], err, &stderr)
 			}
 			return time.Since(began), peak, err
 		}
