@@ -17,7 +17,7 @@ import (
 )
 
 // pieceMemory bounds the pieces that all of a process's downloads hold in memory. Further pieces wait on disk.
-var pieceMemory = semaphore.NewWeighted(24 << 20)
+var pieceMemory = semaphore.NewWeighted(12 << 20)
 
 // download reads one content, a piece at a time. It holds no connection to Postgres between pieces, so a slow reader
 // holds up nobody. After an error, the next Read goes on from the same place. Damaged content ends early.

@@ -55,37 +55,38 @@ func (c *call) storedJob(ctx context.Context, id job.ID) (job.Job, error) {
 	return j, err
 }
 
-// sendFile sends one of a job's files. A nil path selects the first file that has the role.
+// sendFile sends one of a job's files. A nil path selects the first file that has the role. The look-up is a part of the
+// transfer, so that one which is over the limit is refused at once, and is not recorded as a read.
 func (c *call) sendFile(ctx context.Context, id job.ID, role store.FileRole, path *string) error {
-	if err := c.checkAccess(ctx, id); err != nil {
+	return c.transfer(func() error {
+		if err := c.checkAccess(ctx, id); err != nil {
+			return err
+		}
+		file, err := c.server.Store.JobFile(ctx, id, role, path)
+		if err == nil {
+			what := cmp.Or(map[store.FileRole]access.What{"code": access.Code, "stdin": access.Input}[role], access.File)
+			err = c.reader.recordRead(ctx, id, what)
+		}
+		if err == nil {
+			err = c.sendBlob(ctx, file)
+		}
+		if errors.Is(err, store.ErrNoFile) || errors.Is(err, store.ErrNoContent) {
+			return newProblem(http.StatusNotFound, "no_file", "job %s has no such %.40s file", id, role)
+		}
 		return err
-	}
-	file, err := c.server.Store.JobFile(ctx, id, role, path)
-	if err == nil {
-		what := cmp.Or(map[store.FileRole]access.What{"code": access.Code, "stdin": access.Input}[role], access.File)
-		err = c.reader.recordRead(ctx, id, what)
-	}
-	if err == nil {
-		err = c.sendBlob(ctx, file)
-	}
-	if errors.Is(err, store.ErrNoFile) || errors.Is(err, store.ErrNoContent) {
-		return newProblem(http.StatusNotFound, "no_file", "job %s has no such %.40s file", id, role)
-	}
-	return err
+	})
 }
 
 // sendBlob sends untrusted content as an attachment, so that no browser displays or runs it.
 func (c *call) sendBlob(ctx context.Context, blob job.Blob) error {
-	return c.transfer(func() error {
-		content, err := blob.Open(ctx)
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		c.Header().Set("Content-Disposition", "attachment")
-		c.Header().Set("Content-Length", strconv.FormatInt(blob.Size, 10))
-		c.beginStream(bytesType, "")
-		_, err = spool.Copy(c, content)
+	content, err := blob.Open(ctx)
+	if err != nil {
 		return err
-	})
+	}
+	defer content.Close()
+	c.Header().Set("Content-Disposition", "attachment")
+	c.Header().Set("Content-Length", strconv.FormatInt(blob.Size, 10))
+	c.beginStream(bytesType, "")
+	_, err = spool.Copy(c, content)
+	return err
 }

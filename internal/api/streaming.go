@@ -79,6 +79,7 @@ func (c *call) longRunning(ctx context.Context, work func(context.Context) error
 func (c *call) transfer(work func() error) error {
 	closeStream, err := c.server.auth.openStream(c.digest, transferWeight)
 	if err != nil {
+		c.Header().Set("Connection", "close") // Idle connections of refused clients would take memory that no limit counts.
 		return err
 	}
 	defer closeStream()

@@ -62,8 +62,14 @@ func TestADownloadCountsAsSeveralStreams(t *testing.T) {
 	defer second.Close()
 	equal(t, "the first two", [2]int{first.status, second.status}, [2]int{200, 200})
 	c.do(path, "").is(429, "too_many_streams")
+	c.do(strings.Replace(path, "files/in?role=input", "code", 1), "").is(429, "too_many_streams")
 	testenv.Must(t, first.Close())
 	testenv.Await(t, "room for a download", func() bool { return c.do(path, "").status == 200 })
+	reads := func(what string) int {
+		return testenv.Query[int](t, r.Store, "SELECT count(*) FROM audit.access WHERE what = $1", what)
+	}
+	testenv.Await(t, "the record of the downloads", func() bool { return reads("file") >= 3 })
+	equal(t, "the recorded reads of the file and the code", [2]int{reads("file"), reads("code")}, [2]int{3, 0})
 }
 
 // Nothing else would end these requests before the test's patience does. `make bench` measures how soon they end.
