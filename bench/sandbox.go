@@ -37,7 +37,7 @@ func largeFile(ctx context.Context, s *stack) error {
 }
 
 func masking(ctx context.Context) error {
-	text, err := output(ctx, "go", "test", "./executor", "-run", "^$", "-bench", "^BenchmarkMasking$")
+	text, err := output(ctx, "go", "test", "./executor/internal/mask", "-run", "^$", "-bench", "^BenchmarkMasking$")
 	rate := regexp.MustCompile(`[\d.]+ MB/s`).FindString(text)
 	if rate == "" {
 		return errors.Join(err, fmt.Errorf("no rate in %q", text))
