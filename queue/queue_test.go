@@ -164,7 +164,7 @@ func TestWakeUpsReachEveryWatcherOfTheirTopic(t *testing.T) {
 
 func TestABadURLIsNamedWithoutItsPassword(t *testing.T) {
 	for url, want := range map[string]string{
-		"redis://:hunter2@127.0.0.1:port":     "invalid port",
+		"redis://:hunter2@127.0.0.1:port":     "write it as redis://:PASSWORD@HOST:PORT",
 		"redis+ring://:hunter2@127.0.0.1":     "neither +sentinel nor +cluster",
 		"redis+sentinel://:hunter2@127.0.0.1": "needs master_name",
 	} {

@@ -29,12 +29,15 @@ func postgres(t testing.TB, stdin, name string, args ...string) string {
 	return string(out)
 }
 
-func (r *record) dump() string { r.T.Helper(); return postgres(r.T, "", "pg_dump", r.url) }
+func (r *record) dump() string {
+	r.T.Helper()
+	return postgres(r.T, "", "pg_dump", testenv.WithoutPooler(r.T, r.url))
+}
 
 func (r *record) restore(dump string) *record {
 	r.T.Helper()
 	url := testenv.EmptyDatabase(r.T)
-	postgres(r.T, dump, "psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", url)
+	postgres(r.T, dump, "psql", "--no-psqlrc", "--set", "ON_ERROR_STOP=1", testenv.WithoutPooler(r.T, url))
 	return r.on(url)
 }
 

@@ -118,6 +118,17 @@ func ThroughPgBouncer(t testing.TB, database string, connections int) string {
 	return strings.Replace(database, devstack.Loopback(p.Port), devstack.Loopback(pooler.Port), 1)
 }
 
+// WithoutPooler returns a database's URL on Postgres itself, for programs that need a session of their own.
+func WithoutPooler(t testing.TB, database string) string {
+	t.Helper()
+	p, err := cluster()
+	Must(t, err)
+	direct, err := url.Parse(database)
+	Must(t, err)
+	direct.Host = devstack.Loopback(p.Port)
+	return direct.String()
+}
+
 // Store opens a database until the test ends.
 func Store(t testing.TB, url string) *store.Store {
 	t.Helper()
